@@ -1,0 +1,37 @@
+"""The `harnest-otel` command. Each subcommand's module imports what is heavy only when it runs."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from harnest_otel.model import UserError
+
+COMMANDS = ("demo", "serve", "inspect", "score", "metrics", "check", "calibrate", "backfill", "export-evalset", "purge")
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"harnest_otel.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise BadInput(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="harnest-otel")
+def main() -> None:
+    """Online evaluation of AI agents from their OpenTelemetry traces."""

@@ -1,0 +1,199 @@
+"""The config file's keys. The reference page is generated from these declarations."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harnest_otel.model import Category
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Match(Section):
+    """Every key that is set must match. Text takes globs, and a list means any of its items."""
+
+    service: tuple[str, ...] = ()
+    environment: tuple[str, ...] = ()
+    agent: tuple[str, ...] = ()
+    model: tuple[str, ...] = ()
+    tool: tuple[str, ...] = ()
+    failed: bool | None = None
+    attributes: dict[str, tuple[str, ...]] = {}
+
+
+class CriterionConfig(Section):
+    metric: str | None = None
+    """The catalogue's name for the metric, when the criterion has a name of your own."""
+    threshold: float | None = None
+    """A score at or above it passes."""
+    expected: Any = None
+    """A fixed golden value."""
+    options: dict[str, Any] = {}
+    """The metric's own settings. ADK's criterion keys may also stand directly in the criterion."""
+    weight: float = Field(1.0, ge=0)
+    """Its weight in the aggregate."""
+    sample_rate: float | None = Field(None, ge=0, le=1)
+    """Replaces `sampling.rate` for this criterion."""
+    category: Category | None = None
+    """Replaces the metric's category, by which the shipped alerts select."""
+
+
+class SamplingRule(Section):
+    match: Match
+    rate: float = Field(ge=0, le=1)
+
+
+class Sampling(Section):
+    rate: float | None = Field(None, ge=0, le=1)
+    """The share of invocations given to paid metrics. Unset: an agent's first 100 each hour, then a tenth."""
+    rules: tuple[SamplingRule, ...] = ()
+    """The first rule that matches sets the rate."""
+    by_risk: bool = True
+    """Spend the rate in proportion to the risk that screens and errors show."""
+    uniform_share: float = Field(0.3, gt=0, le=1)
+    """The part of the rate that is spent evenly, whatever the risk."""
+    salt: str = "harnest-otel"
+    """Change it to draw another sample."""
+
+
+class Budget(Section):
+    usd_per_day: float | None = Field(None, ge=0)
+    calls_per_hour: int | None = Field(None, ge=0)
+
+
+class Judge(Section):
+    max_concurrency: int = Field(8, ge=1)
+    """Calls in flight, over all replicas."""
+    timeout_seconds: float = Field(60, gt=0)
+    """For one call."""
+    max_attempts: int = Field(3, ge=1)
+    """For one call."""
+    queue_seconds: float = Field(3600, gt=0)
+    """How long a job may wait, for a free worker or for the judge to come back."""
+    budget: Budget = Budget()
+
+
+class Assembly(Section):
+    quiet_seconds: float = Field(10, ge=0)
+    """How long after its last span an invocation is closed."""
+    max_wait_seconds: float = Field(600, ge=0)
+    """How long to wait for a missing parent span or tool result."""
+    conversation_idle_seconds: float = Field(600, ge=0)
+    """How long after its last turn a conversation is scored."""
+    max_backlog: int = Field(20_000, ge=1)
+    """Traces overdue for assembly, past which senders get 503."""
+
+
+class Retention(Section):
+    spans_hours: float = Field(6, gt=0)
+    """Raw spans, which are not redacted."""
+    invocations_days: float = Field(7, gt=0)
+    """Invocations with their redacted text."""
+    results_days: float = Field(90, gt=0)
+    """Results without text, incidents and their examples, and marked results."""
+
+
+class Forward(Section):
+    endpoint: str | None = None
+    """The trace backend's OTLP endpoint."""
+    protocol: Literal["http/protobuf", "grpc"] = "http/protobuf"
+    mode: Literal["beside", "inline"] = "beside"
+    logs_endpoint: str | None = None
+    """Where evaluation events go."""
+    ca_file: Path | None = None
+    hold_seconds: float = Field(60, ge=0)
+    """In `inline` mode, how long an invocation's span waits for its scores."""
+    queue_seconds: float = Field(3600, gt=0)
+    """How long the outbox keeps what the backend has not taken."""
+    max_queue_mib: float = Field(1024, gt=0)
+    """The outbox's size, past which `inline` answers 503 and `beside` drops the oldest."""
+
+
+class Price(Section):
+    """US dollars."""
+
+    input_per_million: float = Field(ge=0)
+    output_per_million: float = Field(ge=0)
+    cached_input_per_million: float | None = Field(None, ge=0)
+    cache_write_per_million: float | None = Field(None, ge=0)
+
+
+RedactionKind = Literal["secret", "card", "bank", "national_id", "email", "phone", "ip"]
+
+
+class Redaction(Section):
+    kinds: tuple[RedactionKind, ...] = ("secret", "card", "bank", "national_id")
+    """Built-in patterns to mask."""
+    patterns: dict[str, str] = {}
+    """Your own regular expressions, by name."""
+
+
+class Drift(Section):
+    false_alarms_per_month: float = Field(0.1, gt=0)
+    """The sensitivity, for each agent over all of its criteria."""
+
+
+class Labels(Section):
+    max_agents: int = Field(200, ge=1)
+    """Combinations of service, environment and agent. Further ones are counted as `other`."""
+    max_tools: int = Field(100, ge=1)
+    """For each agent."""
+    max_models: int = Field(20, ge=1)
+    """For each agent."""
+    idle_hours: float = Field(168, gt=0)
+    """A label value unused for this long leaves `/metrics` and frees its place."""
+
+
+class Console(Section):
+    trace_url: str | None = None
+    """A link to a trace in your backend, with `{trace_id}` and perhaps `{span_id}` in it."""
+
+
+class AgentSettings(Section):
+    """What an override can change."""
+
+    owner: str = ""
+    """A label for routing alerts."""
+    criteria: dict[str, CriterionConfig] = {}
+    eval_sets: tuple[Path, ...] = ()
+    """ADK eval set files, or folders of them."""
+    trajectory: Literal["business", "strict"] | None = None
+    """If unset, an authored `matchType` stands, else `business`."""
+    screens: bool = True
+    sampling: Sampling = Sampling()
+    judge: Judge = Judge()
+    drift: Drift = Drift()
+
+
+class Override(Section):
+    """After loading, `settings` is whole: the override's keys merged over the top level's."""
+
+    match: Match
+    settings: AgentSettings
+    own_budget: bool = False
+    """It states a budget, which then applies as well as the top level's."""
+
+
+class CustomMetric(Section):
+    """An entry of ADK's `customMetrics`, or a typed function of your own."""
+
+    definition: dict[str, Any]
+    base: Path
+    """The folder of the file that names it, where its module is looked for."""
+
+
+class Config(AgentSettings):
+    """A loaded config. `criteria_file` and `preset` are already merged into `criteria`."""
+
+    custom_metrics: dict[str, CustomMetric] = {}
+    assembly: Assembly = Assembly()
+    retention: Retention = Retention()
+    forward: Forward = Forward()
+    prices: dict[str, Price] = {}
+    redaction: Redaction = Redaction()
+    labels: Labels = Labels()
+    console: Console = Console()
+    overrides: tuple[Override, ...] = ()

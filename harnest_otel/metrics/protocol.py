@@ -1,0 +1,68 @@
+"""What a metric is, where metrics come from, and what stands between a metric and a paid service."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from harnest_otel.config import AgentSettings, Config, CriterionConfig
+from harnest_otel.model import Case, Evaluation, MetricInfo
+
+
+class Metric(Protocol):
+    async def evaluate(self, case: Case) -> Evaluation:
+        """Called only with a case that has all that the metric's `needs` name."""
+
+
+@dataclass(slots=True, frozen=True)
+class Request:
+    """A criterion of the config, to be built."""
+
+    name: str
+    criterion: CriterionConfig
+    settings: AgentSettings
+    config: Config
+
+
+@dataclass(slots=True, frozen=True, kw_only=True)
+class Built:
+    metric: Metric
+    info: MetricInfo
+    """As configured: options may change what the metric needs."""
+    fingerprint: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever changes the meaning of a score and is not in the criterion's config. It enters the version."""
+    judge_model: str | None = None
+    judge_calls: int = 0
+
+
+class Source(Protocol):
+    """A family of metrics. Its module is imported only when no cheaper source knows a name."""
+
+    def catalogue(self, config: Config) -> Iterable[MetricInfo]: ...
+
+    def build(self, info: MetricInfo, request: Request) -> Built:
+        """Raises ConfigError, naming the key and the cause."""
+
+
+class BudgetSpent(Exception):
+    """The call would take spending past a hard cap."""
+
+
+@dataclass(slots=True, kw_only=True)
+class PaidCall:
+    """One attempt at a paid service. The caller fills in what happened before it leaves the gate."""
+
+    model: str
+    max_input_tokens: int
+    max_output_tokens: int
+    """Upper bounds, for the reservation."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    status: str = "error"
+    """ok, rejected (the service answered with an error, so it bills nothing), timeout or error."""
+
+
+class Gate(Protocol):
+    def admit(self, call: PaidCall) -> AbstractAsyncContextManager[None]:
+        """Waits for a free slot and reserves the cost, or raises BudgetSpent. Leaving settles and meters the call."""

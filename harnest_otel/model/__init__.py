@@ -1,0 +1,70 @@
+"""Plain types that every other package shares. Nothing here imports the rest of the product."""
+
+from harnest_otel.model.case import Case, Golden
+from harnest_otel.model.criterion import (
+    AGGREGATE,
+    RESERVED_NAMES,
+    Backend,
+    Category,
+    Criterion,
+    MetricInfo,
+    Need,
+    Scope,
+)
+from harnest_otel.model.errors import ConfigError, InputError, Unavailable, UserError
+from harnest_otel.model.invocation import AgentDetails, Gap, Invocation, Lack, ModelCall, ToolCall, ToolDefinition
+from harnest_otel.model.result import Evaluation, Failure, Outcome, Reason, Result, Score, Skip, Verdict
+from harnest_otel.model.telemetry import (
+    MAX_NESTING,
+    MAX_TRACE_BYTES,
+    MAX_TRACE_SPANS,
+    OWN_RESOURCE_KEY,
+    Attributes,
+    Fragment,
+    LogRecord,
+    Signal,
+    Span,
+    SpanEvent,
+)
+
+__all__ = [
+    "AGGREGATE",
+    "MAX_NESTING",
+    "MAX_TRACE_BYTES",
+    "MAX_TRACE_SPANS",
+    "OWN_RESOURCE_KEY",
+    "RESERVED_NAMES",
+    "AgentDetails",
+    "Attributes",
+    "Backend",
+    "Case",
+    "Category",
+    "ConfigError",
+    "Criterion",
+    "Evaluation",
+    "Failure",
+    "Fragment",
+    "Gap",
+    "Golden",
+    "InputError",
+    "Invocation",
+    "Lack",
+    "LogRecord",
+    "MetricInfo",
+    "ModelCall",
+    "Need",
+    "Outcome",
+    "Reason",
+    "Result",
+    "Scope",
+    "Score",
+    "Signal",
+    "Skip",
+    "Span",
+    "SpanEvent",
+    "ToolCall",
+    "ToolDefinition",
+    "Unavailable",
+    "UserError",
+    "Verdict",
+]

@@ -1,0 +1,157 @@
+"""One user request and all that was done to answer it. `None` always means "not recorded"."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+
+@dataclass(slots=True, kw_only=True)
+class ToolCall:
+    name: str
+    args: Any = None
+    result: Any = None
+    error: str | None = None
+    call_id: str | None = None
+    agent: str | None = None
+    span_id: str | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class ModelCall:
+    """Input tokens include cached ones, and output tokens include reasoning."""
+
+    model: str | None = None
+    provider: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+    text: str | None = None
+    """What the model said aloud in this call: no reasoning, no tool calls."""
+    error: str | None = None
+    response_id: str | None = None
+    agent: str | None = None
+    span_id: str | None = None
+    duplicate_span_ids: tuple[str, ...] = ()
+    """Other spans that recorded the same call."""
+    start_ns: int = 0
+    end_ns: int = 0
+
+    @property
+    def unpriced(self) -> bool:
+        """A failed call that reports no usage is not billed; any other call without a cost is unpriced."""
+        return self.cost_usd is None and not (self.error and not self.input_tokens and not self.output_tokens)
+
+
+@dataclass(slots=True, kw_only=True)
+class ToolDefinition:
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    """JSON Schema."""
+
+
+@dataclass(slots=True, kw_only=True)
+class AgentDetails:
+    name: str
+    instructions: str | None = None
+    tools: list[ToolDefinition] = field(default_factory=list)
+
+
+class Lack(StrEnum):
+    CONTENT = "content"
+    TOKENS = "tokens"
+    CONVERSATION_ID = "conversation_id"
+    TOOL_RESULTS = "tool_results"
+
+
+@dataclass(slots=True, frozen=True)
+class Gap:
+    """Something the instrumentation did not record, and the setting that makes it do so."""
+
+    lacks: Lack
+    cure: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Invocation:
+    """One user request and all that was done to answer it, sub-agents included."""
+
+    trace_id: str
+    span_id: str
+    service: str
+    agent: str
+    start_ns: int
+    end_ns: int
+    environment: str | None = None
+    service_version: str | None = None
+    conversation_id: str | None = None
+    user_id: str | None = None
+    failed: bool = False
+    error: str | None = None
+    complete: bool = True
+    """False when spans that it must have had never arrived."""
+    truncated: bool = False
+    """True when the sender's attribute limits cut text that a judge would need."""
+    user_text: str | None = None
+    final_response: str | None = None
+    intermediate_responses: list[str] = field(default_factory=list)
+    history: list[str] = field(default_factory=list)
+    """The latest text and tool results of earlier turns that the model was shown: evidence, but not this turn."""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    model_calls: list[ModelCall] = field(default_factory=list)
+    agents: list[AgentDetails] = field(default_factory=list)
+    """The agent that took the request, then its sub-agents."""
+    instructions_hash: str | None = None
+    context: list[str] = field(default_factory=list)
+    """Retrieved documents."""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """Short attributes of its resource and outer spans, and every `harnest.*` one."""
+    instrumentation: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    trace_state: str = ""
+
+    @property
+    def duration_seconds(self) -> float:
+        return max(0, self.end_ns - self.start_ns) / 1e9
+
+    @property
+    def status(self) -> Literal["ok", "failed", "incomplete"]:
+        return "failed" if self.failed else "ok" if self.complete else "incomplete"
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(call.model for call in self.model_calls if call.model))
+
+    @property
+    def input_tokens(self) -> int | None:
+        return _total(call.input_tokens for call in self.model_calls)
+
+    @property
+    def output_tokens(self) -> int | None:
+        return _total(call.output_tokens for call in self.model_calls)
+
+    @property
+    def cached_input_tokens(self) -> int | None:
+        return _total(call.cached_input_tokens for call in self.model_calls)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None when any call is unpriced: a partial sum would pass for the whole."""
+        costs = [call.cost_usd for call in self.model_calls if call.cost_usd is not None]
+        if not costs or any(call.unpriced for call in self.model_calls):
+            return None
+        return sum(costs)
+
+    def cure(self, lacks: Lack) -> str | None:
+        return next((gap.cure for gap in self.gaps if gap.lacks is lacks), None)
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
