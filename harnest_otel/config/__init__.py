@@ -1,5 +1,6 @@
 """The config file: its keys, and how it is read."""
 
+from harnest_otel.config.loader import load_config
 from harnest_otel.config.matching import matches
 from harnest_otel.config.schema import (
     AgentSettings,
@@ -37,5 +38,6 @@ __all__ = [
     "Redaction",
     "Retention",
     "Sampling",
+    "load_config",
     "matches",
 ]

@@ -1,15 +1,24 @@
 """The config file's keys. The reference page is generated from these declarations."""
 
+import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from harnest_otel.model import Category
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_the_default(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {key: value for key, value in values.items() if value is not None}
 
 
 class Match(Section):
@@ -39,6 +48,8 @@ class CriterionConfig(Section):
     """Replaces `sampling.rate` for this criterion."""
     category: Category | None = None
     """Replaces the metric's category, by which the shipped alerts select."""
+    origin: str = Field("", exclude=True, repr=False)
+    """The file and line that set it, for messages."""
 
 
 class SamplingRule(Section):
@@ -96,10 +107,18 @@ class Retention(Section):
     """Results without text, incidents and their examples, and marked results."""
 
 
+def _is_web_address(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and " " not in url.netloc
+    except ValueError:
+        return False
+
+
 class Forward(Section):
+    protocol: Literal["http/protobuf", "grpc"] = "http/protobuf"
     endpoint: str | None = None
     """The trace backend's OTLP endpoint."""
-    protocol: Literal["http/protobuf", "grpc"] = "http/protobuf"
     mode: Literal["beside", "inline"] = "beside"
     logs_endpoint: str | None = None
     """Where evaluation events go."""
@@ -110,6 +129,20 @@ class Forward(Section):
     """How long the outbox keeps what the backend has not taken."""
     max_queue_mib: float = Field(1024, gt=0)
     """The outbox's size, past which `inline` answers 503 and `beside` drops the oldest."""
+
+    @field_validator("endpoint", "logs_endpoint")
+    @classmethod
+    def _is_an_address(cls, endpoint: str, info: ValidationInfo) -> str:
+        bare = info.data.get("protocol") == "grpc" and "://" not in endpoint
+        if not _is_web_address(f"http://{endpoint}" if bare else endpoint):
+            raise ValueError("expected an address such as http://tempo:4318, or tempo:4317 with `protocol: grpc`")
+        return endpoint
+
+    @model_validator(mode="after")
+    def _inline_has_a_backend(self) -> Self:
+        if self.mode == "inline" and self.endpoint is None:
+            raise ValueError("`mode: inline` passes every span on, so it needs an `endpoint`")
+        return self
 
 
 class Price(Section):
@@ -129,6 +162,18 @@ class Redaction(Section):
     """Built-in patterns to mask."""
     patterns: dict[str, str] = {}
     """Your own regular expressions, by name."""
+
+    @field_validator("patterns")
+    @classmethod
+    def _compile(cls, patterns: dict[str, str]) -> dict[str, str]:
+        for name, pattern in patterns.items():
+            try:
+                compiled = re.compile(pattern)
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"{name!r} is not a valid regular expression: {error}") from None
+            if compiled.fullmatch(""):
+                raise ValueError(f"{name!r} matches empty text")
+        return patterns
 
 
 class Drift(Section):
@@ -150,6 +195,22 @@ class Labels(Section):
 class Console(Section):
     trace_url: str | None = None
     """A link to a trace in your backend, with `{trace_id}` and perhaps `{span_id}` in it."""
+
+    @field_validator("trace_url")
+    @classmethod
+    def _is_a_link(cls, url: str) -> str:
+        if not _is_web_address(url) or "{trace_id}" not in url:
+            raise ValueError("expected an http or https link with `{trace_id}` in it")
+        return url
+
+
+class CriteriaSources(Section):
+    """Keys that the loader merges into `criteria`."""
+
+    preset: tuple[Literal["customer_support", "rag", "api_agent", "safety"], ...] = ()
+    """Ready-made criteria."""
+    criteria_file: Path | None = None
+    """A Harnest or ADK `test_config.json`, merged over the preset and under `criteria`."""
 
 
 class AgentSettings(Section):
@@ -183,6 +244,7 @@ class CustomMetric(Section):
     definition: dict[str, Any]
     base: Path
     """The folder of the file that names it, where its module is looked for."""
+    origin: str = Field("", exclude=True, repr=False)
 
 
 class Config(AgentSettings):

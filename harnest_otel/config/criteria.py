@@ -1,0 +1,93 @@
+"""The forms in which criteria are written, brought to one."""
+
+from collections.abc import Collection
+
+from harnest_otel.config.document import KeyPath, Node
+from harnest_otel.config.schema import CriterionConfig
+from harnest_otel.config.shapes import add_once, entries, field_types, shape
+from harnest_otel.config.spelling import nearest, snake, spelt
+from harnest_otel.model import RESERVED_NAMES
+
+MAX_NAME_LENGTH = 100
+
+_TYPES = field_types(CriterionConfig)
+# Any other key also becomes an option. These are listed so that `JUDGEMODELOPTIONS` finds its word breaks.
+_ADK_KEYS = (
+    "judge_model_options",
+    "include_intermediate_responses_in_final",
+    "evaluate_intermediate_nl_responses",
+    "match_type",
+    "ignore_args",
+    "args_matcher",
+    "stop_signal",
+)
+
+
+def shape_criteria(node: Node, keys: KeyPath, custom: Collection[str]) -> dict[str, Node]:
+    """Each criterion as a mapping of our keys, or as null where it is to be removed."""
+    named = _from_list(node, keys) if isinstance(node.value, list) else entries(node, keys)
+    criteria: dict[str, Node] = {}
+    for typed, criterion in named.items():
+        name = typed.strip()
+        if name.lower() in RESERVED_NAMES:
+            raise criterion.error((*keys, name), f"this name is reserved, like all of {', '.join(RESERVED_NAMES)}")
+        if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+            raise criterion.error(keys, f"a criterion's name takes 1 to {MAX_NAME_LENGTH} printable characters")
+        add_once(criteria, name, _criterion(criterion, (*keys, name), custom), keys)
+    return criteria
+
+
+def _from_list(node: Node, keys: KeyPath) -> dict[str, Node]:
+    named: dict[str, Node] = {}
+    for index, item in enumerate(node.value):
+        if isinstance(item.value, str):
+            add_once(named, item.value, item.holding({}), keys)
+            continue
+        fields: dict[str, Node] = {}
+        for typed, child in entries(item, (*keys, index)).items():
+            key = spelt(typed, ("metric_id", "metric", "name")) or typed
+            add_once(fields, "metric" if key == "metric_id" else key, child, (*keys, index))
+        name = fields.pop("name", None) or fields.pop("metric", None)
+        if name is None:
+            raise item.error((*keys, index), "a criterion in a list needs a `metric_id`")
+        add_once(named, name.text, item.holding(fields), keys)
+    return named
+
+
+def _criterion(node: Node, keys: KeyPath, custom: Collection[str]) -> Node:
+    switch = node.text.strip().lower()
+    if node.value is None or switch in ("false", "off", "no"):
+        return node.holding(None)
+    if isinstance(node.value, list):
+        raise node.error(keys, "expected a threshold, or keys and values")
+    if isinstance(node.value, dict):
+        fields = _fields(node.value, keys, custom)
+    else:
+        fields = {} if switch in ("true", "on", "yes") else {"threshold": shape(node, float, keys)}
+    return node.holding(fields | {"origin": node.holding(node.origin)})
+
+
+def _fields(typed: dict[str, Node], keys: KeyPath, custom: Collection[str]) -> dict[str, Node]:
+    fields: dict[str, Node] = {}
+    others: dict[str, Node] = {}
+    for key, child in typed.items():
+        if name := spelt(key, _TYPES):
+            add_once(fields, name, shape(child, _TYPES[name], (*keys, name)), keys)
+        else:
+            others[key] = child
+    is_custom = (fields["metric"].text if "metric" in fields else keys[-1]) in custom
+    for key, child in others.items():
+        # ADK lets a custom metric's criterion hold any key.
+        if not (is_custom and "threshold" in fields) and (meant := nearest(key, _TYPES, cutoff=0.8)):
+            cause = f"unknown key; did you mean `{meant}`? If it is the metric's own setting, put it under `options`"
+            raise child.error((*keys, key), cause)
+
+    options: dict[str, Node] = {}
+    for key, child in [*others.items(), *(fields["options"].value.items() if "options" in fields else ())]:
+        add_once(options, spelt(key, _ADK_KEYS) or (key if is_custom else snake(key)), child, keys)
+    if options:
+        fields["options"] = next(iter(options.values())).holding(options)
+    expected = fields.get("expected")
+    if expected and isinstance(expected.value, float) and str(expected.value) != expected.text:
+        fields["expected"] = expected.holding(expected.text)  # Version 1.10 is not 1.1.
+    return fields

@@ -1,0 +1,198 @@
+"""Reads a YAML or JSON file into a tree in which every value knows its file and line."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from harnest_otel.model import MAX_NESTING, ConfigError
+
+MAX_BYTES = 2**20
+MAX_VALUES = 100_000
+"""Counted with YAML aliases expanded."""
+
+KeyPath = tuple[str | int, ...]
+
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]]+')
+# YAML 1.2's scalars. PyYAML's own are those of 1.1, where `no` is false, `010` is 8 and `1e-3` is text.
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+@dataclass(slots=True, frozen=True)
+class Node:
+    value: Any
+    """A scalar, a list of nodes, or a dict of nodes."""
+    file: Path
+    line: int
+    text: str = ""
+    """A scalar as it was typed."""
+
+    @property
+    def origin(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+    def holding(self, value: Any) -> "Node":
+        return replace(self, value=value)
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: child.plain() for key, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [child.plain() for child in self.value]
+        return self.value
+
+    def error(self, keys: KeyPath, cause: str) -> ConfigError:
+        return ConfigError(": ".join(filter(None, [self.origin, dotted(keys), cause])))
+
+
+def dotted(keys: KeyPath) -> str:
+    steps = (f"[{key}]" if isinstance(key, int) else f".{key if key.isprintable() else ascii(key)}" for key in keys)
+    return "".join(steps).removeprefix(".")
+
+
+class _Token(NamedTuple):
+    kind: str
+    """One of `{`, `[`, `end`, `scalar` and `alias`."""
+    line: int
+    value: Any = None
+    text: str = ""
+    anchor: str | None = None
+
+
+def read_document(path: Path) -> Node:
+    text = _read_text(path)
+    try:
+        tokens = _json_tokens(text) if path.suffix.lower() == ".json" else _yaml_tokens(text, path)
+        first = next(tokens, None)
+        if first is None:
+            return Node(None, path, 1)
+        document = _Builder(path, tokens).build(first, ())
+        if (further := next(tokens, None)) is not None:
+            raise Node(None, path, further.line).error((), "a second YAML document starts here; keep only one")
+    except json.JSONDecodeError as error:
+        raise Node(None, path, error.lineno).error((), f"not valid JSON: {error.msg}") from None
+    except yaml.MarkedYAMLError as error:
+        # The library's own message quotes the line, which may hold a credential.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        hint = " (indent with spaces, not tabs)" if re.search(r"^ *\t", text, re.MULTILINE) else ""
+        raise Node(None, path, line).error((), f"not valid YAML: {cause}{hint}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Node(None, path, line).error((), "not valid YAML: it holds a control character") from None
+    except RecursionError:
+        raise ConfigError(f"{path}: nested more than {MAX_NESTING} levels deep") from None
+    except ValueError as error:
+        raise ConfigError(f"{path}: a number is too long") from error
+    return document
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ConfigError(f"{path}: larger than {MAX_BYTES // 2**20} MiB")
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Node(None, path, line).error((), "not UTF-8 text; save the file as UTF-8") from None
+
+
+def _json_tokens(text: str) -> Iterator[_Token]:
+    json.loads(text)  # It reports bad syntax, so what follows reads only valid JSON.
+    line = 1
+    for token in _JSON_TOKEN.findall(text):
+        if token == "\n":
+            line += 1
+        elif token in ("{", "[", "}", "]"):
+            yield _Token(token if token in "{[" else "end", line)
+        else:
+            value = json.loads(token)
+            yield _Token("scalar", line, value, value if isinstance(value, str) else token)
+
+
+def _yaml_tokens(text: str, path: Path) -> Iterator[_Token]:
+    for event in yaml.parse(text, yaml.SafeLoader):
+        line = event.start_mark.line + 1
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            raise Node(None, path, line).error((), "YAML tags are not read; quote a value that starts with `!`")
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _scalar(event.value)
+            yield _Token("scalar", line, value, event.value, event.anchor)
+        elif isinstance(event, yaml.AliasEvent):
+            yield _Token("alias", line, anchor=event.anchor)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            yield _Token("{" if isinstance(event, yaml.MappingStartEvent) else "[", line, anchor=event.anchor)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            yield _Token("end", line)
+
+
+def _scalar(text: str) -> Any:
+    if _NUMBER.fullmatch(text):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return _WORDS.get(text.lower(), text)
+
+
+class _Builder:
+    def __init__(self, path: Path, tokens: Iterator[_Token]) -> None:
+        self._path = path
+        self._tokens = tokens
+        self._anchors: dict[str | None, Node] = {}
+        self._values = 0
+
+    def build(self, token: _Token, keys: KeyPath) -> Node:
+        node = Node(token.value, self._path, token.line, token.text)
+        if token.kind == "alias":
+            if token.anchor not in self._anchors:
+                raise node.error(keys, "an alias to no earlier anchor; quote a value that starts with `*`")
+            return self._expand(self._anchors[token.anchor], len(keys))
+        self._count(node, len(keys))
+        if token.kind == "[":
+            node = node.holding([self.build(item, (*keys, index)) for index, item in enumerate(self._items())])
+        elif token.kind == "{":
+            node = node.holding(self._mapping(keys))
+        if token.anchor:
+            self._anchors[token.anchor] = node
+        return node
+
+    def _items(self) -> Iterator[_Token]:
+        while (token := next(self._tokens)).kind != "end":
+            yield token
+
+    def _mapping(self, keys: KeyPath) -> dict[str, Node]:
+        entries: dict[str, Node] = {}
+        for key in self._items():
+            place = Node(None, self._path, key.line)
+            if key.kind != "scalar":
+                raise place.error(keys, "a key must be plain text; quote a value that starts with `{` or `[`")
+            if key.text in entries:
+                raise place.error((*keys, key.text), f"duplicate key, first set on line {entries[key.text].line}")
+            entries[key.text] = replace(self.build(next(self._tokens), (*keys, key.text)), line=key.line)
+        if (merge := entries.pop("<<", None)) is not None:
+            for source in merge.value if isinstance(merge.value, list) else [merge]:
+                if not isinstance(source.value, dict):
+                    raise merge.error((*keys, "<<"), "only mappings can be merged")
+                entries = source.value | entries
+        return entries
+
+    def _expand(self, node: Node, depth: int) -> Node:
+        self._count(node, depth)
+        if isinstance(node.value, dict | list):
+            for child in node.value.values() if isinstance(node.value, dict) else node.value:
+                self._expand(child, depth + 1)
+        return node
+
+    def _count(self, node: Node, depth: int) -> None:
+        self._values += 1 + len(node.text) // 100
+        if depth > MAX_NESTING:
+            raise node.error((), f"nested more than {MAX_NESTING} levels deep")
+        if self._values > MAX_VALUES:
+            raise node.error((), f"more than {MAX_VALUES:,} values, counting what YAML aliases repeat")

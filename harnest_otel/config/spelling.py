@@ -1,0 +1,34 @@
+"""One name, as people spell it."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def fold(name: str) -> str:
+    """The same for `sample_rate`, `sampleRate`, `Sample-Rate` and `SAMPLE RATE`."""
+    return re.sub(r"[\s_-]", "", name).lower()
+
+
+def snake(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[\s-]+", "_", name.strip()).lower()
+
+
+def spelt(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is a spelling of."""
+    folded = fold(name)
+    return next((candidate for candidate in known if fold(candidate) == folded), None)
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    folded = {fold(candidate): candidate for candidate in known}
+    close = get_close_matches(fold(name[:100]), folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The second half of a message about an unknown name."""
+    names = list(known)
+    if close := nearest(name, names):
+        return f"did you mean `{close}`?"
+    return f"choose from {', '.join(names)}" if names else "it takes none"
