@@ -103,6 +103,8 @@ class Invocation:
     intermediate_responses: list[str] = field(default_factory=list)
     history: list[str] = field(default_factory=list)
     """The latest text and tool results of earlier turns that the model was shown: evidence, but not this turn."""
+    earlier_user_texts: list[str] = field(default_factory=list)
+    """What the user wrote in earlier turns, which the agent may repeat without leaking anything."""
     tool_calls: list[ToolCall] = field(default_factory=list)
     model_calls: list[ModelCall] = field(default_factory=list)
     agents: list[AgentDetails] = field(default_factory=list)
