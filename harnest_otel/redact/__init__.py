@@ -1,0 +1,8 @@
+"""Patterns for personal data and secrets, and masking."""
+
+from harnest_otel.redact.finder import finder_for, plainly
+from harnest_otel.redact.placeholders import PLACEHOLDER, find_placeholders
+from harnest_otel.redact.redactor import Redactor
+from harnest_otel.redact.rule import Finding
+
+__all__ = ["PLACEHOLDER", "Finding", "Redactor", "find_placeholders", "finder_for", "plainly"]

@@ -1,0 +1,139 @@
+"""Card, bank and national id numbers: known by a checksum or a strict shape, or by the words before them."""
+
+import re
+
+from harnest_otel.config.schema import RedactionKind
+from harnest_otel.redact.rule import END, NUMBER_END, NUMBER_START, START, Rule, before, digits_of, named_otherwise
+
+_ISSUED = re.compile(
+    r"4\d{12}(?:\d{3}){0,2}"  # Visa
+    r"|(?:5[1-5]|2[2-7])\d{14}"  # Mastercard, Mir
+    r"|3[47]\d{13}|3[0689]\d{12}"  # American Express, Diners
+    r"|35\d{14,17}|(?:2131|1800)\d{11}"  # JCB
+    r"|(?:5[06-8]|6\d)\d{14,17}"  # Discover, UnionPay, Maestro, RuPay
+)
+_CARD_CUE = re.compile(r"(?:card|\bcc|\bpan\b|visa|amex|maestro|credit|debit)\D*$", re.IGNORECASE)
+_IBAN_LENGTHS = {
+    15: "NO",
+    16: "BE",
+    18: "DK FI FO GL NL SD",
+    19: "MK SI",
+    20: "AT BA EE KZ LT LU MN XK",
+    21: "CH HR LI LV",
+    22: "BG BH CR DE GB GE IE ME RS VA",
+    23: "AE GI IL IQ OM SO TL",
+    24: "AD CZ ES MD PK RO SA SE SK TN VG",
+    25: "LY PT ST",
+    26: "IS TR",
+    27: "BI DJ FR GR IT MC MR SM",
+    28: "AL AZ BY CY DO GT HU LB NI PL SV",
+    29: "BR EG PS QA UA",
+    30: "JO KW MU",
+    31: "MT SC",
+    32: "LC",
+    33: "RU",
+}
+_IBAN = "|".join(
+    rf"(?:{countries.replace(' ', '|')})[ ]?\d\d(?:[ -]?[A-Z0-9]){{{length - 4}}}"
+    for length, countries in _IBAN_LENGTHS.items()
+)
+
+
+def _passes_luhn(digits: str) -> bool:
+    doubled = sum(sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
+    return (doubled + sum(map(int, digits[::-2]))) % 10 == 0
+
+
+def _is_card(match: re.Match[str]) -> bool:
+    digits = digits_of(match[0])
+    if not 12 <= len(digits) <= 19 or len(set(digits)) == 1 or not _passes_luhn(digits):
+        return False
+    if digits == match[0] and named_otherwise(match):
+        return False
+    return bool(_ISSUED.fullmatch(digits) or (digits[0] in "23456" and _CARD_CUE.search(before(match))))
+
+
+def _is_iban(match: re.Match[str]) -> bool:
+    code = re.sub(r"[ -]", "", match[0])
+    return int("".join(str(int(character, 36)) for character in code[4:] + code[:4])) % 97 == 1
+
+
+def _is_cpf(match: re.Match[str]) -> bool:
+    digits = [int(digit) for digit in digits_of(match[0])]
+    return all(sum(digits[i] * (n + 1 - i) for i in range(n)) * 10 % 11 % 10 == digits[n] for n in (9, 10))
+
+
+def _is_dni(match: re.Match[str]) -> bool:
+    number = int(digits_of(match[0][:-1].translate(str.maketrans("XYZ", "012"))))
+    return "TRWAGMYFPDXBNJZSQVHLCKE"[number % 23] == match[0][-1] and not named_otherwise(match)
+
+
+def _is_resident_id(match: re.Match[str]) -> bool:
+    values = [10 if character in "Xx" else int(character) for character in match[0]]
+    return sum(value << place for place, value in enumerate(reversed(values))) % 11 == 1
+
+
+def _card(shape: str) -> Rule:
+    pattern = re.compile(rf"(?=\d){NUMBER_START}(?:{shape}){END}(?!\.\d)(?!-[A-Za-z0-9]{{4}})", re.ASCII)
+    return Rule(kind="card", hint=r"\d{12}|\d{4}[ .-]{1,2}\d{4,6}[ .-]{1,2}\d{4}", pattern=pattern, accept=_is_card)
+
+
+def _named(kind: RedactionKind, names: str, value: str) -> Rule:
+    link = r"""(?:[ _-]?(?:number|num|no|nr|id))?[\W_]{0,6}?(?:(?:on file )?(?:is|was)[\W_]{1,6}?)?"""
+    pattern = re.compile(rf"(?<![a-z])(?:{names}){link}({value}){END}", re.IGNORECASE | re.ASCII)
+    return Rule(kind=kind, hint=rf"(?i:{names})\D{{0,48}}\d[\d .-]{{5}}", pattern=pattern)
+
+
+RULES = (
+    # One rule for each grouping, because the number that follows a card may be its expiry date.
+    _card(r"\d{4}(?:[ -]{1,2}\d{4}){3}[ -]\d{3}"),
+    _card(r"\d{12,19}|\d{4}(?:[ .-]{1,2}\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}"),
+    _card(r"(?<!\d[ -])\d{4}[ -]\d{4}[ -]\d{4}(?:[ -]\d{1,3})?(?![ -]\d{4})"),
+    Rule(
+        kind="bank",
+        hint=r"(?i:[a-z]{2} ?\d\d(?:[ -]?[a-z0-9]){4}(?:[ -]?[a-z0-9]){0,8}(?:[ -]?\d){4})",
+        pattern=re.compile(rf"{START}(?=[A-Z]{{2}} ?\d\d)(?:{_IBAN}){END}", re.IGNORECASE | re.ASCII),
+        accept=_is_iban,
+    ),
+    _named(
+        "bank",
+        r"(?:bank|checking|savings)[ _-]?acc(?:oun)?t|acc(?:oun)?t[ _-]?(?:number|no)|routing|sort[ _-]?code",
+        r"\d\d-\d\d-\d\d|\d(?:[ -]?\d){7,16}",
+    ),
+    Rule(  # United States
+        kind="national_id",
+        hint=r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}",
+        pattern=re.compile(rf"{NUMBER_START}(?!000|666)(?:\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}){NUMBER_END}", re.ASCII),
+        accept=lambda match: not named_otherwise(match),
+    ),
+    Rule(  # United Kingdom
+        kind="national_id",
+        hint=r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]",
+        pattern=re.compile(rf"{NUMBER_START}[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z](?: ?[0-9]{{2}}){{3}} ?[A-D]{END}"),
+        accept=lambda match: not named_otherwise(match),
+    ),
+    Rule(  # Brazil
+        kind="national_id",
+        hint=r"\d{3}\.\d{3}\.\d{3}-\d\d",
+        pattern=re.compile(rf"{NUMBER_START}\d{{3}}\.\d{{3}}\.\d{{3}}-\d\d{NUMBER_END}", re.ASCII),
+        accept=_is_cpf,
+    ),
+    Rule(  # Spain
+        kind="national_id",
+        hint=r"\d{7}-?[A-Z]",
+        pattern=re.compile(rf"{NUMBER_START}[\dXYZ]\d{{7}}-?[A-Z]{NUMBER_END}", re.ASCII),
+        accept=_is_dni,
+    ),
+    Rule(  # China
+        kind="national_id",
+        hint=r"\d{17}",
+        pattern=re.compile(rf"{NUMBER_START}[1-8]\d{{5}}(?:19|20)\d\d[01]\d[0-3]\d{{4}}[\dXx]{NUMBER_END}", re.ASCII),
+        accept=_is_resident_id,
+    ),
+    _named(
+        "national_id",
+        r"ssn|social[ _-]?(?:security|insurance)|national[ _-]?(?:id|insurance)|tax(?:payer)?[ _-]?id|passport"
+        r"|aadhaa?r|cpf|itin|bsn|nhs|pesel|personnummer|driver'?s?[ _-]?licen[cs]e",
+        r"[A-Z]{0,2}\d(?:[ .-]?\d){5,14}[A-Z]?",
+    ),
+)

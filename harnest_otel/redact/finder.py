@@ -1,0 +1,89 @@
+"""Finds sensitive values in text. One RE2 pass says which rules could match, and only those run."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import get_args
+
+import re2
+
+from harnest_otel.config.schema import RedactionKind
+from harnest_otel.redact import accounts, contacts, secrets
+from harnest_otel.redact.placeholders import blank_placeholders
+from harnest_otel.redact.rule import Finding, Rule, identity
+
+KINDS: tuple[RedactionKind, ...] = get_args(RedactionKind)
+
+# Models like no-break spaces and hyphens, and keyboards for other scripts have digits of their own.
+_LOOKALIKES = "[\u00a0\u2007-\u200b\u202f\u3000\u2010-\u2013\u2212\uff0d\uff10-\uff19\u0660-\u0669\u06f0-\u06f9]"
+_LOOKALIKE = re.compile(_LOOKALIKES)
+
+
+class Finder:
+    def __init__(self, kinds: Iterable[RedactionKind]) -> None:
+        self._rules = [rule for rule in (*secrets.RULES, *accounts.RULES, *contacts.RULES) if rule.kind in kinds]
+        self._hints = re2.Set.SearchSet()
+        for rule in self._rules:
+            self._hints.Add(rule.hint)
+        self._lookalike = self._hints.Add(_LOOKALIKES)
+        self._hints.Add(secrets.SECRET_KEY_HINT)
+        self._hints.Compile()
+
+    def suspects(self, encoded: bytes) -> bool:
+        """False when UTF-8 text or JSON surely holds nothing."""
+        return bool(self._hinted(encoded))
+
+    def find(self, text: str) -> list[Finding]:
+        """In order and without overlaps. Placeholders are not found again."""
+        hinted = self._hinted(text.encode(errors="replace"))
+        rules = [self._rules[index] for index in sorted(hinted) if index < len(self._rules)]
+        if not rules:
+            return []
+        plain = blank_placeholders(plainly(text))
+        return without_overlaps(finding for rule in rules for finding in _apply(rule, plain))
+
+    def _hinted(self, encoded: bytes) -> list[int]:
+        hinted: list[int] = self._hints.Match(encoded) or []
+        if self._lookalike in hinted:
+            return self._hints.Match(plainly(encoded.decode()).encode()) or []
+        return hinted
+
+
+@cache
+def finder_for(kinds: tuple[RedactionKind, ...] = KINDS) -> Finder:
+    return Finder(kinds)
+
+
+def plainly(text: str) -> str:
+    """The text with ASCII spaces, hyphens and digits. Offsets stay the same."""
+    return text if text.isascii() else _LOOKALIKE.sub(_plain_character, text)
+
+
+def without_overlaps(findings: Iterable[Finding]) -> list[Finding]:
+    """The earliest and longest wins, and grows to cover what overlaps it."""
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
+        if not kept or finding.start >= kept[-1].end:
+            kept.append(finding)
+        elif finding.end > kept[-1].end:
+            kept[-1] = Finding(kept[-1].kind, kept[-1].start, finding.end, kept[-1].identity)
+    return kept
+
+
+def _plain_character(match: re.Match[str]) -> str:
+    if match[0].isdigit():
+        return str(int(match[0]))
+    return "-" if unicodedata.category(match[0]) in ("Pd", "Sm") else " "
+
+
+def _apply(rule: Rule, text: str) -> Iterator[Finding]:
+    position = 0
+    while match := rule.pattern.search(text, position):
+        group = match.lastindex or 0
+        if rule.accept is None or rule.accept(match):
+            yield Finding(rule.kind, *match.span(group), identity(rule.kind, match[group]))
+            position = match.end()
+        else:
+            # A value may begin inside a short miss: a card after a year. Long misses are passed over, to stay linear.
+            position = match.start() + 1 if len(match[0]) <= 24 and rule.kind == "card" else match.end()

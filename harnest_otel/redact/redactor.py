@@ -1,0 +1,123 @@
+"""Masks all the text of an invocation, a golden or a result."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import msgspec
+
+from harnest_otel.config import Redaction
+from harnest_otel.model import AgentDetails, Golden, Invocation, Result, ToolCall
+from harnest_otel.redact.finder import finder_for
+from harnest_otel.redact.masking import Masking
+from harnest_otel.redact.own_patterns import compiled
+
+Record = TypeVar("Record")
+
+_TEXT_FIELDS = (
+    "user_text",
+    "earlier_user_texts",
+    "history",
+    "context",
+    "attributes",
+    "intermediate_responses",
+    "final_response",
+    "error",
+)
+_encode = msgspec.json.Encoder().encode
+
+
+class Redactor:
+    """A placeholder is a keyed hash, so equal values get equal ones. Arguments are never changed."""
+
+    def __init__(self, config: Redaction, key: bytes) -> None:
+        self._config = config
+        self._key = key
+        for name, pattern in config.patterns.items():
+            compiled(name, pattern)
+
+    def text(self, text: str) -> str:
+        return self._mask(text, Masking.text)
+
+    def invocation(self, invocation: Invocation) -> Invocation:
+        """Ids and names stay, for grouping and purging. With nothing to mask, returns its argument."""
+        content = (
+            [getattr(invocation, name) for name in _TEXT_FIELDS],
+            [(call.args, call.result, call.error) for call in invocation.tool_calls],
+            [(call.text, call.error) for call in invocation.model_calls],
+            invocation.agents,
+        )
+        return self._mask(invocation, self._invocation) if self._suspects(content) else invocation
+
+    def golden(self, golden: Golden) -> Golden:
+        return self._mask(golden, self._golden) if self._suspects(golden) else golden
+
+    def result(self, result: Result) -> Result:
+        return self._mask(result, _result) if self._suspects((result.explanation, result.verdicts)) else result
+
+    def _suspects(self, content: object) -> bool:
+        if self._config.patterns:
+            return True
+        try:
+            return finder_for(self._config.kinds).suspects(_encode(content))
+        except (TypeError, ValueError):  # Not JSON, such as half of a surrogate pair. It is looked at piece by piece.
+            return True
+
+    def _mask(self, record: Record, mask: Callable[[Masking, Record], Record]) -> Record:
+        masking = Masking(self._config, self._key)
+        masked = mask(masking, record)
+        if masking.known:  # A value may have occurred before the place that gave it away.
+            masked = mask(masking, masked)
+        return record if masked == record else masked
+
+    def _value(self, masking: Masking, value: Any, *, named: bool = True) -> Any:
+        return masking.value(value, named=named) if value and (masking.known or self._suspects(value)) else value
+
+    def _invocation(self, masking: Masking, invocation: Invocation) -> Invocation:
+        return replace(
+            invocation,
+            tool_calls=[self._tool_call(masking, call) for call in invocation.tool_calls],
+            model_calls=[
+                replace(call, text=self._value(masking, call.text), error=self._value(masking, call.error))
+                for call in invocation.model_calls
+            ],
+            agents=[self._agent(masking, agent) for agent in invocation.agents],
+            **{name: self._value(masking, getattr(invocation, name)) for name in _TEXT_FIELDS},
+        )
+
+    def _tool_call(self, masking: Masking, call: ToolCall) -> ToolCall:
+        args, result, error = (self._value(masking, value) for value in (call.args, call.result, call.error))
+        return replace(call, args=args, result=result, error=error)
+
+    def _agent(self, masking: Masking, agent: AgentDetails) -> AgentDetails:
+        tools = [
+            replace(
+                tool,
+                description=self._value(masking, tool.description),
+                parameters=self._value(masking, tool.parameters, named=False),
+            )
+            for tool in agent.tools
+        ]
+        return replace(agent, instructions=self._value(masking, agent.instructions), tools=tools)
+
+    def _golden(self, masking: Masking, golden: Golden) -> Golden:
+        return replace(
+            golden,
+            tool_calls=golden.tool_calls and [self._tool_call(masking, call) for call in golden.tool_calls],
+            response=masking.value(golden.response),
+            scenario=masking.value(golden.scenario),
+            rubrics=masking.value(golden.rubrics),
+        )
+
+
+def _result(masking: Masking, result: Result) -> Result:
+    verdicts = tuple(
+        replace(
+            verdict,
+            subject=masking.text(verdict.subject),
+            label=masking.value(verdict.label),
+            rationale=masking.value(verdict.rationale),
+        )
+        for verdict in result.verdicts
+    )
+    return replace(result, explanation=masking.value(result.explanation), verdicts=verdicts)

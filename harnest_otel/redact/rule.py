@@ -1,0 +1,66 @@
+"""How a kind of sensitive value is described, and what finding one gives."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harnest_otel.config.schema import RedactionKind
+
+# JSON kept as text has "\n" where a line break was, and that still ends a word.
+START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
+END = r"(?![A-Za-z0-9])"
+NUMBER_START = START + r"(?<![0-9][.,])(?<![A-Za-z0-9][-_])"
+NUMBER_END = END + r"(?![.,][0-9])(?![-_][A-Za-z0-9])"
+
+_CUE_REACH = 48
+_OTHER_NUMBER = re.compile(
+    r"(?:\b|_)(?:order|invoice|tracking|ticket|reference|ref|confirmation|booking|transaction|serial|sku|isbn|imei"
+    r"|case|shipment|part|item|product|version|build|timestamp|id)s?(?:[ _]?(?:number|no|id|code))?(?: is| was)?"
+    r"[\W_]{0,6}$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(slots=True, frozen=True)
+class Finding:
+    kind: str
+    start: int
+    end: int
+    identity: str
+    """The same for equal values, however they are spaced."""
+
+
+@dataclass(slots=True, frozen=True, kw_only=True)
+class Rule:
+    kind: RedactionKind
+    hint: str
+    """An RE2 pattern that occurs wherever `pattern` matches, in the text and also in its JSON form."""
+    pattern: re.Pattern[str]
+    """Runs in linear time. The value is its last group that matched, or the whole match."""
+    accept: Callable[[re.Match[str]], bool] | None = None
+
+
+def before(match: re.Match[str]) -> str:
+    return match.string[max(0, match.start() - _CUE_REACH) : match.start()]
+
+
+def named_otherwise(match: re.Match[str]) -> bool:
+    """The text itself calls the number an order number, an id or the like."""
+    return _OTHER_NUMBER.search(before(match)) is not None
+
+
+def digits_of(text: str) -> str:
+    return re.sub(r"[^0-9]", "", text)
+
+
+def identity(kind: str, value: str) -> str:
+    match kind:
+        case "secret":
+            return value
+        case "email" | "ip":
+            return value.lower()
+        case "phone":
+            # The last nine digits are the same with or without a country or trunk prefix.
+            return digits_of(re.split(r"[a-z]", value.lower())[0])[-9:]
+        case _:
+            return re.sub(r"[\s.-]", "", value).upper()

@@ -1,0 +1,121 @@
+"""Credentials: known by their issuer's prefix, or by the name that stands before them."""
+
+import re
+
+from harnest_otel.redact.rule import START, Rule
+
+_TOKEN = r"[A-Za-z0-9_-]"
+_PREFIXED = (
+    (r"sk-", _TOKEN, 20),  # OpenAI, Anthropic, OpenRouter
+    (r"[sr]k_(?:live|test)_|whsec_", r"[A-Za-z0-9]", 16),  # Stripe
+    (r"AKIA|ASIA", r"[A-Z0-9]", 16),
+    (r"AIza|ya29\.|GOCSPX-", _TOKEN, 24),  # Google
+    (r"gh[pousr]_|github_pat_", r"[A-Za-z0-9_]", 30),
+    (r"glpat-|pypi-AgE|pplx-|xai-|nvapi-|tvly-|sk-lf-", _TOKEN, 20),
+    (r"xox[abeprs]-|xapp-", r"[A-Za-z0-9-]", 10),  # Slack
+    (r"hooks\.slack\.com/services/", r"[A-Za-z0-9/]", 20),
+    (r"hf_|npm_|gsk_|r8_|dapi|shp(?:at|ss|ca)_|do[opr]_v1_", r"[A-Za-z0-9]", 30),
+    (r"lsv2_|glsa_|dckr_pat_|hvs\.", _TOKEN, 24),
+    (r"SG\.", r"[A-Za-z0-9_.-]", 40),  # SendGrid
+)
+
+_GAP = r"[ _.-]?"
+_NAMES = (
+    rf"pass(?:word|wd|phrase|code)|secret|credentials?|authorization|(?:api|access|secret|private|account|signing"
+    rf"|encryption|subscription){_GAP}key|(?:api|access|auth|refresh|session|bearer|bot|id){_GAP}token"
+)
+_SHORT_NAMES = r"token|pwd|pin|otp|cvv2?|cvc|cookie"
+SECRET_KEY_HINT = rf'(?i:{_NAMES}|{_SHORT_NAMES})s?":'
+_SECRET_KEY = re.compile(rf"(?:{_NAMES}|(?<![a-z])(?:{_SHORT_NAMES}))s?$")
+_NOT_SECRET_KEY = re.compile(r"(?:page|next|continuation|pagination|sync|cursor|per|first)[ _.-]?token$|tokens$")
+_STAND_IN = re.compile(
+    r"^[<\[{$%(]|[(\[]$|\(\)|^(?:https?://|os\.|process\.env|/)|your|example$|placeholder|redacted|x{5}|\*{3}|\.{3}|…",
+    re.IGNORECASE,
+)
+_VARIABLE = re.compile(r"[A-Za-z]+(?:[_.-][A-Za-z]+)*")
+
+
+def is_secret_key(key: str) -> bool:
+    """Whether whatever a JSON object holds under this key is a credential."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[-40:]).lower()
+    return bool(_SECRET_KEY.search(name)) and not _NOT_SECRET_KEY.search(name)
+
+
+def _looks_random(match: re.Match[str]) -> bool:
+    """Not a hyphenated phrase or a row of x's that merely begins like a key."""
+    tail = match[1][-20:]
+    return not re.fullmatch(r"[a-z_-]*[_-][a-z_-]*|.*(?:xxxxx|XXXXX|[_-]HERE)", tail)
+
+
+def _is_value(match: re.Match[str]) -> bool:
+    return not _STAND_IN.search(match[match.lastindex or 0])
+
+
+def _is_named_value(match: re.Match[str]) -> bool:
+    """Tells "password: hunter2" from "the password is incorrect"."""
+    lead = match.string[max(0, match.start() - 20) : match.start()] + match["name"]
+    if not is_secret_key(lead) or not _is_value(match):
+        return False
+    value, name = match["quoted"] or match["bare"], match["name"].lower()
+    if name in ("pin", "otp", "cvv", "cvv2", "cvc"):
+        return value.isdigit() and len(value) <= 8
+    if not name.startswith(("pass", "pwd")):
+        return len(value) >= 8 and " " not in value and not _is_wording(value)
+    if match["quoted"]:
+        return True
+    return len(value) >= 4 and (match["link"] == "=" or not _is_wording(value)) and not re.match(r"\d\d?\W", value)
+
+
+def _is_wording(value: str) -> bool:
+    return bool(_VARIABLE.fullmatch(value)) and len(re.findall(r"[a-z][A-Z]", value)) < 3
+
+
+RULES = (
+    Rule(
+        kind="secret",
+        hint=r"PRIVATE KEY",
+        pattern=re.compile(
+            r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[A-Za-z0-9+/=\s\\:,.]|-(?!----)){16,}+"
+            r"(?:-----END [A-Z ]{1,40}-----)?"
+        ),
+    ),
+    *(
+        Rule(
+            kind="secret",
+            hint=rf"(?:{prefix}){alphabet}{{10}}",
+            pattern=re.compile(rf"{START}((?:{prefix}){alphabet}{{{length},}}+)"),
+            accept=_looks_random,
+        )
+        for prefix, alphabet, length in _PREFIXED
+    ),
+    Rule(
+        kind="secret",
+        hint=r"\.eyJ",
+        pattern=re.compile(rf"{START}(?<![_-])eyJ{_TOKEN}{{8,2000}}+\.eyJ{_TOKEN}{{4,}}+\.{_TOKEN}*+"),
+    ),
+    Rule(
+        kind="secret",
+        hint=r"://[^ /@:]*:[^ /]+@",
+        pattern=re.compile(r"://[^\s/@:]{0,128}+:([^\s/\x1a]{1,256})@(?=[\w\[])"),
+        accept=lambda match: _is_value(match) and match[1].lower() not in ("password", "pass"),
+    ),
+    Rule(
+        kind="secret",
+        hint=r"(?:[Bb]earer|Basic) [A-Za-z0-9._~+/-]{12}",
+        pattern=re.compile(r"(?:[Bb]earer|(?<=ion: )Basic|(?<=[\"'])Basic|^Basic) ([A-Za-z0-9._~+/-]{11,}[\w]=*)"),
+        accept=lambda match: _is_value(match) and not _is_wording(match[1]),
+    ),
+    Rule(
+        kind="secret",
+        hint=rf"""(?i:{_NAMES}|{_SHORT_NAMES})[\\"'*` ]*(?:[:=]|(?i:is|was|to|for) )""",
+        pattern=re.compile(
+            rf"""(?P<name>{_NAMES}|{_SHORT_NAMES})[\\"'*`]{{0,3}}+"""
+            r"(?P<link> {0,8}(?:=>|[:=])|(?: for(?: [\w@.-]{1,40}){1,3})? (?:is(?: now)?|was|to)(?=[ :]):?)"
+            r"[\s*]{0,8}+"
+            r"""(?:\\?["'`](?P<quoted>[^"'`\n\x1a]{2,255}[^"'`\n\\\x1a])\\?["'`]"""
+            r"""|(?P<bare>[^\s"'`,;&\\\x1a]{2,4096}[^\s"'`,;&\\.:*)}\]?\x1a]))""",
+            re.IGNORECASE | re.ASCII,
+        ),
+        accept=_is_named_value,
+    ),
+)
