@@ -82,6 +82,8 @@ class Judge(Section):
     """For one call."""
     max_attempts: int = Field(3, ge=1)
     """For one call."""
+    max_output_tokens: int = Field(4096, ge=1)
+    """For one reply, reasoning included. A reply that reaches it is an error."""
     queue_seconds: float = Field(3600, gt=0)
     """How long a job may wait, for a free worker or for the judge to come back."""
     budget: Budget = Budget()
