@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from harnest_otel.config import AgentSettings, Config, CriterionConfig
-from harnest_otel.model import Case, Evaluation, MetricInfo
+from harnest_otel.model import Case, Criterion, Evaluation, MetricInfo
 
 
 class Metric(Protocol):
@@ -33,6 +33,18 @@ class Built:
     """Whatever changes the meaning of a score and is not in the criterion's config. It enters the version."""
     judge_model: str | None = None
     judge_calls: int = 0
+    local_seconds: float = 120
+    """How long one evaluation may take, its paid calls aside."""
+
+
+@dataclass(slots=True, frozen=True)
+class Bound:
+    """A criterion with the metric that scores it."""
+
+    criterion: Criterion
+    metric: Metric
+    seconds: float = 120
+    """How long one evaluation may take, not counting waits at the gate."""
 
 
 class Source(Protocol):

@@ -1,0 +1,123 @@
+"""Every attempt at a paid service passes the gate, has a timeout, and is retried a bounded number of times."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from harnest_otel.config import Judge
+from harnest_otel.metrics.judge.errors import JudgeError
+from harnest_otel.metrics.judge.per_loop import per_loop
+from harnest_otel.metrics.protocol import BudgetSpent, Gate, PaidCall
+from harnest_otel.model import Failure, Reason, Skip
+
+T = TypeVar("T")
+
+FIRST_PAUSE_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 30.0
+
+
+@dataclass(slots=True)
+class Spending:
+    """What the paid calls of one evaluation share."""
+
+    gate: Gate | None = None
+    deadline: asyncio.Timeout = field(default_factory=lambda: asyncio.timeout(None))
+    trouble: Failure | Skip | None = None
+    """Why a call finally failed. It voids the evaluation, so no further call is made."""
+    closed: bool = False
+    _waiting: int = 0
+    _seconds_left: float | None = None
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """A queue at the gate is not the metric's slowness."""
+        clock = asyncio.get_running_loop().time
+        if (due := self.deadline.when()) is not None and not self.deadline.expired():
+            self._seconds_left = due - clock()
+            self.deadline.reschedule(None)
+        self._waiting += 1
+        try:
+            yield
+        finally:
+            self._waiting -= 1
+            if not self._waiting and self._seconds_left is not None:
+                self.deadline.reschedule(clock() + self._seconds_left)
+
+    def close(self) -> None:
+        """Calls that a library left running must spend nothing more."""
+        self._seconds_left, self.closed = None, True
+
+
+_current: ContextVar[Spending | None] = ContextVar("spending", default=None)
+
+
+@contextmanager
+def spending(account: Spending) -> Iterator[None]:
+    """A context variable, because libraries stand between the caller and the client and pass nothing through."""
+    token = _current.set(account)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+        account.close()
+
+
+def longest_call_seconds(settings: Judge) -> float:
+    return settings.max_attempts * (settings.timeout_seconds + LONGEST_PAUSE_SECONDS)
+
+
+async def paid(bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]) -> T:
+    """`send` makes one attempt, fills in the call's status and usage, and raises JudgeError for trouble."""
+    account = _current.get() or Spending()
+    try:
+        return await _with_retries(account, bounds, settings, send)
+    except BudgetSpent as error:
+        skip = Skip(Reason.BUDGET, str(error) or None)
+        account.trouble = account.trouble or skip
+        raise JudgeError(skip) from error
+    except JudgeError as error:
+        account.trouble = account.trouble or error.evaluation
+        raise
+
+
+async def _with_retries(
+    account: Spending, bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]
+) -> T:
+    for retries in range(settings.max_attempts - 1):
+        try:
+            return await _once(account, replace(bounds), settings, send)
+        except JudgeError as error:
+            backoff = min(FIRST_PAUSE_SECONDS * 2.0 ** min(retries, 10), LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1)
+            pause = max(error.retry_after or 0, backoff)
+            if account.trouble or not error.transient or pause > LONGEST_PAUSE_SECONDS:
+                raise
+        await asyncio.sleep(pause)
+    return await _once(account, replace(bounds), settings, send)
+
+
+async def _once(account: Spending, call: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]) -> T:
+    if account.trouble:
+        raise JudgeError(account.trouble)
+    if account.closed:
+        raise asyncio.CancelledError
+    async with AsyncExitStack() as stack:
+        with account.clock_stopped():
+            await stack.enter_async_context(account.gate.admit(call) if account.gate else _local_slot(settings))
+        try:
+            async with asyncio.timeout(settings.timeout_seconds):
+                return await send(call)
+        except TimeoutError:
+            call.status = "timeout"
+            late = f"{call.model} did not answer in {settings.timeout_seconds:g} s."
+            raise JudgeError(Failure(Reason.TIMEOUT, late)) from None
+
+
+@asynccontextmanager
+async def _local_slot(settings: Judge) -> AsyncIterator[None]:
+    limit = settings.max_concurrency
+    async with await per_loop(("slots", limit), lambda: nullcontext(asyncio.Semaphore(limit))):
+        yield

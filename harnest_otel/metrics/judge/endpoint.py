@@ -1,0 +1,69 @@
+"""Where the judge is and how to sign in, read from the environment."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import unquote, urlsplit
+
+from harnest_otel.model import ConfigError
+
+DEFAULT_MODEL = "gpt-4.1-mini"
+HEADERS_VARIABLE = "HARNEST_OTEL_JUDGE_HEADERS"
+
+_OPENAI = "https://api.openai.com/v1"
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[ -~]*")
+
+
+def judge_model(explicit: str | None = None) -> str:
+    """An explicit id, else `OPENAI_MODEL`, else the default; without an `openai/` prefix."""
+    return (explicit or _variable("OPENAI_MODEL") or DEFAULT_MODEL).removeprefix("openai/")
+
+
+@dataclass(slots=True, frozen=True)
+class Endpoint:
+    base_url: str = field(repr=False)
+    key: str = field(repr=False)
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+
+    @classmethod
+    def from_environment(cls) -> "Endpoint":
+        base_url, key = _variable("OPENAI_BASE_URL"), _variable("OPENAI_API_KEY")
+        if not base_url and not key:
+            raise ConfigError(
+                "this metric needs a judge. Set OPENAI_API_KEY, or OPENAI_BASE_URL for another OpenAI-compatible server."
+            )
+        if base_url and not re.match(r"https?://[^\s/]+", base_url, re.IGNORECASE):
+            raise ConfigError("OPENAI_BASE_URL must begin with http:// or https://, as in http://localhost:11434/v1.")
+        if not _HEADER_VALUE.fullmatch(key):
+            raise ConfigError("OPENAI_API_KEY holds a character that cannot be sent in a header.")
+        return cls(base_url or _OPENAI, key, _headers(_variable(HEADERS_VARIABLE)))
+
+    @property
+    def host(self) -> str:
+        """Safe to show: no password, path or query."""
+        return urlsplit(self.base_url).netloc.rpartition("@")[2]
+
+    @property
+    def is_openai(self) -> bool:
+        return self.host == urlsplit(_OPENAI).netloc
+
+    def without_secrets(self, text: str) -> str:
+        for secret in filter(None, (self.key, *(value for _, value in self.headers))):
+            text = text.replace(secret, "***")
+        return text
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _headers(text: str) -> tuple[tuple[str, str], ...]:
+    """The format of OTEL_EXPORTER_OTLP_HEADERS. OpenTelemetry's own parser would log a malformed secret."""
+    headers = []
+    for position, entry in enumerate(filter(str.strip, text.split(",")), start=1):
+        name, equals, value = (unquote(part).strip() for part in entry.partition("="))
+        if not (equals and _HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+            raise ConfigError(f"{HEADERS_VARIABLE}: entry {position} is not name=value. Separate entries with commas.")
+        headers.append((name, value))
+    return tuple(headers)

@@ -1,0 +1,144 @@
+"""Whether a case has what a criterion needs, and if not, what to change so that it does."""
+
+from collections.abc import Callable
+
+from harnest_otel.model import Backend, Case, Criterion, Invocation, Lack, Need, Reason, Scope, Skip
+
+
+def unmet(criterion: Criterion, case: Case) -> Skip | None:
+    """The first thing that is missing. A metric of conversation scope is checked over all of its turns."""
+    info = criterion.info
+    turns = [case]
+    if info.scope is Scope.CONVERSATION:
+        if case.invocation.conversation_id is None:
+            cure = case.invocation.cure(Lack.CONVERSATION_ID)
+            return Skip(Reason.NO_CONVERSATION, _with_cure("The trace carries no conversation id.", cure))
+        turns = case.turns
+    reads_what_arrived = info.backend is Backend.SCREEN and Need.EVIDENCE not in info.needs
+    if not reads_what_arrived and not all(turn.invocation.complete for turn in turns):
+        return Skip(Reason.INCOMPLETE, "Some of its spans never arrived.")
+    for need, (check, of_every_turn) in _CHECKS.items():
+        if need in info.needs:
+            skips = [skip for turn in turns if (skip := check(turn))]
+            if skips and (of_every_turn or len(skips) == len(turns)):
+                return skips[-1]
+    return None
+
+
+def _user_text(case: Case) -> Skip | None:
+    return None if _has_text(case.invocation.user_text) else _no_content(case.invocation, "The user's text")
+
+
+def _response(case: Case) -> Skip | None:
+    invocation = case.invocation
+    if _has_text(invocation.final_response):
+        return None
+    if invocation.final_response is None and (invocation.user_text is None or invocation.cure(Lack.CONTENT)):
+        return _no_content(invocation, "The response")
+    return _uncut(invocation) or Skip(Reason.NO_RESPONSE, "The agent gave no final response.")
+
+
+def _evidence(case: Case) -> Skip | None:
+    invocation = case.invocation
+    if any(call.result is None and call.error is None for call in invocation.tool_calls):
+        return _uncut(invocation) or _no_tool_results(invocation)
+    return _uncut(invocation)
+
+
+def _context(case: Case) -> Skip | None:
+    invocation = case.invocation
+    if invocation.context or any(call.result is not None for call in invocation.tool_calls):
+        return _uncut(invocation)
+    return _evidence(case) or Skip(Reason.NO_CONTEXT, "Nothing was retrieved and no tool returned a result.")
+
+
+def _tool_calls(case: Case) -> Skip | None:
+    return None if case.invocation.tool_calls else Skip(Reason.NO_TOOL_CALLS, "No tool ran.")
+
+
+def _tool_arguments(case: Case) -> Skip | None:
+    if any(call.args is None for call in case.invocation.tool_calls):
+        return _no_content(case.invocation, "A tool's input")
+    return None
+
+
+def _golden_response(case: Case) -> Skip | None:
+    if case.golden and _has_text(case.golden.response):
+        return _uncut(case.invocation)
+    return _no_golden(case, "response", "harnest.expected.response")
+
+
+def _golden_tool_calls(case: Case) -> Skip | None:
+    if case.golden and case.golden.tool_calls is not None:
+        return None
+    return _no_golden(case, "tool calls", "harnest.expected.tool_calls")
+
+
+def _scenario(case: Case) -> Skip | None:
+    if case.golden and case.golden.scenario:
+        return None
+    return Skip(Reason.NO_SCENARIO, "The conversation is tied to no eval case that has a conversationScenario.")
+
+
+def _tokens(case: Case) -> Skip | None:
+    invocation = case.invocation
+    if invocation.input_tokens is not None or invocation.output_tokens is not None:
+        return None
+    return Skip(Reason.NO_USAGE, _with_cure("No token counts were recorded.", invocation.cure(Lack.TOKENS)))
+
+
+def _cost(case: Case) -> Skip | None:
+    if case.invocation.cost_usd is not None:
+        return None
+    return _tokens(case) or Skip(Reason.NO_USAGE, "A model call has no price. Add its model under `prices`.")
+
+
+# In the order of reporting. True: every turn of a conversation must have it. False: one turn is enough.
+_CHECKS: dict[Need, tuple[Callable[[Case], Skip | None], bool]] = {
+    Need.USER_TEXT: (_user_text, True),
+    Need.RESPONSE: (_response, False),
+    Need.GOLDEN_RESPONSE: (_golden_response, False),
+    Need.GOLDEN_TOOL_CALLS: (_golden_tool_calls, False),
+    Need.SCENARIO: (_scenario, False),
+    Need.TOOL_CALLS: (_tool_calls, False),
+    Need.TOOL_ARGUMENTS: (_tool_arguments, True),
+    Need.EVIDENCE: (_evidence, True),
+    Need.CONTEXT: (_context, False),
+    Need.TOKENS: (_tokens, True),
+    Need.COST: (_cost, True),
+}
+
+
+def _has_text(text: str | None) -> bool:
+    return bool(text) and not str(text).isspace()
+
+
+def _uncut(invocation: Invocation) -> Skip | None:
+    if not invocation.truncated:
+        return None
+    limits = "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
+    return Skip(Reason.TRUNCATED, f"The sender cut text that the metric needs. Raise {limits} in the agent.")
+
+
+def _no_content(invocation: Invocation, what: str) -> Skip:
+    cure = invocation.cure(Lack.CONTENT)
+    cut = None if cure else _uncut(invocation)
+    return cut or Skip(Reason.NO_CONTENT, _with_cure(f"{what} was not recorded.", cure))
+
+
+def _no_tool_results(invocation: Invocation) -> Skip:
+    if invocation.cure(Lack.CONTENT):
+        return _no_content(invocation, "A tool's result")
+    return Skip(Reason.NO_CONTEXT, _with_cure("A tool's result was not recorded.", invocation.cure(Lack.TOOL_RESULTS)))
+
+
+def _no_golden(case: Case, what: str, attribute: str) -> Skip:
+    if case.golden and case.golden.case_id:
+        return Skip(Reason.NO_GOLDEN, f"The eval case {case.golden.case_id} states no {what} for this turn.")
+    if case.invocation.user_text is None and case.invocation.cure(Lack.CONTENT):
+        return _no_content(case.invocation, "The user's text, by which a golden is found,")
+    return Skip(Reason.NO_GOLDEN, f"No expected {what}: add a case to `eval_sets`, or set {attribute} on the span.")
+
+
+def _with_cure(finding: str, cure: str | None) -> str:
+    return f"{finding} {cure}" if cure else finding

@@ -1,0 +1,55 @@
+"""Runs one criterion on one case, so that whatever goes wrong becomes an outcome and never a score."""
+
+import asyncio
+import logging
+import math
+
+from harnest_otel.metrics.judge import JudgeError, Spending, spending
+from harnest_otel.metrics.needs import unmet
+from harnest_otel.metrics.protocol import Bound, BudgetSpent, Gate
+from harnest_otel.model import Case, Evaluation, Failure, MetricInfo, Reason, Score, Skip
+
+logger = logging.getLogger(__name__)
+
+_ROUNDING = 1e-9
+
+
+async def run(bound: Bound, case: Case, gate: Gate | None = None) -> Evaluation:
+    """Never raises, unless the caller is cancelled. With no gate, only a local concurrency limit applies."""
+    if skip := unmet(bound.criterion, case):
+        return skip
+    account = Spending(gate, asyncio.timeout(bound.seconds))
+    evaluation = await _attempt(bound, case, account)
+    # Libraries swallow a judge's errors and score what is left, so a recorded one overrides their answer.
+    return account.trouble or _validated(evaluation, bound.criterion.info)
+
+
+async def _attempt(bound: Bound, case: Case, account: Spending) -> Evaluation:
+    try:
+        async with account.deadline:
+            with spending(account):
+                return await bound.metric.evaluate(case)
+    except JudgeError as error:
+        return error.evaluation
+    except BudgetSpent as error:
+        return Skip(Reason.BUDGET, str(error) or None)
+    except TimeoutError:
+        return Failure(Reason.TIMEOUT, "The metric did not finish in time.")
+    except Exception as error:  # noqa: BLE001
+        # An exception's message may quote the trace, so the log gets only its type.
+        logger.warning("The criterion %s raised %s.", bound.criterion.name, type(error).__name__)
+        return Failure(Reason.METRIC_ERROR, f"{type(error).__name__}: {error}"[:500])
+
+
+def _validated(evaluation: object, info: MetricInfo) -> Evaluation:
+    if isinstance(evaluation, Skip | Failure):
+        return evaluation
+    if not isinstance(evaluation, Score):
+        return Failure(Reason.METRIC_ERROR, f"The metric returned {type(evaluation).__name__}, not a score.")
+    value: object = evaluation.value
+    low, high = info.range or (-math.inf, math.inf)
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        return Failure(Reason.METRIC_ERROR, f"The score {value!r:.40} is not a finite number.")
+    if not low - _ROUNDING <= value <= high + _ROUNDING:
+        return Failure(Reason.METRIC_ERROR, f"The score {value:g} is outside the range {low:g} to {high:g}.")
+    return Score(float(min(max(value, low), high)), evaluation.explanation, evaluation.verdicts)
