@@ -1,0 +1,7 @@
+"""Which invocations paid metrics see, and what a sample says about all traffic. The clock is passed in."""
+
+from harnest_otel.sampling.estimates import Estimate, estimate
+from harnest_otel.sampling.sampler import Decision, Sampler, Steering
+from harnest_otel.sampling.upstream import upstream_probability
+
+__all__ = ["Decision", "Estimate", "Sampler", "Steering", "estimate", "upstream_probability"]

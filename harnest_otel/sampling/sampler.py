@@ -1,0 +1,105 @@
+"""Decides which paid criteria see an invocation, and with what probability."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from harnest_otel.config import Sampling, matches
+from harnest_otel.model import Criterion, Invocation, Result, Scope
+from harnest_otel.sampling.risk import Ranking, risk_level
+from harnest_otel.sampling.upstream import upstream_probability
+
+HOURLY_ALLOWANCE = 100
+RATE_PAST_ALLOWANCE = 0.1
+SUSPICION_FACTOR = 4
+MAX_STREAMS = 2000
+
+
+@dataclass(slots=True, frozen=True)
+class Steering:
+    """What the budget and drift ask of one agent's sampling."""
+
+    scale: float = 1.0
+    """Multiplies every rate, so that the budget lasts."""
+    suspicious: bool = False
+    """A screen has drifted, so the judge should see more."""
+
+
+@dataclass(slots=True, frozen=True)
+class Decision:
+    sampled: bool
+    probability: float
+    """The chance of being sampled, upstream sampling included."""
+
+
+@dataclass(slots=True)
+class _Stream:
+    """An agent's invocations, or its conversations, that fall under one rule or under none."""
+
+    ranking: Ranking = field(default_factory=Ranking)
+    hour: int = 0
+    seen_this_hour: int = 0
+
+    def default_rate(self, now: float) -> float:
+        if (hour := int(now // 3600)) != self.hour:
+            self.hour, self.seen_this_hour = hour, 0
+        self.seen_this_hour += 1
+        return 1.0 if self.seen_this_hour <= HOURLY_ALLOWANCE else RATE_PAST_ALLOWANCE
+
+
+class Sampler:
+    """What it remembers only shapes probabilities, so estimates stay unbiased across restarts and replicas."""
+
+    def __init__(self) -> None:
+        self._streams: dict[int, _Stream] = {}
+
+    def decide(
+        self,
+        invocation: Invocation,
+        criteria: Sequence[Criterion],
+        settings: Sampling,
+        screens: Sequence[Result],
+        steering: Steering,
+        now: float,
+    ) -> list[Decision]:
+        """One decision for each criterion. They share a draw, so a smaller sample lies inside a larger one."""
+        rule = next((index for index, rule in enumerate(settings.rules) if matches(rule.match, invocation)), None)
+        upstream = upstream_probability(invocation.trace_state)
+        decisions: dict[int, Decision] = {}
+        for scope in {criterion.info.scope for criterion in criteria}:
+            stream = self._stream(invocation, scope, rule)
+            draw = _draw(invocation, scope, settings.salt)
+            usual = stream.default_rate(now) if settings.rate is None else settings.rate
+            # The screens of a conversation's last turn say little about the whole of it.
+            level = risk_level(invocation, screens) if settings.by_risk and scope is Scope.INVOCATION else None
+            if level is not None:
+                stream.ranking.add(level)
+            for index, criterion in enumerate(criteria):
+                if criterion.info.scope is not scope:
+                    continue
+                rate = criterion.sample_rate if rule is None else settings.rules[rule].rate
+                chance = _steered(usual if rate is None else rate, steering)
+                if level is not None:
+                    chance = stream.ranking.probability(level, chance, settings.uniform_share)
+                decisions[index] = Decision(draw < chance, chance * upstream)
+        return [decisions[index] for index in range(len(criteria))]
+
+    def _stream(self, invocation: Invocation, scope: Scope, rule: int | None) -> _Stream:
+        key = hash((invocation.service, invocation.environment, invocation.agent, scope, rule))
+        stream = self._streams[key] = self._streams.pop(key, None) or _Stream()
+        if len(self._streams) > MAX_STREAMS:
+            del self._streams[next(iter(self._streams))]
+        return stream
+
+
+def _steered(rate: float, steering: Steering) -> float:
+    return (min(1.0, rate * SUSPICION_FACTOR) if steering.suspicious else rate) * steering.scale
+
+
+def _draw(invocation: Invocation, scope: Scope, salt: str) -> float:
+    """Uniform in [0, 1). It is salted because samplers upstream use the trace id's own bits."""
+    if scope is Scope.CONVERSATION and invocation.conversation_id:
+        subject = f"{salt}\0{invocation.service}\0{invocation.conversation_id}"
+    else:
+        subject = f"{salt}\0{invocation.trace_id}\0{invocation.span_id}"
+    return int.from_bytes(blake2b(subject.encode(errors="replace"), digest_size=6).digest()) / 2**48
