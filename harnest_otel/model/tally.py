@@ -1,0 +1,131 @@
+"""Additive counts. A transaction stores its tally beside its rows, and totals are the sum of all tallies."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+
+NO_AGENT = 0
+"""The agent id of counts about the evaluator itself."""
+OTHER = "other"
+SLOT_SECONDS = 10
+
+# The GenAI conventions' buckets for agent invocations, and for tool and model calls.
+INVOCATION_BOUNDS = tuple(0.1 * 2**step for step in range(13))
+CALL_BOUNDS = tuple(0.01 * 2**step for step in range(14))
+LATENESS_BOUNDS = (1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0)
+UNBOUNDED_SCORE_BOUNDS = tuple(float(4**step) for step in range(11))
+
+
+class Family(StrEnum):
+    """Each names its labels, then its values. A histogram is a sum, then one count for each bucket and for +Inf."""
+
+    INVOCATION = "invocation"  # status: histogram of seconds
+    TOOL = "tool"  # tool, status: calls
+    TOOL_DURATION = "tool_duration"  # tool, status: histogram of seconds
+    USAGE = "usage"  # model: Usage
+    MODEL_DURATION = "model_duration"  # model: histogram of seconds
+    EVALUATION = "evaluation"  # metric, outcome, reason: results
+    ESTIMATE = "estimate"  # metric: Sums
+    SCORE = "score"  # metric, lowest score, highest score: histogram of scores
+    GAP = "gap"  # what is lacking: invocations
+    JUDGE_CALL = "judge_call"  # model, status: calls
+    JUDGE_USAGE = "judge_usage"  # model: Usage
+    JUDGE_DURATION = "judge_duration"  # model: histogram of seconds
+    LATENESS = "lateness"  # histogram of seconds
+    SET_ASIDE = "set_aside"  # traces
+    UNKNOWN = "unknown"  # service, scope: spans
+    FORWARDED = "forwarded"  # signal, outcome: spans or log records
+    OVERFLOW = "overflow"  # label: times that a value became `other`
+
+
+class Usage(IntEnum):
+    INPUT = 0
+    OUTPUT = 1
+    CACHED = 2
+    REASONING = 3
+    COST = 4
+    UNPRICED = 5
+
+
+class Sums(IntEnum):
+    """Over scored results, where W is one over the result's probability."""
+
+    COUNT = 0
+    W = 1
+    WW = 2
+    W_FAILED = 3
+    WW_FAILED = 4
+    W_SCORE = 5
+    WW_SCORE = 6
+    W_SCORE_SQUARED = 7
+    WW_SCORE_SQUARED = 8
+
+
+@dataclass(slots=True)
+class Exemplar:
+    trace_id: str
+    span_id: str
+    value: float
+    at: float
+    failed: bool
+
+
+@dataclass(slots=True)
+class Series:
+    family: Family
+    labels: tuple[str, ...]
+    values: list[float]
+    exemplar: Exemplar | None = None
+    born_at: float = 0.0
+    updated_at: float = 0.0
+
+    def add(self, values: Sequence[float]) -> None:
+        self.values = [mine + theirs for mine, theirs in zip(self.values, values, strict=True)]
+
+
+@dataclass(slots=True)
+class Sheet:
+    """The counts of one agent over one stretch of time."""
+
+    series: dict[tuple[Family, tuple[str, ...]], Series] = field(default_factory=dict)
+
+    def row(self, family: Family, labels: tuple[str, ...], width: int = 1) -> Series:
+        found = self.series.get((family, labels))
+        if found is None:
+            found = self.series[family, labels] = Series(family, labels, [0.0] * width)
+        return found
+
+    def count(self, family: Family, labels: tuple[str, ...] = (), amount: float = 1) -> Series:
+        row = self.row(family, labels)
+        row.values[0] += amount
+        return row
+
+    def observe(self, family: Family, labels: tuple[str, ...], bounds: Sequence[float], value: float) -> Series:
+        row = self.row(family, labels, len(bounds) + 2)
+        row.values[0] += value
+        row.values[1 + bisect_left(bounds, value)] += 1
+        return row
+
+    def of(self, family: Family) -> list[Series]:
+        return [row for row in self.series.values() if row.family is family]
+
+
+@dataclass(slots=True)
+class Tally:
+    sheets: dict[tuple[int, int], Sheet] = field(default_factory=dict)
+
+    def sheet(self, agent_id: int, at: float) -> Sheet:
+        key = agent_id, int(at) // SLOT_SECONDS * SLOT_SECONDS
+        found = self.sheets.get(key)
+        if found is None:
+            found = self.sheets[key] = Sheet()
+        return found
+
+
+def score_bounds(lowest: str, highest: str) -> tuple[float, ...]:
+    """Tenths of the metric's own range, from the labels of a SCORE series."""
+    if not lowest:
+        return UNBOUNDED_SCORE_BOUNDS
+    low, high = float(lowest), float(highest)
+    return tuple(round(low + (high - low) * step / 10, 10) for step in range(11))

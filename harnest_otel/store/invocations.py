@@ -1,0 +1,121 @@
+"""Invocations: a narrow row that lives as long as results do, and its redacted text, which leaves sooner."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from harnest_otel.model import Case, Golden, Invocation
+from harnest_otel.model.names import tidy
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.packing import pack, unpack
+from harnest_otel.store.schema import invocations, texts
+
+_MAX_MODELS = 8
+_MAX_INTEGER = 2**63 - 1
+
+
+@dataclass(slots=True)
+class _Body:
+    invocation: Invocation
+    golden: Golden | None = None
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_Body).decode
+
+
+@dataclass(slots=True)
+class NewInvocation:
+    """A row and its text, built ahead of the transaction."""
+
+    row: dict[str, Any]
+    body: bytes
+
+    @classmethod
+    def of(cls, case: Case, agent_id: int, at: float, turn_key: str | None) -> "NewInvocation":
+        invocation = case.invocation
+        input_tokens, output_tokens = invocation.input_tokens, invocation.output_tokens
+        row = {
+            "trace_id": invocation.trace_id,
+            "span_id": invocation.span_id,
+            "agent_id": agent_id,
+            "at": at,
+            "started_at": invocation.start_ns / 1e9,
+            "status": invocation.status,
+            "duration_seconds": invocation.duration_seconds,
+            "input_tokens": input_tokens and min(input_tokens, _MAX_INTEGER),
+            "output_tokens": output_tokens and min(output_tokens, _MAX_INTEGER),
+            "cost_usd": invocation.cost_usd,
+            "service": tidy(invocation.service),
+            "service_version": invocation.service_version and tidy(invocation.service_version),
+            "conversation_id": invocation.conversation_id and tidy(invocation.conversation_id),
+            "turn_key": turn_key,
+            "user_id": invocation.user_id and tidy(invocation.user_id),
+            "models": tidy(",".join(invocation.models[:_MAX_MODELS])),
+            "instructions_hash": invocation.instructions_hash,
+        }
+        return cls(row, pack(_encode(_Body(invocation, case.golden))))
+
+
+@dataclass(slots=True)
+class Stored:
+    id: int
+    agent_id: int
+    at: float
+    case: Case
+
+
+def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | None]:
+    """The id of each, or None for one that was stored before and must not be counted again."""
+    if not new:
+        return []
+    now = transaction.now
+    insert = transaction.insert(invocations).on_conflict_do_nothing()
+    added = transaction.execute(
+        insert.returning(invocations.c.id, invocations.c.trace_id, invocations.c.span_id),
+        [{**each.row, "stored_at": now} for each in new],
+    )
+    by_key = {(trace_id, span_id): row_id for row_id, trace_id, span_id in added.all()}
+    ids = [by_key.pop((each.row["trace_id"], each.row["span_id"]), None) for each in new]
+    transaction.execute_many(
+        sa.insert(texts),
+        [
+            {"invocation_id": row_id, "stored_at": now, "body": each.body}
+            for row_id, each in zip(ids, new, strict=True)
+            if row_id
+        ],
+    )
+    return ids
+
+
+def load(transaction: Transaction, ids: Collection[int]) -> dict[int, Stored]:
+    """Those whose text is still kept."""
+    return {stored.id: stored for stored in select_stored(transaction, invocations.c.id.in_(ids))}
+
+
+def select_stored(
+    transaction: Transaction, *conditions: sa.ColumnElement[bool], limit: int | None = None
+) -> list[Stored]:
+    """For the store's own queries: the invocations that meet the conditions, in the order they were stored."""
+    query = sa.select(invocations.c.id, invocations.c.agent_id, invocations.c.at, texts.c.body)
+    query = query.join(texts, texts.c.invocation_id == invocations.c.id).where(*conditions)
+    found = []
+    for row_id, agent_id, at, packed in transaction.execute(query.order_by(invocations.c.id).limit(limit)).all():
+        body = _decode(unpack(packed))
+        found.append(Stored(row_id, agent_id, at, Case(body.invocation, body.golden)))
+    return found
+
+
+def lock(transaction: Transaction, ids: Collection[int]) -> None:
+    """Makes workers that finish jobs of one invocation take turns, so that exactly one of them is the last."""
+    if transaction.postgres:
+        query = sa.select(invocations.c.id).where(invocations.c.id.in_(ids)).order_by(invocations.c.id)
+        transaction.execute(query.with_for_update())
+
+
+def pin(transaction: Transaction, ids: Collection[int]) -> None:
+    """Keeps their text as long as results are kept."""
+    transaction.execute(sa.update(texts).where(texts.c.invocation_id.in_(ids)).values(stored_at=None))

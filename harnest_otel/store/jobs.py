@@ -1,0 +1,137 @@
+"""The durable queue of evaluations. A job is one criterion on one invocation, and leaves when its result commits."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+import sqlalchemy as sa
+
+from harnest_otel.model import Criterion
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.schema import jobs
+
+LEASE_SECONDS = 20.0
+LOCAL_LANE = "local"
+IDLE_LANE = "idle"
+"""Where a conversation's jobs wait to learn whether theirs was its last turn."""
+
+
+@dataclass(slots=True, frozen=True)
+class Job:
+    id: int
+    invocation_id: int
+    criterion: Criterion
+    probability: float
+    lease: str
+    attempts: int
+    """Earlier claims whose worker died."""
+
+
+def lane_of(criterion: Criterion) -> str:
+    """Jobs that depend on one service share a lane, so that its outage holds up no others."""
+    return f"{criterion.info.backend} {criterion.judge_model or ''}" if criterion.info.paid else LOCAL_LANE
+
+
+def row_of(
+    invocation_id: int, criterion: Criterion, lane: str, probability: float, due_at: float, patience: float
+) -> dict[str, Any]:
+    return {
+        "invocation_id": invocation_id,
+        "criterion": _encode(criterion),
+        "lane": lane,
+        "probability": probability,
+        "due_at": due_at,
+        "queued_at": due_at,
+        "expires_at": due_at + patience,
+    }
+
+
+def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
+    transaction.execute_many(sa.insert(jobs), rows)
+
+
+def lanes_with_work(transaction: Transaction) -> list[str]:
+    """Steps through the index lane by lane, so that a long queue costs no more than a short one."""
+    found, lane = [], ""
+    while True:
+        query = sa.select(jobs.c.lane, jobs.c.due_at).where(jobs.c.lane > lane).order_by(jobs.c.lane, jobs.c.due_at)
+        first = transaction.execute(query.limit(1)).first()
+        if first is None:
+            return found
+        lane = first.lane
+        if first.due_at <= transaction.now:
+            found.append(lane)
+
+
+def claim(transaction: Transaction, lane: str, most: int) -> list[Job]:
+    query = sa.select(jobs).where(jobs.c.lane == lane, jobs.c.expires_at > transaction.now).order_by(jobs.c.due_at)
+    return _claim(transaction, query, most)
+
+
+def any_expired(transaction: Transaction) -> bool:
+    query = sa.select(jobs.c.id).where(jobs.c.expires_at <= transaction.now, jobs.c.due_at <= transaction.now)
+    return transaction.execute(query.limit(1)).first() is not None
+
+
+def claim_expired(transaction: Transaction, most: int) -> list[Job]:
+    return _claim(transaction, sa.select(jobs).where(jobs.c.expires_at <= transaction.now), most)
+
+
+def renew(transaction: Transaction, held: Collection[Job]) -> None:
+    transaction.execute(sa.update(jobs).where(_still_held(held)).values(due_at=transaction.now + LEASE_SECONDS))
+
+
+def give_back(transaction: Transaction, held: Collection[Job]) -> None:
+    update = sa.update(jobs).values(due_at=transaction.now, lease=None, attempts=jobs.c.attempts - 1)
+    transaction.execute(update.where(_still_held(held)))
+
+
+def remove(transaction: Transaction, held: Collection[Job]) -> set[int]:
+    """The ids of those whose lease still stood. Only their results may be recorded."""
+    return set(transaction.execute(sa.delete(jobs).where(_still_held(held)).returning(jobs.c.id)).scalars())
+
+
+def outstanding(transaction: Transaction, invocation_ids: Collection[int]) -> dict[int, list[Criterion]]:
+    query = sa.select(jobs.c.invocation_id, jobs.c.criterion).where(jobs.c.invocation_id.in_(invocation_ids))
+    found = defaultdict(list)
+    for invocation_id, criterion in transaction.execute(query):
+        found[invocation_id].append(_decode(criterion))
+    return found
+
+
+def backlog(transaction: Transaction) -> tuple[int, float]:
+    query = sa.select(sa.func.count(), sa.func.min(jobs.c.queued_at)).where(jobs.c.queued_at <= transaction.now)
+    count, oldest = transaction.execute(query).one()
+    return count, transaction.now - oldest if count else 0.0
+
+
+def _claim(transaction: Transaction, query: sa.Select[Any], most: int) -> list[Job]:
+    due = query.where(jobs.c.due_at <= transaction.now).limit(most).with_for_update(skip_locked=True)
+    lease = uuid4().hex
+    claimed = [
+        Job(row.id, row.invocation_id, _decode(row.criterion), row.probability, lease, row.attempts)
+        for row in transaction.execute(due).all()
+    ]
+    if claimed:
+        terms = {"lease": lease, "due_at": transaction.now + LEASE_SECONDS, "attempts": jobs.c.attempts + 1}
+        transaction.execute(sa.update(jobs).where(jobs.c.id.in_([job.id for job in claimed])).values(terms))
+    return claimed
+
+
+def _still_held(held: Collection[Job]) -> sa.ColumnElement[bool]:
+    ids: Sequence[int] = [job.id for job in held]
+    return jobs.c.id.in_(ids) & sa.tuple_(jobs.c.id, jobs.c.lease).in_([(job.id, job.lease) for job in held])
+
+
+@lru_cache(maxsize=1024)
+def _encode(criterion: Criterion) -> bytes:
+    return msgspec.json.encode(criterion)
+
+
+@lru_cache(maxsize=1024)
+def _decode(criterion: bytes) -> Criterion:
+    return msgspec.json.decode(criterion, type=Criterion)

@@ -1,0 +1,78 @@
+"""Opens a store, creating or migrating it first."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from secrets import token_bytes
+
+import sqlalchemy as sa
+
+from harnest_otel.model import Unavailable, UserError
+from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.schema import REVISION, secrets
+
+
+def open_database(url: str, *, create: bool = True) -> Database:
+    """Raises UserError when it cannot be reached, was written by a newer version, or is missing and not to be made."""
+    database = Database(url)
+    if not create and database.path and not database.path.exists():
+        raise UserError(f"there is no store at {database.description}: name one with --data or --database")
+    try:
+        with _private_file(database.path), database.write() as transaction:
+            _migrate(transaction, database.description)
+    except (Unavailable, OSError, sa.exc.ProgrammingError) as error:
+        database.close()
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        raise UserError(f"cannot open {database.description}: {cause}") from error
+    return database
+
+
+def redaction_key(transaction: Transaction) -> bytes:
+    key: bytes = transaction.execute(sa.select(secrets.c.value).where(secrets.c.name == "redaction")).scalar_one()
+    return key
+
+
+@contextmanager
+def _private_file(path: Path | None) -> Iterator[None]:
+    if path is None:
+        yield
+        return
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Switching a new file to WAL does not wait for other processes, so they take turns here.
+    turn = path.with_name(f"{path.name}.lock")
+    turn.touch(mode=0o600)
+    with turn.open() as handle:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        if not path.exists():
+            path.touch(mode=0o600)  # SQLite gives its side files the same mode.
+        yield
+
+
+def _migrate(transaction: Transaction, description: str) -> None:
+    if transaction.postgres:
+        transaction.execute(sa.text("SET LOCAL lock_timeout = 0"))
+        transaction.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
+    transaction.lock("migration")
+    found = None
+    if sa.inspect(transaction.connection).has_table("alembic_version"):
+        found = transaction.execute(sa.text("SELECT version_num FROM alembic_version")).scalar()
+    if found == REVISION:
+        return
+
+    # Alembic is slow to import, and most starts do not need it.
+    from alembic import command
+    from alembic.config import Config
+    from alembic.script import ScriptDirectory
+
+    config = Config(attributes={"connection": transaction.connection})
+    config.set_main_option("script_location", "harnest_otel.store:migrations")
+    if found and found not in {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}:
+        raise UserError(
+            f"{description} was written by a newer version of harnest-otel (store format {found}; this version "
+            f"reads up to {REVISION}). Upgrade harnest-otel, or restore a backup from before the upgrade."
+        )
+    command.upgrade(config, "head")
+    transaction.execute(
+        transaction.insert(secrets).values(name="redaction", value=token_bytes(32)).on_conflict_do_nothing()
+    )

@@ -1,0 +1,204 @@
+"""The tables. Times are seconds since the epoch on the database's clock. A change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
+
+REVISION = "0001"
+
+metadata = MetaData()
+# SQLite makes only INTEGER its row id.
+Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _serial(name: str, *items: Any) -> Table:
+    """A table whose ids are never used again, so that a stale worker cannot mistake a new row for its own."""
+    return Table(name, metadata, Column("id", Id, primary_key=True), *items, sqlite_autoincrement=True)
+
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+secrets = Table("secrets", metadata, _key("name", Text), _required("value", LargeBinary))
+
+leases = Table("leases", metadata, _key("name", Text), _required("holder", Text), _required("until", Double))
+
+traces = _serial(
+    "traces",
+    _required("trace_id", Text),
+    _required("version", Integer),
+    _required("spans", BigInteger),
+    _required("bytes", BigInteger),
+    _required("last_seen", Double),
+    Column("due_at", Double),  # null when nothing in the trace is left to count
+    Column("unread_since", Double),
+    Column("lease", Text),
+    Column("leased_until", Double),
+    Column("attempts", Integer, nullable=False, server_default="0"),
+    Column("counted", Text),  # the ids of its spans that are in the totals, side by side
+    Column("counted_at", Double),
+    Column("unknown_spans", Integer, nullable=False, server_default="0"),
+    Column("set_aside", Boolean),
+    Index("traces_by_id", "trace_id", unique=True),
+    Index("traces_by_age", "last_seen"),
+    _partial("traces_due", "due_at", where="due_at IS NOT NULL"),
+)
+
+fragments = _serial(
+    "fragments",
+    _required("trace", BigInteger),
+    _required("signal", Text),
+    _required("received_at", Double),
+    _required("payload", LargeBinary),
+    Index("fragments_by_trace", "trace"),
+)
+
+links = Table("links", metadata, _key("key", Text), _key("trace", BigInteger), Index("links_by_trace", "trace"))
+
+agents = _serial(
+    "agents",
+    _required("service", Text),
+    _required("environment", Text),
+    _required("agent", Text),
+    _required("last_seen", Double),
+    Column("profile", Text, nullable=False, server_default=""),  # the override that last applied
+    Column("owner", Text, nullable=False, server_default=""),
+    Column("report", LargeBinary),  # its instrumentation, and what that lacks
+    Index("agents_by_name", "service", "environment", "agent", unique=True),
+)
+
+criteria = Table(
+    "criteria",
+    metadata,
+    _key("agent_id", BigInteger),
+    _key("name", Text),
+    _required("criterion", LargeBinary),
+    _required("owner", Text),
+    _required("last_seen", Double),
+)
+
+invocations = _serial(
+    "invocations",
+    _required("trace_id", Text),
+    _required("span_id", Text),
+    _required("agent_id", BigInteger),
+    _required("at", Double),  # when it ended, or when it was stored if its own clock is implausible
+    _required("stored_at", Double),
+    _required("started_at", Double),  # by its own clock, which orders the turns of a conversation
+    _required("status", Text),
+    _required("duration_seconds", Double),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost_usd", Double),
+    _required("service", Text),
+    Column("service_version", Text),
+    Column("conversation_id", Text),
+    Column("turn_key", Text),
+    Column("user_id", Text),
+    _required("models", Text),
+    Column("instructions_hash", Text),
+    Index("invocations_by_span", "trace_id", "span_id", unique=True),
+    Index("invocations_by_agent", "agent_id", "at"),
+    Index("invocations_by_age", "stored_at"),
+    _partial("invocations_by_conversation", "conversation_id", "started_at", where="conversation_id IS NOT NULL"),
+)
+
+texts = Table(
+    "texts",
+    metadata,
+    _key("invocation_id", Id),
+    Column("stored_at", Double),  # null when pinned: it then stays as long as its results
+    _required("body", LargeBinary),
+    Index("texts_by_age", "stored_at"),
+)
+
+results = Table(
+    "results",
+    metadata,
+    _key("invocation_id", BigInteger),
+    _key("metric", Text),
+    _key("version", Text),
+    _required("agent_id", BigInteger),
+    _required("outcome", Text),
+    Column("reason", Text),
+    Column("score", Double),
+    Column("threshold", Double),
+    _required("probability", Double),
+    Column("evidence", LargeBinary),  # the explanation and verdicts, which leave with the invocation's text
+    Column("backfilled", Boolean),
+    Column("marked_right", Boolean),
+    _partial("results_marked", "agent_id", "metric", where="marked_right IS NOT NULL"),
+)
+
+jobs = _serial(
+    "jobs",
+    _required("invocation_id", BigInteger),
+    _required("criterion", LargeBinary),
+    _required("lane", Text),
+    _required("probability", Double),
+    _required("due_at", Double),  # a claim moves it to the end of the lease
+    _required("queued_at", Double),
+    _required("expires_at", Double),
+    Column("lease", Text),
+    Column("attempts", Integer, nullable=False, server_default="0"),
+    Index("jobs_due", "lane", "due_at"),
+    Index("jobs_by_expiry", "expires_at"),
+    Index("jobs_by_invocation", "invocation_id"),
+)
+
+outbox = _serial(
+    "outbox",
+    _required("trace_id", Text),
+    Column("held_span", Text),  # set while an inline span can still be given attributes
+    _required("signal", Text),
+    _required("items", Integer),
+    _required("size", Integer),
+    _required("queued_at", Double),
+    _required("due_at", Double),
+    _required("payload", LargeBinary),
+    Index("outbox_due", "signal", "due_at", "queued_at", "size"),
+    _partial("outbox_held", "trace_id", "held_span", where="held_span IS NOT NULL", unique=True),
+)
+
+increments = _serial("increments", _required("payload", LargeBinary))
+
+totals = Table("totals", metadata, _key("agent_id", BigInteger), _required("series", LargeBinary))
+
+rollups = Table(
+    "rollups",
+    metadata,
+    _key("width", Integer),
+    _key("at", BigInteger),
+    _key("agent_id", BigInteger),
+    _required("series", LargeBinary),
+)
+
+scrapers = Table(
+    "scrapers",
+    metadata,
+    _key("name", Text),
+    _required("prometheus", Boolean),
+    _required("seen_until", Double),  # the birth of the newest series that it has been shown
+)
+
+spend = Table(
+    "spend",
+    metadata,
+    _key("budget", Text),
+    _key("unit", Text),
+    _key("period_start", BigInteger),
+    _required("used", Double),
+)
+
+judge_slots = _serial("judge_slots", _required("pool", Text), _required("until", Double))
+
+observations = _serial("observations", _required("payload", LargeBinary))

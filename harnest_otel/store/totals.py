@@ -1,0 +1,88 @@
+"""Tallies on their way in, and the totals and rollups that they are folded into."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import msgspec
+import sqlalchemy as sa
+
+from harnest_otel.model.tally import Series, Sheet, Tally
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.schema import increments, rollups, totals
+
+ROLLUP_WIDTHS = (10, 300, 3600, 86400)
+ROLLUPS_KEPT = 400
+"""Of each width, and never past the retention of results."""
+FOLD_ROWS = 500
+
+RollupKey = tuple[int, int, int]
+"""Width, start and agent id."""
+
+_encode = msgspec.json.Encoder().encode
+_decode_increment = msgspec.json.Decoder(list[tuple[int, int, list[Series]]]).decode
+_decode_series = msgspec.json.Decoder(list[Series]).decode
+
+
+def add(transaction: Transaction, tally: Tally) -> None:
+    """Appends rather than updates, so that workers never wait for each other's totals."""
+    sheets = [(agent_id, at, list(sheet.series.values())) for (agent_id, at), sheet in tally.sheets.items()]
+    if sheets:
+        transaction.execute(sa.insert(increments), {"payload": _encode(sheets)})
+
+
+def any_to_fold(transaction: Transaction) -> bool:
+    return transaction.execute(sa.select(increments.c.id).limit(1)).first() is not None
+
+
+def take_increments(transaction: Transaction) -> list[tuple[int, int, list[Series]]]:
+    """Each with its agent id and time. Deleting marks them as read: a lower id may yet commit."""
+    oldest = sa.select(increments.c.id).order_by(increments.c.id).limit(FOLD_ROWS)
+    taken = transaction.execute(sa.delete(increments).where(increments.c.id.in_(oldest)).returning(increments))
+    return [sheet for row in sorted(taken, key=lambda row: row.id) for sheet in _decode_increment(row.payload)]
+
+
+def load(transaction: Transaction, agent_ids: Collection[int] | None = None) -> dict[int, Sheet]:
+    query = sa.select(totals) if agent_ids is None else sa.select(totals).where(totals.c.agent_id.in_(agent_ids))
+    return {row.agent_id: _sheet(row.series) for row in transaction.execute(query)}
+
+
+def save(transaction: Transaction, sheets: Mapping[int, Sheet]) -> None:
+    rows = [{"agent_id": key, "series": _encode(list(sheet.series.values()))} for key, sheet in sheets.items()]
+    transaction.upsert(totals, [row for row in rows if row["series"] != b"[]"])
+    if emptied := [key for key, sheet in sheets.items() if not sheet.series]:
+        transaction.execute(sa.delete(totals).where(totals.c.agent_id.in_(emptied)))
+
+
+def load_rollups(transaction: Transaction, keys: Collection[RollupKey]) -> dict[RollupKey, Sheet]:
+    found = {}
+    for width in ROLLUP_WIDTHS:
+        starts = {at for each_width, at, _ in keys if each_width == width}
+        query = sa.select(rollups).where(
+            rollups.c.width == width, rollups.c.at.in_(starts), rollups.c.agent_id.in_({key[2] for key in keys})
+        )
+        for row in transaction.execute(query):
+            if (key := (width, row.at, row.agent_id)) in keys:
+                found[key] = _sheet(row.series)
+    return found
+
+
+def save_rollups(transaction: Transaction, sheets: Mapping[RollupKey, Sheet]) -> None:
+    rows = [
+        {"width": width, "at": at, "agent_id": agent_id, "series": _encode(list(sheet.series.values()))}
+        for (width, at, agent_id), sheet in sheets.items()
+    ]
+    transaction.upsert(rollups, rows)
+
+
+def history(
+    transaction: Transaction, width: int, since: float, agent_id: int | None = None
+) -> Iterator[tuple[int, int, Sheet]]:
+    """The start, agent id and counts of each stretch of `width` seconds that had traffic, oldest first."""
+    query = sa.select(rollups).where(rollups.c.width == width, rollups.c.at >= int(since) // width * width)
+    if agent_id is not None:
+        query = query.where(rollups.c.agent_id == agent_id)
+    for row in transaction.execute(query.order_by(rollups.c.at)).all():
+        yield row.at, row.agent_id, _sheet(row.series)
+
+
+def _sheet(encoded: bytes) -> Sheet:
+    return Sheet({(series.family, series.labels): series for series in _decode_series(encoded)})
