@@ -1,0 +1,133 @@
+"""OTLP over HTTP."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from harnest_otel.model import Signal
+from harnest_otel.otlp.admission import Claim, Limits
+from harnest_otel.otlp.compression import ENCODINGS
+from harnest_otel.otlp.intake import Intake
+from harnest_otel.otlp.json_form import parse_json
+from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TooLarge
+from harnest_otel.otlp.protobuf import parse_protobuf
+from harnest_otel.otlp.reception import RETRY_SECONDS, Reception, Refusal, Refused
+
+Event = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Event]]
+Send = Callable[[Event], Awaitable[None]]
+App = Callable[[Event, Receive, Send], Awaitable[None]]
+
+_JSON, _PROTOBUF = b"application/json", b"application/x-protobuf"
+_PARSERS = {_PROTOBUF: parse_protobuf, b"application/protobuf": parse_protobuf, _JSON: parse_json}
+_SIGNALS = {"/v1/traces": Signal.TRACES, "/v1/logs": Signal.LOGS}
+_TOO_LARGE = f"more than {MAX_REQUEST_BYTES >> 20} MiB; send smaller batches"
+_RETRY_AFTER = (b"retry-after", b"%d" % RETRY_SECONDS)
+_REFUSAL_HEADERS = {
+    Refusal.UNAUTHENTICATED: [(b"www-authenticate", b"Bearer")],
+    Refusal.WRONG_METHOD: [(b"allow", b"POST")],
+    Refusal.TOO_SLOW: [(b"connection", b"close")],
+    Refusal.UNAVAILABLE: [_RETRY_AFTER],
+    Refusal.INTERNAL: [_RETRY_AFTER],
+}
+
+
+def http_app(intake: Intake, token: str | None, limits: Limits | None = None) -> App:
+    """An ASGI app. Serve it with `TimedProtocol`."""
+    reception = Reception("http", intake, token, limits or Limits())
+
+    async def app(scope: Event, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        headers = dict(scope["headers"])
+        content_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+        try:
+            status, extra, reply = 200, [], await _export(reception, scope, headers, content_type, receive)
+        except _Disconnected:
+            return
+        except Exception as error:  # noqa: BLE001
+            refused = reception.refuse(error)
+            status, extra, reply = refused.http_status, _REFUSAL_HEADERS.get(refused.reason, []), refused.status
+        # Whoever sent neither format is most likely a person with curl.
+        reply_type = content_type if content_type in _PARSERS else _JSON
+        body = MessageToJson(reply, indent=None).encode() if reply_type == _JSON else reply.SerializeToString()
+        sent = [(b"content-type", reply_type), (b"content-length", b"%d" % len(body)), *extra]
+        await send({"type": "http.response.start", "status": status, "headers": sent})
+        await send({"type": "http.response.body", "body": body})
+
+    return app
+
+
+class _Disconnected(Exception):
+    pass
+
+
+async def _export(
+    reception: Reception, scope: Event, headers: dict[bytes, bytes], content_type: bytes, receive: Receive
+) -> Message:
+    encoding = headers.get(b"content-encoding", b"").decode("latin-1").strip().lower() or "identity"
+    if not (signal := _SIGNALS.get(scope["path"].rstrip("/"))):
+        raise Refused(Refusal.NOT_FOUND, "send traces to /v1/traces and logs to /v1/logs")
+    if scope["method"] != "POST":
+        raise Refused(Refusal.WRONG_METHOD, "OTLP takes only POST")
+    if content_type not in _PARSERS:
+        raise Refused(Refusal.UNSUPPORTED, "the Content-Type must be application/x-protobuf or application/json")
+    if encoding not in ("identity", *ENCODINGS):
+        raise Refused(Refusal.UNSUPPORTED, "the Content-Encoding must be gzip, zstd or none")
+    if int(headers.get(b"content-length", 0)) > MAX_REQUEST_BYTES:
+        raise TooLarge(_TOO_LARGE)
+    with reception.admit(headers.get(b"authorization", b"")) as claim:
+        body = await _read(receive, claim)
+        if encoding != "identity":
+            body = await reception.decompressed(encoding, body, claim)
+        return await reception.accept(signal, body, _PARSERS[content_type])
+
+
+async def _read(receive: Receive, claim: Claim) -> bytes:
+    chunks, size, more = [], 0, True
+    async with claim.arriving():
+        while more:
+            event = await receive()
+            if event["type"] == "http.disconnect":
+                raise _Disconnected
+            chunk, more = event.get("body", b""), event.get("more_body", False)
+            if (size := size + len(chunk)) > MAX_REQUEST_BYTES:
+                raise TooLarge(_TOO_LARGE)
+            claim.take(len(chunk))
+            chunks.append(chunk)
+    return b"".join(chunks)
+
+
+class TimedProtocol(HttpToolsProtocol):
+    """For uvicorn's `http` setting. By itself it waits for ever for headers, and for the rest of a refused body."""
+
+    seconds = Limits().read_seconds + 5
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_clock()
+
+    def data_received(self, data: bytes) -> None:
+        self._start_clock()
+        super().data_received(data)
+
+    def on_message_complete(self) -> None:
+        self._stop_clock()
+        super().on_message_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_clock()
+        super().connection_lost(exc)
+
+    def _start_clock(self) -> None:
+        self._deadline = self._deadline or self.loop.call_later(self.seconds, self.transport.abort)
+
+    def _stop_clock(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None

@@ -1,0 +1,26 @@
+"""What the receivers hand a request to."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from harnest_otel.model import Signal
+from harnest_otel.otlp.messages import Request
+
+
+@dataclass(slots=True, frozen=True)
+class Receipt:
+    """OTLP's partial success. A message with nothing rejected is a warning."""
+
+    rejected: int = 0
+    message: str = ""
+
+
+class Intake(Protocol):
+    async def accept(self, signal: Signal, request_message: Request, size: int) -> Receipt:
+        """Returns once the request is stored. `size` is its length once decompressed. Raises Unavailable."""
+
+    def check_room(self) -> None:
+        """Called before a body is read or parsed. Raises Unavailable."""
+
+    def refused(self, transport: str, reason: str) -> None:
+        """Told of each request that is refused whole: `http` or `grpc`, and the value of a `Refusal`."""

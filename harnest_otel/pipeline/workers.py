@@ -1,0 +1,73 @@
+"""Runs batches of work on every core, or in this process when the input is small."""
+
+import multiprocessing
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from typing import Self, TypeVar
+
+Batch = TypeVar("Batch")
+Done = TypeVar("Done")
+
+Progress = Callable[[str, int, int | None], None]
+"""Told the stage, how much of it is done, and its total if that is known."""
+
+
+def no_progress(stage: str, done: int, total: int | None) -> None:
+    pass
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batched(items: Iterable[Batch], weight: Callable[[Batch], int], limit: int) -> Iterator[list[Batch]]:
+    batch: list[Batch] = []
+    total = 0
+    for item in items:
+        batch.append(item)
+        if (total := total + weight(item)) >= limit:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+class Workers:
+    """With a count of 1 no process is started."""
+
+    def __init__(self, count: int = 1) -> None:
+        self.count = count
+        self._pool = None
+        if count > 1:
+            # Forking would copy the threads' locks of gRPC and of the progress bar.
+            self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _leave_interrupts_to_parent)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if self._pool:
+            # After an error or Ctrl-C a batch in hand could go on paying a judge for minutes.
+            for process in list(self._pool._processes.values()) if kind else ():
+                process.terminate()
+            self._pool.shutdown(cancel_futures=True)
+
+    def map(self, work: Callable[[Batch], Done], batches: Iterable[Batch]) -> Iterator[Done]:
+        """In order, and only a little ahead of the caller."""
+        if not self._pool:
+            yield from map(work, batches)
+            return
+        pending: deque[Future[Done]] = deque()
+        for batch in batches:
+            pending.append(self._pool.submit(work, batch))
+            if len(pending) >= 4 * self.count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _leave_interrupts_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
