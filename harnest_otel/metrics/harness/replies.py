@@ -1,0 +1,68 @@
+"""Reads a judge's reply strictly. Harness turns `{}` and NaN into scores, often perfect ones."""
+
+import json
+import math
+import re
+from contextlib import suppress
+from typing import Any
+
+import jsonschema
+
+from harnest_otel.metrics.judge import unparseable
+
+Schema = dict[str, Any]
+
+MAX_OBJECTS_TRIED = 200
+
+_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_DECODER = json.JSONDecoder(strict=False)
+
+
+def parse(reply: str, schema: Schema) -> dict[str, Any]:
+    """The one object in the reply that fits the schema. Small models wrap it in prose or a code fence."""
+    validator = jsonschema.Draft202012Validator(schema)
+    fitting: list[dict[str, Any]] = []
+    cause = "holds no JSON object"
+    for found in _objects(reply):
+        answer = _tidied(found, schema)
+        if error := jsonschema.exceptions.best_match(validator.iter_errors(answer)):
+            # The validator's own message quotes the reply, and so perhaps the trace.
+            cause = f"breaks the rule `{error.validator}` at {error.json_path}"
+        elif answer not in fitting:
+            fitting.append(answer)
+    if len(fitting) == 1:
+        return fitting[0]
+    # With two verdicts, one may be a quotation of text that was planted in the trace.
+    raise unparseable(f"The judge's reply {'holds several different verdicts' if fitting else cause}.")
+
+
+def _objects(reply: str) -> list[Any]:
+    objects, position = [], 0
+    for _ in range(MAX_OBJECTS_TRIED):
+        if not (start := _OBJECT_START.search(reply, position)):
+            return objects
+        position = start.start() + 1
+        with suppress(ValueError, RecursionError):
+            found, position = _DECODER.raw_decode(reply, start.start())
+            objects.append(found)
+    return []
+
+
+def _tidied(value: Any, schema: Schema) -> Any:
+    """Forgives slips that leave no doubt: `"0.9"`, `"true"`, `"Supported"`."""
+    if isinstance(value, dict):
+        return {key: _tidied(value[key], inner) for key, inner in schema.get("properties", {}).items() if key in value}
+    if isinstance(value, list):
+        return [_tidied(item, schema.get("items", {})) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None  # NaN would pass every test of a range.
+    if not isinstance(value, str):
+        return value
+    # A claim that the judge copied out of the trace goes into its next prompt, where it must stay on one line.
+    text = " ".join(value.split())
+    if schema.get("type") in ("number", "integer") and _NUMBER.fullmatch(text):
+        return float(text)
+    if schema.get("type") == "boolean":
+        return {"true": True, "false": False}.get(text.lower(), text)
+    return next((choice for choice in schema.get("enum", ()) if str(choice).lower() == text.lower()), text)

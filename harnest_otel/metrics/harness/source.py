@@ -1,0 +1,151 @@
+"""Builds a Harness metric from a criterion, refusing whatever Harness would ignore or score as zero."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jsonschema
+from harness_evals.metrics.composite.operators import OPERATORS
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from harnest_otel.config import Config
+from harnest_otel.config.spelling import snake, spelt, suggestion
+from harnest_otel.metrics.arguments import arguments
+from harnest_otel.metrics.harness.cases import MAX_TURNS, Converter
+from harnest_otel.metrics.harness.entries import METADATA_OPTIONS, Entry, entries
+from harnest_otel.metrics.harness.expected import Fixed, fixed_value
+from harnest_otel.metrics.harness.judged import PaidMetric
+from harnest_otel.metrics.harness.kinds import Kind
+from harnest_otel.metrics.harness.local import LocalMetric
+from harnest_otel.metrics.judge import JudgeClient, judge_model, longest_call_seconds
+from harnest_otel.metrics.protocol import Built, Request
+from harnest_otel.model import ConfigError, MetricInfo, Need
+
+DEFAULT_EMBEDDING_MODEL = "text-embedding-3-small"
+
+_USUAL_TURNS = 3
+_GOLDENS = (Need.GOLDEN_RESPONSE, Need.GOLDEN_TOOL_CALLS)
+_CHOICES = {
+    "format": ("json", "yaml"),
+    "output_format": ("json", "yaml", "text"),
+    "level": ("raw", "structural", "schema_validated"),
+    "extra_keys": ("ignore", "penalize"),
+}
+
+
+class _Generation(BaseModel):
+    """The keys of ADK's `judgeModelConfig` that every OpenAI-compatible server takes."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    max_output_tokens: int | None = None
+
+
+class HarnessSource:
+    def catalogue(self, config: Config) -> Iterable[MetricInfo]:
+        return [entry.info for entry in entries().values()]
+
+    def build(self, info: MetricInfo, request: Request) -> Built:
+        entry, key = entries()[info.name], f"criteria.{request.name}"
+        options = arguments(entry.options(), request.criterion.options, key)
+        _check_values(info.name, options, key)
+        kind = _configured(entry.kind, info.name, options)
+        fixed = fixed_value(request.criterion.expected, kind, key)
+        info = replace(info, needs=_still_needed(info.name, kind, fixed))
+        metadata = {name: options.pop(name) for name in METADATA_OPTIONS.get(info.name, ()) if name in options}
+        converter = Converter(info.name, kind, fixed, metadata, entry.judged)
+        try:
+            if info.paid:
+                return _paid(entry, info, converter, options, request)
+            return Built(metric=LocalMetric(converter, entry.metric_class(**options)), info=info)
+        except (ValueError, TypeError) as error:
+            raise ConfigError(f"{key}: {error}") from None
+
+
+def _configured(kind: Kind, name: str, options: dict[str, Any]) -> Kind:
+    if options.get("negate"):
+        return replace(kind, needs=(Need.RESPONSE,))
+    if name == "composite" and any("expected_field" in part["check"] for part in options["sub_scores"]):
+        return replace(kind, needs=(*kind.needs, Need.GOLDEN_RESPONSE))
+    if name == "pairwise":
+        orders = 2 if options.get("mitigate_position_bias", True) else 1
+        return replace(kind, calls=orders * options.get("num_votes", 1))
+    return kind
+
+
+def _still_needed(name: str, kind: Kind, fixed: Fixed) -> tuple[Need, ...]:
+    if fixed == Fixed():
+        return kind.needs
+    supplied = (*_GOLDENS, Need.CONTEXT) if name == "hallucination" else _GOLDENS
+    return tuple(need for need in kind.needs if need not in supplied)
+
+
+def _check_values(name: str, options: dict[str, Any], key: str) -> None:
+    for option, choices in _CHOICES.items():
+        if name in ("structural_similarity", "composite") and options.get(option, choices[0]).lower() not in choices:
+            raise ConfigError(f"{key}.{option}: unknown value; {suggestion(options[option], choices)}")
+    for index, part in enumerate(options.get("sub_scores", ())):
+        check, weight = part.get("check"), part.get("weight")
+        if not isinstance(check, dict) or check.get("type") not in list(OPERATORS):
+            raise ConfigError(f"{key}.sub_scores[{index}].check.type: choose from {', '.join(OPERATORS)}")
+        if not isinstance(weight, int | float) or weight <= 0:
+            raise ConfigError(f"{key}.sub_scores[{index}].weight: expected a number above 0")
+    if name == "schema_validation":
+        try:
+            schema = json.loads(options["schema"]) if isinstance(options["schema"], str) else options["schema"]
+            jsonschema.validators.validator_for(schema).check_schema(schema)
+        except (ValueError, TypeError, jsonschema.SchemaError) as error:
+            raise ConfigError(f"{key}.schema: not a valid JSON Schema: {str(error).splitlines()[0]}") from None
+
+
+def _paid(entry: Entry, info: MetricInfo, converter: Converter, options: dict[str, Any], request: Request) -> Built:
+    key, settings, kind = f"criteria.{request.name}.judge_model_options", request.settings.judge, converter.kind
+    model, generation = _judge_options(options.pop("judge_model_options", None) or {}, key)
+    embedding_model = options.pop("embedding_model", None) or os.environ.get("OPENAI_EMBEDDING_MODEL", "").strip()
+    embedding_model = embedding_model.removeprefix("openai/") or DEFAULT_EMBEDDING_MODEL
+    if kind.per_turn and Need.CONTEXT in kind.needs:
+        options["allow_skips"] = True  # Otherwise a turn that retrieved nothing scores zero.
+    metric = PaidMetric(
+        converter=converter,
+        construct=partial(entry.metric_class, **options),
+        judge=JudgeClient(model, settings) if entry.judged else None,
+        judge_options=generation,
+        embedder=JudgeClient(embedding_model, settings) if entry.embedded else None,
+    )
+    metric.instance()  # Constructors check their own options.
+    return Built(
+        metric=metric,
+        info=info,
+        fingerprint={"embedding_model": embedding_model} if entry.embedded else {},
+        judge_model=model if entry.judged else embedding_model,
+        judge_calls=kind.calls * (_USUAL_TURNS if kind.per_turn else 1),
+        local_seconds=120 + kind.per_turn * MAX_TURNS * kind.calls * longest_call_seconds(settings),
+    )
+
+
+def _judge_options(authored: dict[str, Any], key: str) -> tuple[str, dict[str, Any]]:
+    known = ("judge_model", "judge_model_config")
+    options = {}
+    for typed, value in authored.items():
+        if (name := spelt(typed, known)) is None:
+            raise ConfigError(f"{key}.{typed}: a Harness metric takes only judgeModel and judgeModelConfig")
+        options[name] = value
+    config = options.get("judge_model_config") or {}
+    try:
+        generation = _Generation.model_validate({snake(name): value for name, value in dict(config).items()})
+    except ValidationError as error:
+        problem, takes = error.errors()[0], ", ".join(_Generation.model_fields)
+        raise ConfigError(f"{key}.judge_model_config.{problem['loc'][0]}: {problem['msg']}; it takes {takes}") from None
+    parameters = generation.model_dump(exclude_none=True)
+    if "max_output_tokens" in parameters:
+        parameters["max_tokens"] = parameters.pop("max_output_tokens")
+    return judge_model(str(options.get("judge_model") or "")), parameters
+
+
+SOURCE = HarnessSource()
