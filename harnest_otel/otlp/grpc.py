@@ -55,7 +55,7 @@ def _export_handler(reception: Reception, signal: Signal) -> Any:
                 return (await reception.accept(signal, body, parse_protobuf)).SerializeToString()
         except Exception as error:  # noqa: BLE001
             refused = reception.refuse(error)
-        await context.abort(_CODES[refused.status.code], refused.status.message, _trailers(refused))
+        return await context.abort(_CODES[refused.status.code], refused.status.message, _trailers(refused))
 
     # The same on the wire as a unary method, but called before the message is read, so a refusal costs nothing.
     return grpc.stream_unary_rpc_method_handler(export)

@@ -1,0 +1,148 @@
+"""One OTLP request over HTTP or gRPC, and what the answer means by the specification."""
+
+import gzip
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+from urllib.parse import SplitResult
+
+import grpc
+import httpx
+from google.protobuf.message import DecodeError
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from harnest_otel.export.encoding import SCOPE
+from harnest_otel.model import Signal
+
+_USER_AGENT = f"{SCOPE.name}/{SCOPE.version}"
+_MAX_REPLY_BYTES = 4 * 2**20
+_RETRYABLE_HTTP = {408, 429, 502, 503, 504}
+_RETRYABLE_GRPC = {"CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS"}
+_METHODS = {
+    Signal.TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+    Signal.LOGS: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+}
+
+
+@dataclass(slots=True, frozen=True)
+class Answer:
+    verdict: Literal["delivered", "retry", "rejected", "too_large"]
+    detail: str = ""
+    """In our words: the backend's own could quote a trace or a credential."""
+    rejected_items: int = 0
+    retry_after: float | None = None
+
+
+class Transport(Protocol):
+    def send(self, payload: bytes) -> Answer: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(slots=True, frozen=True)
+class Target:
+    signal: Signal
+    url: SplitResult
+    headers: Mapping[str, str]
+    ca_file: Path | None
+    timeout_seconds: float
+
+
+class HttpTransport:
+    def __init__(self, target: Target) -> None:
+        path = target.url.path.rstrip("/").removesuffix("/v1/traces").removesuffix("/v1/logs")
+        self._url = target.url._replace(path=f"{path}/v1/{target.signal}").geturl()
+        headers = httpx.Headers({"user-agent": _USER_AGENT})
+        headers.update(target.headers)
+        headers.update(
+            {"content-type": "application/x-protobuf", "content-encoding": "gzip", "accept-encoding": "identity"}
+        )
+        self._client = httpx.Client(
+            headers=headers,
+            verify=ssl.create_default_context(cafile=target.ca_file),
+            timeout=target.timeout_seconds,
+            # A redirect would take the traces and the headers to a host that the user did not name.
+            follow_redirects=False,
+        )
+
+    def send(self, payload: bytes) -> Answer:
+        try:
+            with self._client.stream("POST", self._url, content=gzip.compress(payload, compresslevel=1)) as response:
+                reply = bytearray()
+                for chunk in response.iter_raw():
+                    reply += chunk
+                    if len(reply) > _MAX_REPLY_BYTES:
+                        break
+        except httpx.HTTPError as error:
+            cause = str(error) if isinstance(error, httpx.ConnectError) else type(error).__name__
+            return Answer("retry", f"no answer from the backend: {cause}")
+        return _http_answer(response, bytes(reply))
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _http_answer(response: httpx.Response, reply: bytes) -> Answer:
+    detail = f"HTTP {response.status_code}"
+    if response.is_success:
+        if response.headers.get("content-type", "").startswith("text/html"):
+            return Answer("rejected", f"{detail} with a web page: the endpoint is not an OTLP receiver")
+        return _taken(reply)
+    if response.status_code in _RETRYABLE_HTTP:
+        delay = response.headers.get("retry-after", "")
+        return Answer("retry", detail, retry_after=float(delay) if delay.isdecimal() else None)
+    if response.is_redirect:
+        return Answer("rejected", f"{detail}: redirects are not followed, so name the final address")
+    return Answer("too_large" if response.status_code == 413 else "rejected", detail)
+
+
+class GrpcTransport:
+    def __init__(self, target: Target) -> None:
+        secure = target.url.scheme == "https"
+        address = target.url.netloc if target.url.port else f"{target.url.netloc}:{443 if secure else 4317}"
+        # By default the library waits up to two minutes before it looks for a backend that was away.
+        options = [("grpc.primary_user_agent", _USER_AGENT), ("grpc.max_reconnect_backoff_ms", 2000)]
+        if secure:
+            credentials = grpc.ssl_channel_credentials(target.ca_file.read_bytes() if target.ca_file else None)
+            self._channel = grpc.secure_channel(address, credentials, options, grpc.Compression.Gzip)
+        else:
+            self._channel = grpc.insecure_channel(address, options, grpc.Compression.Gzip)
+        self._export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_METHODS[target.signal])
+        self._metadata = tuple((name.lower(), value) for name, value in target.headers.items())
+        self._timeout = target.timeout_seconds
+
+    def send(self, payload: bytes) -> Answer:
+        try:
+            return _taken(self._export(payload, timeout=self._timeout, metadata=self._metadata))
+        except grpc.RpcError as error:
+            code, delay = error.code().name, _grpc_delay(error)
+        if code in _RETRYABLE_GRPC or (code == "RESOURCE_EXHAUSTED" and delay is not None):
+            return Answer("retry", f"gRPC {code}", retry_after=delay)
+        return Answer("too_large" if code == "RESOURCE_EXHAUSTED" else "rejected", f"gRPC {code}")
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+def _grpc_delay(error: grpc.RpcError) -> float | None:
+    trailers: dict[str, bytes] = dict(error.trailing_metadata() or ())  # type: ignore[arg-type]
+    try:
+        details = Status.FromString(trailers.get("grpc-status-details-bin", b"")).details
+        packed = (detail.value for detail in details if detail.Is(RetryInfo.DESCRIPTOR))
+        info = next(packed, trailers.get("google.rpc.retryinfo-bin"))
+        return None if info is None else float(RetryInfo.FromString(info).retry_delay.ToMilliseconds() / 1000)
+    except (DecodeError, ValueError):
+        return None
+
+
+def _taken(reply: bytes) -> Answer:
+    """Both signals' replies have the same fields. Some backends answer in JSON, which counts as whole success."""
+    try:
+        rejected = max(0, ExportTraceServiceResponse.FromString(reply).partial_success.rejected_spans)
+    except DecodeError:
+        rejected = 0
+    return Answer("delivered", f"the backend refused {rejected} of the items" if rejected else "", rejected)
