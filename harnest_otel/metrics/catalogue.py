@@ -4,11 +4,11 @@ import difflib
 import hashlib
 import importlib
 import json
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from harnest_otel.config import Config
+from harnest_otel.config.spelling import fold
 from harnest_otel.metrics.judge import longest_call_seconds
 from harnest_otel.metrics.protocol import Bound, Built, Request, Source
 from harnest_otel.model import ConfigError, Criterion, MetricInfo, Scope
@@ -49,9 +49,8 @@ def build(request: Request) -> Bound:
     try:
         return _bind(request, key)
     except ConfigError as error:
-        if key in str(error):
-            raise
-        raise ConfigError(f"{key}: {error}") from error
+        place = [request.criterion.origin, "" if key in str(error) else key]
+        raise ConfigError(": ".join(filter(None, [*place, str(error)]))) from error
 
 
 def _bind(request: Request, key: str) -> Bound:
@@ -108,10 +107,10 @@ def _source(family: str) -> Source:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold()).removesuffix("metric")
+    return fold(name).removesuffix("metric")
 
 
 def _nearest(name: str, known: Iterable[MetricInfo]) -> list[str]:
     names = {_folded(spelling): info.name for info in known for spelling in (info.name, *info.aliases)}
-    close = difflib.get_close_matches(_folded(name), names, n=3, cutoff=0.7)
+    close = difflib.get_close_matches(_folded(name[:100]), names, n=3, cutoff=0.7)
     return list(dict.fromkeys(names[spelling] for spelling in close))

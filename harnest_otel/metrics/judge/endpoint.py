@@ -31,7 +31,7 @@ class Endpoint:
         base_url, key = _variable("OPENAI_BASE_URL"), _variable("OPENAI_API_KEY")
         if not base_url and not key:
             raise ConfigError(
-                "this metric needs a judge. Set OPENAI_API_KEY, or OPENAI_BASE_URL for another OpenAI-compatible server."
+                "this metric needs a judge. Set OPENAI_API_KEY, or OPENAI_BASE_URL for an OpenAI-compatible server."
             )
         if base_url and not re.match(r"https?://[^\s/]+", base_url, re.IGNORECASE):
             raise ConfigError("OPENAI_BASE_URL must begin with http:// or https://, as in http://localhost:11434/v1.")
