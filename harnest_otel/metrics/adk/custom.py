@@ -1,0 +1,39 @@
+"""Calls a function of ADK's `customMetrics` as ADK would. It loads ADK's data models but not its registry."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from google.adk.evaluation.eval_metrics import BaseCriterion, EvalMetric, EvalStatus
+from google.adk.evaluation.evaluator import EvaluationResult
+
+from harnest_otel.metrics.adk import conversion, reading
+from harnest_otel.model import Case, Evaluation, Failure, Reason, Skip
+
+
+def evaluate_custom(
+    function: Callable[..., Any], name: str, threshold: float | None, options: Mapping[str, Any], case: Case
+) -> Evaluation:
+    """Blocks, and lets the function's exceptions through. Without a golden, `expected_invocations` is None."""
+    criterion = BaseCriterion.model_validate({**options, "threshold": threshold or 0.0})
+    showing = conversion.Showing()
+    actual = [conversion.actual_invocation(case, showing)]
+    expected = [conversion.expected_invocation(case, showing)] if conversion.has_expectation(case) else None
+    result = function(
+        EvalMetric(metric_name=name, criterion=criterion), actual, expected, conversion.scenario(case, showing)
+    )
+    if inspect.isawaitable(result):
+        result = asyncio.run(_awaited(result))
+    if not isinstance(result, EvaluationResult):
+        return Failure(Reason.METRIC_ERROR, f"{name} returned {type(result).__name__}, not an EvaluationResult.")
+    declined = (
+        "overall_eval_status" in result.model_fields_set and result.overall_eval_status is EvalStatus.NOT_EVALUATED
+    )
+    if declined or result.overall_score is None:
+        return Skip(Reason.NOT_APPLICABLE, f"{name} gave it no score.")
+    return reading.plain(reading.Finding(case, result.overall_score, result))
+
+
+async def _awaited(result: Awaitable[Any]) -> Any:
+    return await result

@@ -1,0 +1,83 @@
+"""Checks a criterion's options against ADK's own models."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, get_args
+
+from google.adk.evaluation import eval_metrics
+from google.adk.evaluation.eval_metrics import BaseCriterion
+from pydantic import BaseModel, ValidationError
+from pydantic.alias_generators import to_camel
+
+from harnest_otel.config import CriterionConfig
+from harnest_otel.config.spelling import spelt, suggestion
+from harnest_otel.model import ConfigError
+
+# ADK ignores one metric's key on another metric, and files in use rely on that.
+_ANY_METRIC_KEYS = {
+    name
+    for model in vars(eval_metrics).values()
+    if isinstance(model, type) and issubclass(model, BaseCriterion)
+    for name in model.model_fields
+}
+
+
+def read_criterion(
+    shape: type[BaseCriterion], options: Mapping[str, Any], threshold: float, key: str, *, open_ended: bool
+) -> BaseCriterion:
+    """`open_ended` is for an evaluator that declares no keys and may read any."""
+    own = [name for name in shape.model_fields if name != "threshold"]
+    values = {}
+    for name, value in options.items():
+        field = spelt(name, own)
+        if field or open_ended:
+            values[field or name] = value
+        elif not spelt(name, _ANY_METRIC_KEYS - {"threshold"}):
+            known = map(to_camel, [*own, *CriterionConfig.model_fields.keys() - {"origin", "options"}])
+            raise ConfigError(f"{key}.{to_camel(name)}: unknown key; {suggestion(name, known)}")
+    try:
+        criterion = shape.model_validate({**values, "threshold": threshold})
+    except ValidationError as error:
+        raise _described(error, shape, key) from None
+    if "rubrics" in own:
+        _check_rubrics(criterion, key)
+    return criterion
+
+
+def _check_rubrics(criterion: Any, key: str) -> None:
+    if not criterion.rubrics:
+        raise ConfigError(f"{key}.rubrics: needs at least one rubric, with a rubricId and rubricContent.textProperty")
+    seen = set()
+    for index, rubric in enumerate(criterion.rubrics):
+        if not (rubric.rubric_content.text_property or "").strip():
+            raise ConfigError(f"{key}.rubrics.{index}.rubricContent.textProperty: must not be empty")
+        if rubric.rubric_id in seen or not rubric.rubric_id.strip():
+            raise ConfigError(f"{key}.rubrics.{index}.rubricId: each rubric needs an id of its own")
+        seen.add(rubric.rubric_id)
+
+
+def _described(error: ValidationError, shape: type[BaseModel], key: str) -> ConfigError:
+    # A misspelt key also makes the right one missing, and is the better thing to report.
+    first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    head, *rest = first["loc"] or ("options",)
+    place = ".".join(map(str, [key, to_camel(str(head)) if "_" in str(head) else head, *rest]))
+    if first["type"] == "extra_forbidden":
+        known = map(to_camel, _model_at(shape, first["loc"][:-1]).model_fields)
+        return ConfigError(f"{place}: unknown key; {suggestion(str(first['loc'][-1]), known)}")
+    if first["type"] == "enum" and spelt(str(head), ["match_type"]):
+        choices = eval_metrics.ToolTrajectoryCriterion.MatchType.__members__
+        return ConfigError(f"{place}: choose from {', '.join(choices)}")
+    return ConfigError(f"{place}: {first['msg']}")
+
+
+def _model_at(model: type[BaseModel], path: Sequence[int | str]) -> type[BaseModel]:
+    for step in path:
+        if name := spelt(str(step), model.model_fields):
+            model = next(_models_in(model.model_fields[name].annotation), model)
+    return model
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
+    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation

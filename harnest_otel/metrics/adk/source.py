@@ -1,0 +1,161 @@
+"""Reflects ADK's installed registry. Whatever is registered there is listed and can be configured."""
+
+import json
+import logging
+import sys
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from google.adk.evaluation import eval_metrics, vertex_ai_eval_facade
+from google.adk.evaluation.eval_metrics import BaseCriterion, EvalMetric, LlmAsAJudgeCriterion, RubricsBasedCriterion
+from google.adk.evaluation.llm_as_judge import LlmAsJudge
+from google.adk.evaluation.metric_evaluator_registry import DEFAULT_METRIC_EVALUATOR_REGISTRY as REGISTRY
+from google.adk.evaluation.rubric_based_evaluator import RubricBasedEvaluator
+
+from harnest_otel.config import Config
+from harnest_otel.metrics.adk import delimiters, reading, vertex
+from harnest_otel.metrics.adk.judges import RELAY, choose_judge
+from harnest_otel.metrics.adk.known import HALLUCINATIONS, KNOWN, SIMULATOR, TRAJECTORY, Traits
+from harnest_otel.metrics.adk.metric import AdkMetric
+from harnest_otel.metrics.adk.options import read_criterion
+from harnest_otel.metrics.goldens import expected_tool_calls
+from harnest_otel.metrics.protocol import Built, Request, Source
+from harnest_otel.model import Backend, Category, ConfigError, Golden, MetricInfo, Need, Scope
+
+_MATCH_TYPES = {"business": "IN_ORDER", "strict": "EXACT"}
+_USUAL_TURNS = 3
+
+# These log a judge's replies, which quote the trace. What goes wrong is reported in the result instead.
+for _name in ("google_adk.google.adk.evaluation", "agentplatform._genai", "vertexai._genai"):
+    logging.getLogger(_name).setLevel(logging.CRITICAL)
+warnings.filterwarnings("ignore", message=r"\[EXPERIMENTAL\]")
+
+
+class AdkSource:
+    def catalogue(self, config: Config) -> Iterable[MetricInfo]:
+        return [_info(entry) for entry in REGISTRY.get_registered_metrics()]
+
+    def build(self, info: MetricInfo, request: Request) -> Built:
+        key = f"criteria.{request.name}"
+        traits = _traits(info.name, ranged=info.range is not None)
+        criterion = _criterion(info, request, key)
+        fixed = _fixed_golden(request.criterion.expected, info, key)
+        model, ask, calls = None, None, 0
+        if options := getattr(criterion, "judge_model_options", None):
+            model, ask = choose_judge(options, request.settings.judge, key)
+            calls = _judge_calls(info.name, criterion)
+            options.judge_model, options.judge_model_config = RELAY, None
+        service = vertex.Vertex(request.settings.judge) if traits.backend is Backend.VERTEX else None
+        make_evaluator = partial(REGISTRY.get_evaluator, _eval_metric(info.name, criterion))
+        try:
+            make_evaluator()
+        except ValueError as error:
+            raise ConfigError(f"{key}: {error}") from error
+        return Built(
+            metric=AdkMetric(
+                name=info.name, traits=traits, make_evaluator=make_evaluator, fixed=fixed, ask=ask, vertex=service
+            ),
+            info=replace(info, needs=_needs(info, criterion, fixed)),
+            fingerprint={"match_type": getattr(criterion, "match_type", None)},
+            judge_model=vertex.MODEL if service else model,
+            judge_calls=1 if service else calls,
+        )
+
+
+SOURCE: Source = AdkSource()
+
+
+def _info(entry: eval_metrics.MetricInfo) -> MetricInfo:
+    interval = entry.metric_value_info.interval
+    traits = _traits(entry.metric_name, ranged=interval is not None)
+    return MetricInfo(
+        name=entry.metric_name,
+        source="adk",
+        description=" ".join((entry.description or "").split()),
+        range=(interval.min_value, interval.max_value) if interval else None,
+        needs=traits.needs,
+        backend=traits.backend,
+        scope=traits.scope,
+        category=traits.category,
+    )
+
+
+def _traits(name: str, *, ranged: bool) -> Traits:
+    if name in KNOWN:
+        return KNOWN[name]
+    scope = Scope.CONVERSATION if "multi_turn" in name else Scope.INVOCATION
+    text = (Need.USER_TEXT, Need.RESPONSE)
+    if "judge_model_options" in _criterion_type(name).model_fields:
+        read = reading.rubrics if issubclass(_evaluator_type(name), RubricBasedEvaluator) else reading.plain
+        return Traits((*text, Need.EVIDENCE), Backend.JUDGE, scope, delimiters=delimiters.ANY, read=read)
+    if _uses_vertex(_evaluator_type(name)):
+        return Traits(text, Backend.VERTEX, scope)
+    return Traits(text, scope=scope) if ranged else Traits(scope=scope, category=Category.OPERATIONAL)
+
+
+def _evaluator_type(name: str) -> type[Any]:
+    # The public route builds an evaluator, which takes the very criterion whose type is wanted.
+    return REGISTRY._registry[name][0]
+
+
+def _criterion_type(name: str) -> type[BaseCriterion]:
+    evaluator = _evaluator_type(name)
+    declared: type[BaseCriterion] = getattr(evaluator, "criterion_type", BaseCriterion)
+    if declared is BaseCriterion and issubclass(evaluator, LlmAsJudge):
+        return RubricsBasedCriterion if issubclass(evaluator, RubricBasedEvaluator) else LlmAsAJudgeCriterion
+    return declared
+
+
+def _uses_vertex(evaluator: type) -> bool:
+    """Such a metric costs money, so it must be sampled and gated even before we know it by name."""
+    neighbours = vars(sys.modules[evaluator.__module__]).values()
+    return any(isinstance(it, type) and issubclass(it, vertex_ai_eval_facade._VertexAiEvalFacade) for it in neighbours)
+
+
+def _criterion(info: MetricInfo, request: Request, key: str) -> BaseCriterion | None:
+    options = dict(request.criterion.options)
+    if info.name == TRAJECTORY and (request.settings.trajectory or "match_type" not in options):
+        options["match_type"] = _MATCH_TYPES[request.settings.trajectory or "business"]
+    threshold = request.criterion.threshold
+    if threshold is None:
+        threshold = info.range[1] if info.range else 0.0
+    shape = _criterion_type(info.name)
+    criterion = read_criterion(
+        shape, options, threshold, key, open_ended=shape is BaseCriterion and info.name not in KNOWN
+    )
+    # ADK's informational metrics refuse a criterion.
+    return criterion if getattr(REGISTRY._registry[info.name][1], "requires_threshold", True) else None
+
+
+def _eval_metric(name: str, criterion: BaseCriterion | None) -> EvalMetric:
+    return EvalMetric(metric_name=name, threshold=criterion.threshold if criterion else None, criterion=criterion)
+
+
+def _fixed_golden(expected: Any, info: MetricInfo, key: str) -> Golden | None:
+    if expected is None:
+        return None
+    if Need.GOLDEN_TOOL_CALLS in info.needs:
+        try:
+            return Golden(tool_calls=expected_tool_calls(expected))
+        except ValueError as error:
+            raise ConfigError(f"{key}.expected: {error}") from None
+    if info.name in KNOWN and Need.GOLDEN_RESPONSE not in info.needs:
+        raise ConfigError(f"{key}.expected: {info.name} compares with no golden value")
+    return Golden(response=expected if isinstance(expected, str) else json.dumps(expected, default=str))
+
+
+def _needs(info: MetricInfo, criterion: BaseCriterion | None, fixed: Golden | None) -> tuple[Need, ...]:
+    met = {Need.GOLDEN_RESPONSE, Need.GOLDEN_TOOL_CALLS} if fixed else set()
+    names_only = fixed and fixed.tool_calls is not None and all(call.args is None for call in fixed.tool_calls)
+    if names_only or getattr(criterion, "ignore_args", False):
+        met.add(Need.TOOL_ARGUMENTS)
+    return tuple(need for need in info.needs if need not in met)
+
+
+def _judge_calls(name: str, criterion: Any) -> int:
+    if name == HALLUCINATIONS:
+        return 4 if criterion.evaluate_intermediate_nl_responses else 2
+    return int(criterion.judge_model_options.num_samples) * (_USUAL_TURNS if name == SIMULATOR else 1)
