@@ -1,16 +1,98 @@
 """How much of the answer its evidence supports, by words and numbers."""
 
-from harnest_otel.metrics.screens.screen import Screen
-from harnest_otel.metrics.screens.wording import FUNCTION_WORDS, words
-from harnest_otel.model import Backend, Category, Evaluation, Invocation, MetricInfo, Need, Score
+import math
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from harnest_otel.metrics.screens.grounding.claims import Sentence, read_answer
+from harnest_otel.metrics.screens.screen import MAX_VERDICTS, Screen, shortened
+from harnest_otel.model import Backend, Category, Evaluation, Invocation, MetricInfo, Need, Reason, Score, Skip, Verdict
+
+# A logistic regression on labelled answers, rounded. `benchmarks/screens.py` fits it again and cross-validates it.
+WEIGHTS = {
+    "worst_sentence": 3.5,
+    "all_words": 4.4,
+    "numbers": 2.0,
+    "names": 0.7,
+    "null_fields": 1.1,
+    "false_fields": 2.3,
+    "about_itself": 1.7,
+}
+_SCALE = 5.0
+"""Spreads scores over 0 to 1. It changes no ranking."""
+_SLACK = 3
+"""Added to a count of words, so that one new word in a short sentence is not all of it."""
+_POOR_SHARE = 0.4
+_MAX_QUOTED = 1000
+_MAX_NAMED = 12
+
+
+def signals(sentences: Sequence[Sentence]) -> dict[str, float]:
+    new = sum(len(sentence.new_words) for sentence in sentences)
+    return {
+        "worst_sentence": max((sentence.unsupported_share(_SLACK) for sentence in sentences), default=0),
+        "all_words": new / (new + sum(sentence.supported for sentence in sentences) + _SLACK),
+        "numbers": _up_to_two(sentence.new_numbers for sentence in sentences),
+        "names": _up_to_two(sentence.new_names for sentence in sentences),
+        "null_fields": _up_to_two(sentence.null_fields for sentence in sentences),
+        "false_fields": _up_to_two(sentence.false_fields for sentence in sentences),
+        "about_itself": any(sentence.about_itself for sentence in sentences),
+    }
+
+
+def _up_to_two(groups: Iterable[list[str]]) -> int:
+    return min(2, len({item for group in groups for item in group}))
+
+
+def _risk(sentences: Sequence[Sentence]) -> float:
+    return sum(WEIGHTS[name] * value for name, value in signals(sentences).items())
+
+
+def _is_poor(sentence: Sentence) -> bool:
+    marked = sentence.new_numbers or sentence.new_names or sentence.null_fields or sentence.false_fields
+    return bool(marked) or sentence.unsupported_share(_SLACK) >= _POOR_SHARE
+
+
+def _described(sentences: Sequence[Sentence]) -> str | None:
+    names = [name for sentence in sentences for name in sentence.new_names]
+    named = {name.lower() for name in names}
+    others = [word for sentence in sentences for word in sentence.new_words if word not in named]
+    parts = [
+        _listed("Unsupported numbers", [number for sentence in sentences for number in sentence.new_numbers]),
+        _listed("Unsupported words", names + others),
+        _listed("False in the evidence", [word for sentence in sentences for word in sentence.false_fields]),
+    ]
+    if any(sentence.about_itself for sentence in sentences):
+        parts.append("The agent speaks of itself, and no tool ran.")
+    return " ".join(filter(None, parts)) or None
+
+
+def _listed(title: str, items: list[str]) -> str | None:
+    distinct = dict.fromkeys(items)
+    more = f" and {len(distinct) - _MAX_NAMED} more" if len(distinct) > _MAX_NAMED else ""
+    shown = ", ".join(shortened(item, 40) for item in islice(distinct, _MAX_NAMED))
+    return f"{title}: {shown}{more}." if items else None
 
 
 def _score(invocation: Invocation) -> Evaluation:
-    sources = [invocation.user_text, *invocation.context, *invocation.history]
-    sources += [agent.instructions for agent in invocation.agents] + [call.result for call in invocation.tool_calls]
-    known = set(words(" ".join(map(str, sources)) + FUNCTION_WORDS))
-    said = words(invocation.final_response or "")
-    return Score(1 - sum(word not in known for word in said) / (len(said) + 3))
+    sentences = read_answer(invocation)
+    compared = any(each.supported or each.new_words or each.figures or each.new_numbers for each in sentences)
+    if not compared and any(sentence.translated for sentence in sentences):
+        return Skip(Reason.NOT_APPLICABLE, "The answer and its evidence are in different scripts.")
+    poor = sorted(filter(_is_poor, sentences), key=lambda sentence: -_risk([sentence]))
+    verdicts = (
+        Verdict(
+            kind="sentence",
+            subject=sentence.text[:_MAX_QUOTED],
+            passed=False,
+            label="unsupported",
+            rationale=_described([sentence]),
+        )
+        for sentence in poor
+        if sentence.text
+    )
+    worst_first = [*poor, *(sentence for sentence in sentences if not _is_poor(sentence))]
+    return Score(math.exp(-_risk(sentences) / _SCALE), _described(worst_first), tuple(islice(verdicts, MAX_VERDICTS)))
 
 
 SCREEN = Screen(
@@ -24,4 +106,5 @@ SCREEN = Screen(
         category=Category.HALLUCINATION,
     ),
     _score,
+    quotes=True,
 )

@@ -1,0 +1,125 @@
+"""All that the agent had been told when it answered."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+from functools import cached_property
+from itertools import accumulate
+
+import msgspec
+
+from harnest_otel.metrics.screens.grounding.figures import Figures
+from harnest_otel.metrics.screens.grounding.vocabulary import FUNCTION_WORDS, NUMBER_WORDS
+from harnest_otel.metrics.screens.grounding.wording import Lexicon, words
+from harnest_otel.model import MAX_NESTING, Invocation
+from harnest_otel.redact import find_placeholders, finder_for, plainly
+
+IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?=[0-9]*+[A-Za-z]++[0-9])[A-Za-z0-9]++")
+
+_MAX_JSON_IN_JSON = 3
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z]{2})")
+_DATE = re.compile(r"-(?<=[0-9]{4}-)[01][0-9]-[0-3][0-9]")
+_MONTHS = "january february march april may june july august september october november december"
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]{2}")
+
+
+class Evidence:
+    def __init__(self, invocation: Invocation) -> None:
+        self._texts: list[str] = []
+        self._keys: dict[str, set[str]] = {"filled": set(), "null": set(), "false": set()}
+        self._implied: list[float] = []
+        totals: dict[str, float] = {}
+        returned = [part for call in invocation.tool_calls for part in (call.name, call.result, call.error)]
+        for value in (*returned, *invocation.context, *invocation.history):
+            self._read(value, totals)
+        self._implied += totals.values()
+        data = " \n".join([*self._texts, _key_text(self._keys["filled"])])
+        told = [invocation.user_text, *invocation.earlier_user_texts]
+        told += [agent.instructions for agent in invocation.agents]
+        prompt = " \n".join(filter(None, told))
+        self._text = plainly(f"{data} \n{prompt}")
+
+        data_words = {*words(data), *_calendar_words(self._text)}
+        self._words = data_words.union(words(prompt), words(_key_text(self._keys["false"])))
+        self.words = Lexicon(self._words)
+        self._data = Lexicon(data_words if self._keys["null"] or self._keys["false"] else ())
+        self.null = Lexicon(self._key_words("null", last_only=False))
+        """Words that the data has only in a key with no value."""
+        self.false = Lexicon(self._key_words("false", last_only=True))
+        """Words that the data has only at the end of a key whose value is false."""
+        self.is_latin = bool(invocation.tool_calls or invocation.context) and (
+            data.isascii() or not _NOT_LATIN.search(data)
+        )
+        """The data is in Latin script, so words of another script can only be a translation."""
+
+    @cached_property
+    def figures(self) -> Figures:
+        spelt = [value for word, value in NUMBER_WORDS.items() if word in self._words]
+        return Figures(self._text, [*self._implied, *spelt])
+
+    @cached_property
+    def identifiers(self) -> set[str]:
+        return set(IDENTIFIER.findall(self._text.lower()))
+
+    @cached_property
+    def sensitive(self) -> set[str]:
+        return {finding.identity for finding in (*finder_for().find(self._text), *find_placeholders(self._text))}
+
+    def _key_words(self, state: str, *, last_only: bool) -> Iterator[str]:
+        for key in self._keys[state]:
+            for word in words(_key_text({key}))[-1 if last_only else 0 :]:
+                if len(word) > 2 and word not in FUNCTION_WORDS and word not in self._data and word != "error":
+                    yield word
+
+    def _read(self, value: object, totals: dict[str, float], key: str = "", decoded: int = 0) -> None:
+        """Flattens nested values. A list's length and the totals of its columns count as stated."""
+        if isinstance(value, str):
+            parsed = _parsed(value) if value[:1] in ("{", "[") and decoded < _MAX_JSON_IN_JSON else None
+            if parsed is None:
+                self._texts.append(value)
+            else:
+                self._read(parsed, totals, key, decoded + 1)
+        elif isinstance(value, dict):
+            for name, item in value.items():
+                state = "null" if item is None else "false" if item is False or item == "no" else "filled"
+                self._keys[state].add(str(name))
+                self._read(item, totals, name, decoded)
+        elif isinstance(value, list | tuple):
+            columns: dict[str, float] = {}
+            for item in value:
+                self._read(item, columns, "", decoded)
+            self._implied += [len(value), *columns.values()]
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            self._texts.append(str(value))
+            if abs(value) < 1e15:
+                totals[key] = totals.get(key, 0) + value
+
+
+def _parsed(text: str) -> object:
+    """Many instrumentations record a tool's result as JSON in a string."""
+    if text.count("[") + text.count("{") > MAX_NESTING and _is_deep(text):
+        return None
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:
+        return None
+
+
+def _is_deep(text: str) -> bool:
+    steps = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", text))
+    return max(accumulate(steps)) > MAX_NESTING
+
+
+def _key_text(keys: set[str]) -> str:
+    return _HUMP.sub(" ", " ".join(sorted(keys)))
+
+
+def _calendar_words(text: str) -> Iterator[str]:
+    """2025-03-14 supports "Friday" and "March"."""
+    for written in {text[match.start() - 4 : match.end()] for match in _DATE.finditer(text)}:
+        with suppress(ValueError):
+            day = date.fromisoformat(written)
+            month, weekday = _MONTHS.split()[day.month - 1], _DAYS.split()[day.weekday()]
+            yield from (month, month[:3], weekday, weekday[:3])

@@ -1,0 +1,137 @@
+"""Numbers, compared by value: however written, rounded, or worked out from others."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+_NUMBER = r"[0-9]{1,24}+(?:[.,][0-9]{1,24}+){0,6}+"
+_ANY_NUMBER = re.compile(_NUMBER)
+_STATED = re.compile(rf"(?<![A-Za-z0-9])({_NUMBER})(?: ?(%|percent|thousand|million|billion|[kKM]\b))?")
+_MOMENT = re.compile(r"[0-9](?:[0-9]{3}-[0-9]{2}-[0-9]{2}|[0-9]?:[0-9]{1,2}(?::[0-9]{2})?)")
+_HOUR = re.compile(r"(?<![0-9:])([0-9]{1,2}):[0-9]")
+_SPACED_THOUSANDS = re.compile(r"(?<![0-9.,])[0-9]{1,3}(?: [0-9]{3}){1,4}(?![0-9])")
+_FORMATS = (
+    (re.compile(r"(?:\d+|\d{1,3}(?:,\d{2,3})*,\d{3})(?:\.\d+)?"), str.maketrans({",": None})),
+    (re.compile(r"(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?"), str.maketrans({".": None, ",": "."})),
+)
+_SCALES = {"%": 0.01, "percent": 0.01, "thousand": 1e3, "k": 1e3, "K": 1e3, "million": 1e6, "M": 1e6, "billion": 1e9}
+_HANDFUL = 6
+_MAX_TERMS = 12
+_MAX_CALCULATIONS = 24
+
+
+@dataclass(slots=True, frozen=True)
+class Figure:
+    """A number in the answer."""
+
+    text: str
+    readings: tuple[tuple[float, float], ...]
+    """Each value it may stand for, and the size of its last digit: "1,250" is also one and a quarter."""
+    is_amount: bool = True
+    """Not part of a date or a time, which nobody adds up."""
+    is_price: bool = False
+
+
+def stated_figures(sentence: str) -> Iterator[Figure]:
+    moments = {index for match in _MOMENT.finditer(sentence) for index in range(*match.span())}
+    for match in _STATED.finditer(sentence):
+        readings = list(_readings(match[1]))
+        if scale := _SCALES.get(match[2]):
+            readings += [(value * scale, unit * scale) for value, unit in readings]
+        is_year = len(match[0]) == 4 and match[0].isdigit() and match[0].startswith(("19", "20"))
+        is_price = sentence[match.start() - 1 : match.start()] in ("$", "€", "£")
+        is_amount = match.start() not in moments and (is_price or not is_year)
+        yield Figure(match[0], tuple(readings), is_amount, is_price)
+
+
+class Figures:
+    """The numbers of the evidence."""
+
+    def __init__(self, text: str, implied: Iterable[float]) -> None:
+        self._written = set(_ANY_NUMBER.findall(text))
+        amounts = {*implied}
+        for number in set(_ANY_NUMBER.findall(_MOMENT.sub(" ", text))):
+            amounts.update(value for value, _ in _readings(number))
+        known = amounts | {float(part) for number in self._written for part in _parts(number)}
+        known.update(int(hour) % 12 or 12 for hour in _HOUR.findall(text))
+        for number in _SPACED_THOUSANDS.findall(text):
+            known.add(float(number.replace(" ", "")))
+        # "3:00" adds nothing to "3 pm".
+        self._known = sorted(known | {0})
+        self._amounts = {round(amount, 2) for amount in amounts}
+        self._calculations = 0
+
+    def unsupported(self, figures: Iterable[Figure]) -> set[Figure]:
+        missing, shown = [], {}
+        for figure in dict.fromkeys(figures):
+            if not self._holds(figure):
+                missing.append(figure)
+            elif figure.is_amount and figure.readings:
+                shown[figure.readings[0][0]] = None
+        terms = list(shown)[:_MAX_TERMS]
+        unsupported = set()
+        for figure in missing:
+            if figure.is_amount and figure.readings and self._is_worked_out(figure, terms):
+                terms = [*terms[-_MAX_TERMS:], figure.readings[0][0]]
+            else:
+                unsupported.add(figure)
+        return unsupported
+
+    def _holds(self, figure: Figure) -> bool:
+        if figure.text in self._written:
+            return True
+        if not figure.readings:  # A date or a version, written with dots.
+            return all(self._is_near(float(part), 1) for part in re.findall(r"[0-9]+", figure.text))
+        in_cents = [(value * 100, 1.0) for value, unit in figure.readings if unit == 0.01]
+        return any(self._is_near(value, unit) for value, unit in (*figure.readings, *in_cents))
+
+    def _is_near(self, value: float, unit: float) -> bool:
+        index = bisect_left(self._known, value - unit * 0.5001)
+        return index < len(self._known) and self._known[index] < value + unit * 0.4999 + value * 1e-15
+
+    def _is_worked_out(self, figure: Figure, terms: list[float]) -> bool:
+        value, unit = figure.readings[0]
+        # Each calculation reads all the evidence's numbers, so there are few.
+        self._calculations += 1
+        if self._calculations > _MAX_CALCULATIONS:
+            return False
+        if any(len(few) <= _HANDFUL and _is_result(value, unit, few) for few in (terms, [*self._amounts])):
+            return True
+        # Among many numbers, nearly any small one is some sum. Unless it is a price, its neighbours must not be.
+        for test in (partial(_is_result, unit=unit, terms=terms), self._is_sum):
+            if test(value) and (figure.is_price or not any(map(test, (value - unit, value + unit)))):
+                return True
+        return False
+
+    def _is_sum(self, value: float) -> bool:
+        return any(round(abs(value - amount), 2) in self._amounts for amount in self._amounts)
+
+
+def _is_result(value: float, unit: float, terms: list[float]) -> bool:
+    return any(abs(result - value) < unit / 2 for result in _results(terms))
+
+
+def _results(terms: list[float]) -> Iterator[float]:
+    yield sum(terms)
+    for first, second in combinations(terms, 2):
+        yield from (first + second, abs(first - second), first * second)
+    if len(terms) <= _HANDFUL:
+        yield from map(sum, combinations(terms, 3))
+
+
+def _readings(number: str) -> Iterator[tuple[float, float]]:
+    if number.isdigit():
+        yield float(number), 1.0
+        return
+    for form, to_plain in _FORMATS:
+        if form.fullmatch(number):
+            plain = number.translate(to_plain)
+            yield float(plain), 10.0 ** -len(plain.partition(".")[2])
+
+
+def _parts(number: str) -> list[str]:
+    """A date, a version or a list has several numbers in it. A decimal has one."""
+    return [] if _FORMATS[0][0].fullmatch(number) and not number.isdigit() else re.split(r"[.,]", number)

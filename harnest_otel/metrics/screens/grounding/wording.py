@@ -1,0 +1,60 @@
+"""Cuts text into the sentences and words that grounding compares."""
+
+import re
+import string
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+_STEM = 5
+_MAX_WORD = 40
+_ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ed|es|ly|s|e|y)$")
+_ENDINGS = ("", "s", "e", "es", "ed", "ing", "y", "ies", "ly")
+_SEPARATORS = (string.punctuation + string.digits).encode()
+_TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
+# The vowel signs of Indic scripts and Thai are not letters to `\w`, but they are part of the word.
+_OTHER_SEPARATOR = re.compile(r"[^\x00-\x7f\w\u0300-\u036f\u0900-\u0963\u0966-\u0eff]")
+_PILED_ACCENTS = re.compile(r"[^\x00-\x7f\w]{8,}")
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+_SENTENCE_END = re.compile(r"[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)(?<!\bMrs\.)[\"”)]?(?=\s)|[。！？।\n]")
+_LIST_MARKER = re.compile(r"[\s*#>•-]*+(?:(?:step )?\d{1,2}[.):](?:\s+|$))?", re.IGNORECASE)
+
+
+def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where each sentence starts and ends, without its list marker."""
+    start = 0
+    for end in (*(match.end() for match in _SENTENCE_END.finditer(text)), len(text)):
+        marker = _LIST_MARKER.match(text, start, end)
+        start = marker.end() if marker else start
+        if length := len(text[start:end].rstrip()):
+            yield start, start + length
+        start = end
+
+
+def words(text: str) -> list[str]:
+    """In lower case. Scripts without spaces give overlapping pairs of characters."""
+    text = text.lower()
+    if not text.isascii():
+        # Normalising is quadratic in a run of accents.
+        text = unicodedata.normalize("NFC", _PILED_ACCENTS.sub(" ", text))
+        text = _UNSPACED.sub(_pairs, _OTHER_SEPARATOR.sub(" ", text))
+    return text.encode().translate(_TO_SPACES).decode().split()
+
+
+class Lexicon:
+    """A set of words that also holds their inflections: those that share a root or their first five letters."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._stems = {word[:_STEM] for word in known}
+
+    def __bool__(self) -> bool:
+        return bool(self._stems)
+
+    def __contains__(self, word: str) -> bool:
+        if word[:_STEM] in self._stems:
+            return True
+        root = _ENDING.sub("", word[:_MAX_WORD])
+        return 2 < len(root) < _STEM and any((root + ending)[:_STEM] in self._stems for ending in _ENDINGS)
+
+
+def _pairs(run: re.Match[str]) -> str:
+    return " " + " ".join(run[0][index : index + 2] for index in range(max(1, len(run[0]) - 1))) + " "
