@@ -88,11 +88,16 @@ def _check_threshold(threshold: float | None, info: MetricInfo, key: str) -> Non
 
 
 def _version(request: Request, built: Built, threshold: float | None) -> str:
+    """Two parts, because a new threshold changes outcomes but leaves stored scores comparable."""
     settings = request.criterion
-    meaning = [built.info.name, threshold, settings.expected, settings.options, built.judge_model, built.fingerprint]
+    meaning = [built.info.name, settings.expected, settings.options, built.judge_model, built.fingerprint]
+    return f"{_digest(meaning)[:8]}-{_digest(threshold)[:4]}"
+
+
+def _digest(value: object) -> str:
     # The round trip makes every key a string, so that keys of mixed types can be sorted.
-    plain = json.loads(json.dumps(meaning, default=str))
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:8]
+    plain = json.loads(json.dumps(value, default=str))
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 
 def _sources(name: str, config: Config) -> Iterator[Source]:

@@ -172,7 +172,8 @@ def _rubric_verdicts(finding: Finding) -> tuple[Verdict, ...]:
 def _summary(verdicts: Sequence[Verdict], claim: str) -> str | None:
     failed = [verdict for verdict in verdicts if not verdict.passed]
     reasons = [
-        f"“{verdict.subject}” is {verdict.label if verdict.kind == 'sentence' else 'not met'}. {verdict.rationale or ''}"
+        f"{(verdict.label or '').capitalize() if verdict.kind == 'sentence' else 'Not met'}: "
+        f"“{verdict.subject}” {verdict.rationale or ''}"
         for verdict in failed[:_SHOWN]
     ]
     count = f"{len(verdicts) - len(failed)} of {len(verdicts)} {claim}."

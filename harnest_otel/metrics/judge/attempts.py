@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -18,6 +18,10 @@ T = TypeVar("T")
 
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30.0
+
+
+class Rephrased(Exception):
+    """The server refused the request's form, and `send` will use another. It does not count as an attempt."""
 
 
 @dataclass(slots=True)
@@ -46,6 +50,12 @@ class Spending:
             self._waiting -= 1
             if not self._waiting and self._seconds_left is not None:
                 self.deadline.reschedule(clock() + self._seconds_left)
+
+    def check_open(self) -> None:
+        if self.trouble:
+            raise JudgeError(self.trouble)
+        if self.closed:
+            raise asyncio.CancelledError
 
     def close(self) -> None:
         """Calls that a library left running must spend nothing more."""
@@ -89,21 +99,24 @@ async def _with_retries(
 ) -> T:
     for retries in range(settings.max_attempts - 1):
         try:
-            return await _once(account, replace(bounds), settings, send)
+            return await _attempt(account, bounds, settings, send)
         except JudgeError as error:
             backoff = min(FIRST_PAUSE_SECONDS * 2.0 ** min(retries, 10), LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1)
             pause = max(error.retry_after or 0, backoff)
             if account.trouble or not error.transient or pause > LONGEST_PAUSE_SECONDS:
                 raise
         await asyncio.sleep(pause)
-    return await _once(account, replace(bounds), settings, send)
+    return await _attempt(account, bounds, settings, send)
+
+
+async def _attempt(account: Spending, bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]) -> T:
+    while True:
+        with suppress(Rephrased):
+            return await _once(account, replace(bounds), settings, send)
 
 
 async def _once(account: Spending, call: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]) -> T:
-    if account.trouble:
-        raise JudgeError(account.trouble)
-    if account.closed:
-        raise asyncio.CancelledError
+    account.check_open()
     async with AsyncExitStack() as stack:
         with account.clock_stopped():
             await stack.enter_async_context(account.gate.admit(call) if account.gate else _local_slot(settings))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from harnest_otel.config import Judge
 from harnest_otel.metrics.judge import replies
-from harnest_otel.metrics.judge.attempts import paid
+from harnest_otel.metrics.judge.attempts import Rephrased, paid
 from harnest_otel.metrics.judge.endpoint import Endpoint
 from harnest_otel.metrics.judge.errors import JudgeError, refusal
 from harnest_otel.metrics.judge.per_loop import per_loop
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _TEMPLATE_TOKENS = 256
 """Room for what a server's chat template adds."""
+_SCHEMA_REFUSALS = (400, 422, 500, 501)
+_WANTS_NEW_NAME = re.compile(r"supported.*max_completion_tokens", re.IGNORECASE | re.DOTALL)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -36,32 +38,45 @@ class JudgeClient:
         self._settings = settings
         # OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
         self._limit_name = "max_completion_tokens" if self.endpoint.is_openai else "max_tokens"
+        self._takes_schemas = True
 
     async def complete(
-        self, prompt: str, *, system: str | None = None, options: Mapping[str, Any] | None = None
+        self,
+        prompt: str,
+        *,
+        system: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        schema: Mapping[str, Any] | None = None,
     ) -> str:
-        """The whole reply, never empty or cut, without any thinking. `options` are chat completion parameters."""
+        """The whole reply, never empty or cut, without any thinking.
+
+        `options` are chat completion parameters. `schema` is passed only to a server that takes one, so the prompt
+        must state the format too.
+        """
         said = {"system": system, "user": prompt}
         messages = [{"role": role, "content": _sendable(text)} for role, text in said.items() if text]
         parameters = dict(options or {})
         limit = parameters.pop("max_tokens", self._settings.max_output_tokens)
-        bounds = PaidCall(
-            model=self.model,
-            max_input_tokens=token_bound(prompt, system or "", json.dumps(parameters)),
-            max_output_tokens=limit,
-        )
+        if schema and self._takes_schemas:
+            parameters["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+        sent = token_bound(prompt, system or "", json.dumps(parameters))
 
         async def send(call: PaidCall) -> str:
             body: dict[str, Any] = {"model": self.model, "messages": messages, self._limit_name: limit, **parameters}
             try:
                 reply = await self._post(call, lambda sdk: sdk.chat.completions.with_raw_response.create, body)
             except JudgeError as error:
-                if "max_tokens" in body and "max_completion_tokens" in error.said and "upported" in error.said:
+                if "max_tokens" in body and _WANTS_NEW_NAME.search(error.said):
                     self._limit_name = "max_completion_tokens"
-                    raise JudgeError(Failure(Reason.JUDGE_UNAVAILABLE, str(error)), said=error.said) from None
+                    raise Rephrased from None
+                if error.status in _SCHEMA_REFUSALS and parameters.pop("response_format", None):
+                    raise Rephrased from None
                 raise
+            if schema and "response_format" not in body:
+                self._takes_schemas = False
             return replies.completion(reply, call)
 
+        bounds = PaidCall(model=self.model, max_input_tokens=sent, max_output_tokens=limit)
         return await paid(bounds, self._settings, send)
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:

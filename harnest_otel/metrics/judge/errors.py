@@ -21,9 +21,12 @@ _HINTS = {
 class JudgeError(Exception):
     """A paid call gave nothing usable. `evaluation` is the outcome, and never quotes the service."""
 
-    def __init__(self, evaluation: Failure | Skip, *, retry_after: float | None = None, said: str = "") -> None:
+    def __init__(
+        self, evaluation: Failure | Skip, *, status: int | None = None, retry_after: float | None = None, said: str = ""
+    ) -> None:
         super().__init__(evaluation.explanation)
         self.evaluation = evaluation
+        self.status = status
         self.retry_after = retry_after
         self.said = said
         """The service's own words, which may quote the prompt."""
@@ -41,11 +44,12 @@ def refusal(service: str, status: int, said: str, retry_after: str | None = None
     """What an HTTP error means. `service` begins a sentence."""
     answered = f"{service} answered HTTP {status}."
     if status in (408, 409, 425, 429) or (status >= 500 and not _TOO_LONG.search(said)):
-        return JudgeError(Failure(Reason.JUDGE_UNAVAILABLE, answered), retry_after=_seconds(retry_after), said=said)
+        away = Failure(Reason.JUDGE_UNAVAILABLE, answered)
+        return JudgeError(away, status=status, retry_after=_seconds(retry_after), said=said)
     if status == 413 or _TOO_LONG.search(said):
         return JudgeError(Skip(Reason.TOO_LONG, f"{service} cannot take a prompt this long."), said=said)
     hint = _HINTS.get(status, "`harnest-otel check --judge` shows its message.")
-    return JudgeError(Failure(Reason.JUDGE_REJECTED, f"{answered} {hint}"), said=said)
+    return JudgeError(Failure(Reason.JUDGE_REJECTED, f"{answered} {hint}"), status=status, said=said)
 
 
 def _seconds(retry_after: str | None) -> float | None:
