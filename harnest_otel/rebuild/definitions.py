@@ -1,0 +1,46 @@
+"""Tool definitions. An agent sends the same ones with every call, so their parsed form is cached."""
+
+from functools import lru_cache
+from typing import Any
+
+from harnest_otel.model import ToolDefinition
+from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, bounded, first, parse, scrub, structured
+
+MAX_CACHED_LENGTH = 65_536
+_SCHEMA_KEYS = ("parameters_json_schema", "parameters", "inputSchema", "input_schema")
+
+
+def read_definitions(value: Any) -> list[ToolDefinition]:
+    """From one definition or a list of them, each as data or as JSON."""
+    if type(value) is str:
+        return list((_cached if len(value) <= MAX_CACHED_LENGTH else _from_json)(value))
+    if type(value) is not list:
+        return _from_data(scrub(value))
+    return [
+        definition
+        for item in value
+        for definition in (read_definitions(item) if type(item) is str else _from_data(scrub(item)))
+    ]
+
+
+def _from_json(text: str) -> list[ToolDefinition]:
+    try:
+        value = parse(text)
+    except ValueError:
+        return []
+    return [definition for item in as_list(value) or [value] for definition in _from_data(item)]
+
+
+_cached = lru_cache(maxsize=256)(_from_json)
+
+
+def _from_data(value: Any) -> list[ToolDefinition]:
+    value = as_dict(value)
+    definitions = []
+    for declared in map(as_dict, as_list(value.get("function_declarations")) or [value.get("function") or value]):
+        if name := as_name(declared.get("name")):
+            schema = as_dict(bounded(structured(first(declared, _SCHEMA_KEYS))))
+            definitions.append(
+                ToolDefinition(name=name, description=as_text(declared.get("description")), parameters=schema or None)
+            )
+    return definitions

@@ -1,0 +1,233 @@
+"""OpenInference, as written for LangChain, ADK, OpenAI and its Agents SDK, smolagents and the Claude Agent SDK."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from harnest_otel.model import Attributes, Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
+from harnest_otel.rebuild.definitions import read_definitions
+from harnest_otel.rebuild.dialects import adk, langchain
+from harnest_otel.rebuild.dialects.genai import DEFAULT_NAMES
+from harnest_otel.rebuild.messages import Message, read_message, read_messages, read_reply, said, tool_result
+from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.usage import model_call
+from harnest_otel.rebuild.values import (
+    as_dict,
+    as_list,
+    as_name,
+    as_text,
+    dumps,
+    first,
+    numbered,
+    python_literal,
+    salvage,
+    scrub,
+    structured,
+    unflatten,
+)
+
+markers = (b"openinference",)
+
+_ROLES = {"AGENT": Role.AGENT, "CHAIN": Role.CHAIN, "LLM": Role.MODEL, "TOOL": Role.TOOL, "RETRIEVER": Role.RETRIEVAL}
+
+
+def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
+    attributes = span.attributes
+    kind = attributes.get("openinference.span.kind")
+    if type(kind) is not str:
+        return None
+    role = _ROLES.get(kind.upper(), Role.OTHER)
+    if span.scope.endswith("langchain"):
+        return LangChainStep(span, role)
+    # ADK's summary of parallel calls and the OpenAI Agents SDK's hand-off have a tool's kind, and are not tools.
+    if span.name == adk.MERGED_TOOLS or (span.name.startswith("handoff") and "tool.name" not in attributes):
+        role = Role.OTHER if role is Role.TOOL else role
+    agent = as_name(attributes.get("agent.name") or attributes.get("graph.node.id"))
+    if agent is None and role is Role.AGENT and span.name not in DEFAULT_NAMES:
+        agent = as_name(span.name)
+    if span.scope.endswith("google_adk"):
+        return AdkStep(span, role, logs, agent, None if role is Role.CHAIN else False)
+    is_inner = span.scope.endswith("openai_agents") and (role is not Role.AGENT or "graph.node.id" in attributes)
+    return OpenInferenceStep(span, role, logs, agent, False if is_inner else None)
+
+
+class _Named(msgspec.Struct):
+    id: Any = None
+
+
+class _Response(_Named):
+    llm_output: _Named | None = None
+
+
+_decode_response = msgspec.json.Decoder(_Response).decode
+
+
+class OpenInferenceStep(Step):
+    instrumentation = "OpenInference"
+    json_keys = ("input.value", "output.value")
+    cures = {  # noqa: RUF012
+        Lack.CONTENT: "Unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and their variants in the agent's "
+        "environment. With the OpenAI Agents SDK, also leave trace_include_sensitive_data on.",
+        Lack.CONVERSATION_ID: "Run the agent inside openinference.instrumentation.using_session(session_id).",
+    }
+
+    def prompt(self) -> list[Message]:
+        if self.role is Role.MODEL:
+            return read_messages(self._messages("llm.input_messages.")) or read_messages(self._raw_messages())
+        return langchain.state_request(self.value("input"))
+
+    def reply(self) -> Message | None:
+        if self.role is Role.MODEL:
+            return read_reply(self._messages("llm.output_messages.")) or said("assistant", self._plain_output())
+        return langchain.state_answer(self.value("output"))
+
+    def definitions(self) -> list[ToolDefinition]:
+        return read_definitions([value for key, value in self.attributes.items() if key.endswith(".tool.json_schema")])
+
+    def model_call(self) -> ModelCall:
+        get = self.attributes.get
+        return model_call(
+            get("llm.model_name"),
+            get("llm.provider") or get("llm.system"),
+            self._response_id(),
+            get("llm.token_count.prompt"),
+            get("llm.token_count.completion"),
+            get("llm.token_count.prompt_details.cache_read", get("gen_ai.usage.cache_read.input_tokens")),
+            get("llm.token_count.prompt_details.cache_write"),
+            get("llm.token_count.completion_details.reasoning"),
+            get("llm.token_count.total"),
+        )
+
+    def response_model(self) -> str | None:
+        return as_name(self.attributes.get("llm.model_name"))
+
+    def tool_call(self) -> ToolCall:
+        attributes = self.attributes
+        args = structured(scrub(attributes.get("input.value")))
+        if type(args) is str:
+            args = python_literal(args)
+        elif type(args) is dict and "sanitize_inputs_outputs" in args:
+            args = self._smolagents_arguments(args)
+        return ToolCall(
+            name=as_name(attributes.get("tool.name") or self.span.name) or "unknown",
+            args=args,
+            result=tool_result(self.value("output")),
+            call_id=as_name(first(attributes, ("tool.id", "tool_call.id", "gen_ai.tool.call.id"))),
+        )
+
+    def documents(self) -> list[str]:
+        found = [as_dict(as_dict(item).get("document")) for item in unflatten(self.attributes, "retrieval.documents.")]
+        return [text for document in found if (text := as_text(document.get("content")))]
+
+    def value(self, side: str) -> Any:
+        value = self.attributes.get(f"{side}.value")
+        return (
+            self.json(value)
+            if self.attributes.get(f"{side}.mime_type") == "application/json"
+            else structured(scrub(value))
+        )
+
+    def _messages(self, prefix: str) -> list[dict[str, Any]]:
+        return [_message(as_dict(as_dict(item).get("message"))) for item in unflatten(self.attributes, prefix)]
+
+    def _raw_messages(self) -> Any:
+        value = structured(scrub(self.attributes.get("input.value")))
+        return as_dict(value).get("messages", value)
+
+    def _plain_output(self) -> Any:
+        output = self.attributes.get("output.value")
+        return output if type(output) is str and not output.startswith(("{", "[")) else None
+
+    def _response_id(self) -> Any:
+        if self.role is not Role.MODEL:
+            return None
+        try:
+            response = _decode_response(self.attributes.get("output.value", "{}"))
+        except (msgspec.DecodeError, TypeError, RecursionError):
+            return None
+        return response.llm_output.id if response.llm_output else response.id
+
+    def _smolagents_arguments(self, call: dict[str, Any]) -> dict[str, Any]:
+        names = as_dict(structured(self.attributes.get("tool.parameters")))
+        return dict(zip(names, as_list(call.get("args")), strict=False)) | as_dict(call.get("kwargs"))
+
+
+class LangChainStep(OpenInferenceStep):
+    detached = True
+    cures = {**OpenInferenceStep.cures, Lack.CONVERSATION_ID: langchain.SET_THREAD_ID}  # noqa: RUF012
+
+    def __init__(self, span: Span, role: Role) -> None:
+        # Any run with "agent" in its name is given that kind, tools and parsers too.
+        if role is Role.AGENT:
+            role = Role.TOOL if "tool.name" in span.attributes else Role.CHAIN
+        super().__init__(span, role)
+        metadata = structured(span.attributes.get("metadata"))
+        self._metadata = as_dict(salvage(metadata) if type(metadata) is str else metadata)
+        langchain.place(self, span.name, self._metadata)
+
+    def model_call(self) -> ModelCall:
+        call = super().model_call()
+        call.model = as_name(self._metadata.get("ls_model_name")) or call.model
+        return call
+
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        tool.call_id = as_name(self._metadata.get("lc_tool_call_id"))
+        langchain.add_tool_output(tool, tool.result)
+        return tool
+
+    def conversation_id(self) -> str | None:
+        return super().conversation_id() or as_name(first(self._metadata, langchain.CONVERSATION_KEYS))
+
+    def user_id(self) -> str | None:
+        return super().user_id() or as_name(self._metadata.get("user_id"))
+
+    def labels(self) -> Attributes:
+        own = {key: value for key, value in self.attributes.items() if key != "metadata"}
+        return own | {f"metadata.{key}": value for key, value in self._metadata.items()}
+
+
+class AdkStep(OpenInferenceStep):
+    def prompt(self) -> list[Message]:
+        if self.role is Role.MODEL:
+            return adk.without_wrapping(super().prompt())
+        return read_messages([as_dict(self.value("input")).get("new_message")])
+
+    def reply(self) -> Message | None:
+        if self.role is Role.MODEL:
+            return super().reply()
+        return read_message(as_dict(self.value("output")).get("content"))
+
+    def model_call(self) -> ModelCall:
+        call = super().model_call()
+        call.provider = as_name(self.attributes.get("gen_ai.provider.name"))
+        # The instrumentation corrects ADK's count in some versions only.
+        is_adks = call.output_tokens == self.attributes.get("gen_ai.usage.output_tokens")
+        return adk.count_reasoning_once(call) if is_adks else call
+
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        if tool.args is None:
+            tool.args = structured(scrub(self.attributes.get("tool.parameters")))
+        tool.result = adk.unwrap_result(as_dict(tool.result).get("response", tool.result))
+        if self.span.error and (error := as_dict(tool.result).get("error")):
+            tool.error = dumps(error)[:1000]
+        return tool
+
+
+def _message(fields: dict[str, Any]) -> dict[str, Any]:
+    """The flattened message in OpenAI's shape."""
+    if "contents" in fields and type(fields.get("content")) is not str:
+        fields["content"] = [
+            {"type": "text", **as_dict(as_dict(part).get("message_content"))} for part in numbered(fields["contents"])
+        ]
+    elif type(fields.get("content")) is dict:
+        fields["content"] = numbered(fields["content"])
+    if "tool_calls" in fields:
+        fields["tool_calls"] = [as_dict(call).get("tool_call") for call in numbered(fields["tool_calls"])]
+    elif "function_call_name" in fields:
+        fields["tool_calls"] = [
+            {"name": fields["function_call_name"], "args": fields.get("function_call_arguments_json")}
+        ]
+    return fields

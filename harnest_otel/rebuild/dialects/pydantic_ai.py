@@ -1,0 +1,42 @@
+"""Pydantic AI: the GenAI conventions, with the run's answer on the agent span."""
+
+from collections.abc import Sequence
+
+from harnest_otel.model import Lack, LogRecord, Span, ToolCall
+from harnest_otel.rebuild.dialects import genai
+from harnest_otel.rebuild.messages import Message, said, tool_result
+from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.values import as_name, scrub, structured
+
+markers = (b"pydantic-ai",)
+
+
+def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
+    if span.scope != "pydantic-ai":
+        return None
+    attributes = span.attributes
+    # Before version 3 of its format, only model spans named their operation.
+    role = genai.role_of(span) or (
+        Role.AGENT if "agent_name" in attributes else Role.TOOL if "gen_ai.tool.name" in attributes else Role.OTHER
+    )
+    agent = as_name(attributes.get("gen_ai.agent.name") or attributes.get("agent_name"))
+    is_inner = "pydantic_ai.root_conversation_id" in attributes or (role is not Role.AGENT and agent is not None)
+    return PydanticAIStep(span, role, logs, agent, False if is_inner else None)
+
+
+class PydanticAIStep(genai.GenAIStep):
+    instrumentation = "Pydantic AI"
+    cures = {  # noqa: RUF012
+        Lack.CONTENT: "Instrument with InstrumentationSettings(include_content=True).",
+        Lack.CONVERSATION_ID: "Pass conversation_id to agent.run().",
+    }
+
+    def reply(self) -> Message | None:
+        return super().reply() if self.role is Role.MODEL else said("assistant", self.attributes.get("final_result"))
+
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        if "tool_arguments" in self.attributes:
+            tool.args = structured(scrub(self.attributes["tool_arguments"]))
+            tool.result = tool_result(scrub(self.attributes.get("tool_response")))
+        return tool

@@ -1,0 +1,74 @@
+"""Chooses a dialect for each span, since one trace can mix several."""
+
+import logging
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import entry_points
+
+from harnest_otel.model import LogRecord, Span
+from harnest_otel.rebuild.dialects import (
+    adk,
+    any_agent,
+    genai,
+    harnest,
+    langsmith,
+    monocle,
+    openai_agents,
+    openinference,
+    openllmetry,
+    pydantic_ai,
+    strands,
+    vercel,
+)
+from harnest_otel.rebuild.step import Dialect, Step
+
+ENTRY_POINT_GROUP = "harnest_otel.dialects"
+
+# Most dialects also write some of the GenAI conventions' keys, so the conventions come after them.
+_BUILT_IN: tuple[Dialect, ...] = (
+    adk,
+    vercel,
+    openinference,
+    langsmith,
+    openllmetry,
+    strands,
+    pydantic_ai,
+    openai_agents,
+    any_agent,
+    genai,
+    monocle,
+    harnest,
+)
+_GENAI_PREFIXES = ("gen_ai.", "llm.", "mlflow.span", "langfuse.observation.", "openinference.", "traceloop.span.")
+# Applications copy these onto every span of a request, database and HTTP ones included.
+_CONTEXT_PREFIXES = ("gen_ai.conversation.", "gen_ai.task.", "gen_ai.agent.")
+
+_log = logging.getLogger(__name__)
+
+
+@cache
+def dialects() -> tuple[Dialect, ...]:
+    """Plugins come first, so that one can take over spans that a built-in dialect misreads."""
+    plugins = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
+    return (*(point.load() for point in plugins), *_BUILT_IN)
+
+
+def genai_markers() -> tuple[bytes, ...]:
+    """A span or log record with none of these in its bytes or its scope's name matters only as an ancestor."""
+    markers = {marker for dialect in dialects() for marker in dialect.markers}
+    markers.update(prefix.encode() for prefix in _GENAI_PREFIXES)
+    return tuple(sorted(one for one in markers if not any(other != one and other in one for other in markers)))
+
+
+def read_step(span: Span, logs: Sequence[LogRecord]) -> Step | None:
+    for dialect in dialects():
+        try:
+            if step := dialect.read(span, logs):
+                return step
+        except Exception as error:  # noqa: BLE001 - a faulty plugin must not stop the other dialects
+            _log.warning("A dialect could not read span %s: %s", span.span_id, type(error).__name__)
+    return None
+
+
+def looks_like_genai(span: Span) -> bool:
+    return any(key.startswith(_GENAI_PREFIXES) and not key.startswith(_CONTEXT_PREFIXES) for key in span.attributes)

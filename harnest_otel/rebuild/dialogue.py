@@ -1,0 +1,115 @@
+"""What the user asked, what the agent said, and what it had been shown."""
+
+from functools import lru_cache
+from hashlib import blake2b
+
+from harnest_otel.model import AgentDetails, Invocation
+from harnest_otel.rebuild.calls import Call
+from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH
+from harnest_otel.rebuild.links import user_words
+from harnest_otel.rebuild.messages import Message, last_user_index
+from harnest_otel.rebuild.step import Step
+from harnest_otel.rebuild.tree import AGENT, Node
+from harnest_otel.rebuild.values import bounded, dumps
+
+MAX_HISTORY_ITEMS = 40
+MAX_HISTORY_CHARACTERS = 32_000
+
+
+def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -> None:
+    """The agent's own input comes first, since a prompt template may have rewritten the user's words."""
+    for step in outer:
+        if (prompt := step.prompt()) and not step.cut and (index := last_user_index(prompt)) >= 0:
+            invocation.user_text = prompt[index].text
+            if invocation.user_text:
+                break
+    if calls:
+        # Some instrumentations record no prompt for a call that failed.
+        opening = next((call for call in calls if call.prompt() or not call.record.error), calls[0])
+        prompt, words = opening.prompt(), user_words(opening)
+        invocation.user_text = invocation.user_text or words
+        index = last_user_index(prompt)
+        invocation.history = _history(prompt[: index + (words != invocation.user_text)]) if index >= 0 else []
+        invocation.truncated |= opening.prompt_lost or all(step.span.dropped for step in opening.steps)
+
+
+def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call]) -> None:
+    """The agent's own output comes first, since the last model call may only have checked the answer."""
+    final = None
+    if not invocation.failed:
+        replies = (reply for step in outer if (reply := step.reply()) and not step.cut and not reply.calls)
+        final = next((reply.text for reply in replies if reply.texts), None) or _last_answer(calls)
+    texts = [call.record.text for call in calls if call.record.text]
+    if final:
+        answers = [index for index, text in enumerate(texts) if text.strip() == final.strip()]
+        if answers:
+            final = texts.pop(answers[-1])
+    invocation.final_response, invocation.intermediate_responses = final, texts
+
+
+def read_context(invocation: Invocation, retrievals: list[Node], calls: list[Call]) -> None:
+    documents = [document for node in retrievals for document in node.step.documents()]
+    if not documents and calls and any(node.tool is None for node in retrievals):
+        # Only the documents' ids were recorded, so their text survives in the prompt that they were pasted into.
+        pasted = user_words(calls[-1])
+        documents = [pasted] if pasted and pasted != invocation.user_text else []
+    invocation.context = list(dict.fromkeys(documents))
+
+
+def read_agents(invocation: Invocation, nodes: list[Node], calls: list[Call]) -> None:
+    agents = {node.agent: AgentDetails(name=node.agent) for node in nodes if node.step.role is AGENT and node.agent}
+    described = set()
+    for call in calls:
+        name = call.record.agent or invocation.agent
+        if (part := (name, call.node.step.stage)) in described:
+            continue
+        details = agents.get(name) or agents.setdefault(name, AgentDetails(name=name))
+        instructions = _instructions(call)
+        if instructions or not call.record.error:
+            described.add(part)
+        if instructions and instructions not in (details.instructions or ""):
+            details.instructions = f"{details.instructions}\n\n{instructions}" if details.instructions else instructions
+        if not details.tools:
+            details.tools = next((tools for step in call.steps if (tools := step.definitions())), [])
+    invocation.agents = list(agents.values()) or [AgentDetails(name=invocation.agent)]
+    if text := next((agent.instructions for agent in invocation.agents if agent.instructions), None):
+        invocation.instructions_hash = (_cached_hash if len(text) <= MAX_CACHED_LENGTH else _hash)(text)
+
+
+def _last_answer(calls: list[Call]) -> str | None:
+    for call in reversed(calls):
+        if call.reply is None:
+            return None
+        if call.reply.texts and not call.reply.calls:
+            return call.reply.text
+    return None
+
+
+def _instructions(call: Call) -> str | None:
+    for step in call.steps:
+        if instructions := step.instructions():
+            return instructions
+    return "\n".join(text for message in call.prompt() if message.role == "system" for text in message.texts) or None
+
+
+def _history(messages: list[Message]) -> list[str]:
+    items: list[str] = []
+    room = MAX_HISTORY_CHARACTERS
+    for message in reversed(messages):
+        if room <= 0 or len(items) >= MAX_HISTORY_ITEMS:
+            break
+        lines = [f"tool: {dumps(bounded(shown.result))}" for shown in message.results if shown.result is not None]
+        if message.texts and message.role != "system":
+            lines.append(f"{message.role}: {message.text}")
+        for line in reversed(lines):
+            if room > 0:
+                items.append(line[:room])
+                room -= len(line)
+    return items[:MAX_HISTORY_ITEMS][::-1]
+
+
+def _hash(text: str) -> str:
+    return blake2b(text.encode(), digest_size=6).hexdigest()
+
+
+_cached_hash = lru_cache(maxsize=128)(_hash)

@@ -1,0 +1,145 @@
+"""A run as an invocation, with what the service needs in order to know when it is final."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from harnest_otel.model import Invocation, ModelCall, Span
+from harnest_otel.rebuild.calls import Call
+from harnest_otel.rebuild.dialogue import read_agents, read_context, read_request, read_responses
+from harnest_otel.rebuild.gaps import find_gaps, lost_text
+from harnest_otel.rebuild.labels import read_labels
+from harnest_otel.rebuild.links import requested_ids, returned_ids
+from harnest_otel.rebuild.prices import PriceBook
+from harnest_otel.rebuild.runs import Run
+from harnest_otel.rebuild.step import Step
+from harnest_otel.rebuild.trajectory import read_trajectory
+from harnest_otel.rebuild.tree import AGENT, CHAIN, OTHER, RETRIEVAL, TOOL, Node
+from harnest_otel.rebuild.values import as_name
+
+_MAX_OUTER_STEPS = 6
+
+
+@dataclass(slots=True)
+class Draft:
+    invocation: Invocation
+    spans: list[Span]
+    """Every GenAI span that belongs to it, duplicates from other traces too."""
+    waiting: bool
+    """More is expected: a missing ancestor, the answer to a tool call, or the call that a tool result answers."""
+    lone: bool
+    """Made of model calls with no agent span, so it may yet turn out to repeat another trace's calls."""
+
+
+def draft(run: Run, prices: PriceBook) -> Draft:
+    nodes = run.branches[0].nodes if len(run.branches) == 1 else [node for each in run.branches for node in each.nodes]
+    steps = [node.step for node in nodes]
+    lone = run.head is None and not any(step.role is AGENT or step.role is CHAIN for step in steps)
+    outer = _outer_steps(run.head.nodes) if run.head else []
+    # The calls that speak to the user, as opposed to those made inside a tool.
+    spoken = [call for call in run.calls if call.node.tool is None and run.head in (None, call.branch)] or run.calls
+    tools = [node for node in nodes if node.step.role is TOOL]
+    retrievals = [node for node in nodes if node.step.role is RETRIEVAL]
+
+    invocation = _identified(run, nodes, outer)
+    invocation.model_calls = [_finished(call, invocation.agent, prices) for call in run.calls]
+    invocation.error = _failure(outer, nodes, spoken)
+    invocation.failed = invocation.error is not None
+    invocation.complete = not (run.broken or (lone and _is_loose(spoken)) or _is_hollow(outer, steps, run))
+    invocation.tool_calls = read_trajectory(tools, run.calls, run.head is None)
+    for tool in invocation.tool_calls:
+        tool.agent = tool.agent or invocation.agent
+    read_request(invocation, outer, spoken)
+    read_responses(invocation, outer, spoken)
+    read_context(invocation, retrievals, spoken)
+    read_agents(invocation, nodes, run.calls)
+    evidence = [node.step for node in tools + retrievals]
+    if invocation.user_text is None or invocation.final_response is None:
+        evidence += outer
+    invocation.truncated |= lost_text(invocation, run.calls, evidence)
+    above = run.branches[0].above
+    invocation.attributes = read_labels(steps[0].span.resource, outer or steps[:1], (*above, *steps))
+    invocation.instrumentation = list(dict.fromkeys([step.instrumentation for step in steps]))
+    invocation.gaps = find_gaps(invocation, run.calls, (outer or steps)[-1], tools[0].step if tools else None)
+
+    may_be_sub_agent = run.head is not None and run.head.orphan and not run.head.top.starts_turn
+    return Draft(invocation, [step.span for step in steps], not invocation.complete or may_be_sub_agent, lone)
+
+
+def _identified(run: Run, nodes: list[Node], outer: list[Step]) -> Invocation:
+    branch = run.branches[0]
+    span, resource = branch.top.span, branch.top.span.resource
+    # An agent used as a tool often has a conversation of its own.
+    own_steps = [node.step for node in nodes if node.tool is None]
+    named = next((step.agent for step in own_steps if step.agent), None)
+    return Invocation(
+        trace_id=span.trace_id,
+        span_id=span.span_id,
+        service=branch.service,
+        agent=named or branch.service,
+        start_ns=span.start_ns,
+        end_ns=span.end_ns if outer else max(each.top.span.end_ns for each in run.branches),
+        environment=as_name(resource.get("deployment.environment.name") or resource.get("deployment.environment")),
+        service_version=as_name(resource.get("service.version")),
+        conversation_id=_first_answer(own_steps, lambda step: step.conversation_id()),
+        user_id=_first_answer(own_steps[:_MAX_OUTER_STEPS], lambda step: step.user_id()),
+        trace_state=span.trace_state,
+    )
+
+
+def _first_answer(steps: list[Step], ask: Callable[[Step], str | None]) -> str | None:
+    return next(filter(None, map(ask, steps)), None)
+
+
+def _outer_steps(nodes: list[Node]) -> list[Step]:
+    """The head, and the spans below it that wrap the whole run just as it does."""
+    outer = [nodes[0]]
+    while len(outer) < _MAX_OUTER_STEPS:
+        last = outer[-1]
+        children = [node for node in nodes if node.parent is last and node.step.role is not OTHER]
+        if len(children) != 1 or children[0].step.role not in (AGENT, CHAIN):
+            break
+        outer += children
+    return [node.step for node in outer]
+
+
+def _finished(call: Call, agent: str, prices: PriceBook) -> ModelCall:
+    record = call.record
+    record.agent = call.node.agent or agent
+    record.text = call.reply.text if call.reply else None
+    if len(call.steps) > 1:
+        record.duplicate_span_ids = tuple(step.span.span_id for step in call.steps[1:])
+    record.cost_usd = prices.cost(record)
+    if record.cost_usd is None and (served := _first_answer(call.steps, lambda step: step.response_model())):
+        # The name asked for may be a deployment's or a router's.
+        record.model = record.model or served
+        record.cost_usd = prices.cost(replace(record, model=served))
+    return record
+
+
+def _failure(outer: list[Step], nodes: list[Node], spoken: list[Call]) -> str | None:
+    """An error from which the run recovered is not a failure, and a failure does not always mark the head."""
+    if outer and (error := outer[0].error()):
+        return error
+    last = spoken[-1].record if spoken else None
+    agent = next((node.step for node in reversed(nodes) if node.step.role is AGENT and node.tool is None), None)
+    error = agent.error() if agent and (last is None or agent.span.end_ns >= last.start_ns) else None
+    if last and last.error and not last.text:
+        error = error or last.error
+    if error and any((reply := step.reply()) and reply.texts and not step.error() for step in outer[:1]):
+        return None
+    return error
+
+
+def _is_loose(calls: list[Call]) -> bool:
+    """Whether a bare loop lacks its start or its end."""
+    if not calls:
+        return False
+    last = calls[-1]
+    asks = bool(last.reply.calls) if last.reply else last.steps[0].asks_for_tools()
+    known = {call_id for call in calls if not call.record.error for call_id in requested_ids(call)}
+    return (asks and not last.record.error) or not known.issuperset(returned_ids(calls[0]))
+
+
+def _is_hollow(outer: list[Step], steps: list[Step], run: Run) -> bool:
+    """A workflow span cannot be all there was to a turn that went well."""
+    return len(steps) == len(outer) == 1 and outer[0].role is CHAIN and not run.calls and not outer[0].error()

@@ -1,0 +1,54 @@
+"""The attributes that an invocation keeps, for rules to match and goldens to read."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from harnest_otel.model import Attributes
+from harnest_otel.rebuild.step import Step
+from harnest_otel.rebuild.values import bounded, scrub
+
+OWN_PREFIX = "harnest."
+MAX_LABELS = 64
+MAX_LABEL_LENGTH = 128
+# Content can be short too, and it has its own fields, which are redacted and expire.
+_CONTENT_PREFIXES = (
+    "ai.prompt",
+    "ai.response.",
+    "ai.request.headers.",
+    "final_result",
+    "gcp.vertex.agent.llm_",
+    "gen_ai.completion",
+    "gen_ai.input.",
+    "gen_ai.output",
+    "gen_ai.prompt",
+    "gen_ai.system_instructions",
+    "gen_ai.task.input",
+    "gen_ai.task.output",
+    "gen_ai.tool.",
+    "input.",
+    "llm.",
+    "logfire.",
+    "output.",
+    "pydantic_ai.all_messages",
+    "traceloop.entity.input",
+    "traceloop.entity.output",
+)
+
+
+def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) -> dict[str, Any]:
+    """Where two spans set the same key, the outer one wins."""
+    labels: dict[str, Any] = {}
+    for attributes in (*[step.labels() for step in outer], resource):
+        for key, value in attributes.items():
+            if key in labels or len(labels) >= MAX_LABELS or key.startswith(_CONTENT_PREFIXES):
+                continue
+            if type(value) is str:
+                if 0 < len(value) <= MAX_LABEL_LENGTH and len(key) <= MAX_LABEL_LENGTH:
+                    labels[key] = value
+            elif type(value) in (int, float, bool):
+                labels[key] = scrub(value)
+    own: dict[str, Any] = {}
+    for attributes in (*[step.attributes for step in steps], resource):
+        if OWN_PREFIX in "".join(attributes):
+            own = {key: value for key, value in attributes.items() if key.startswith(OWN_PREFIX)} | own
+    return labels | {key: bounded(scrub(value)) for key, value in own.items()} if own else labels

@@ -1,0 +1,200 @@
+"""Chat messages in one form.
+
+Instrumentations pass on whatever their framework holds, so the same shapes turn up in many dialects: the GenAI
+conventions' parts, OpenAI's chat and Responses items, Gemini's contents, Anthropic's and Bedrock's blocks, the Vercel
+AI SDK's parts and LangChain's serialised messages.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from harnest_otel.model import ToolCall
+from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, dumps, first, placeholder, structured
+
+_ROLES = {
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "model": "assistant",
+    "ai": "assistant",
+    "AIMessageChunk": "assistant",
+    "system": "system",
+    "developer": "system",
+    "tool": "tool",
+    "function": "tool",
+}
+_LANGCHAIN_CLASSES = {"HumanMessage": "human", "AIMessage": "ai", "SystemMessage": "system", "ToolMessage": "tool"}
+_TEXT_TYPES = frozenset({"text", "input_text", "output_text", "refusal"})
+_CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "function_call"})
+_RESULT_TYPES = frozenset({"tool_call_response", "tool-result", "tool_result", "function_call_output"})
+_MEDIA_TYPES = frozenset({"blob", "uri", "file", "file_data", "binary", "document", "input_file", "media"})
+_MEDIA_KEYS = ("inline_data", "file_data", "image", "audio", "video", "document")
+_CALL_ID_KEYS = ("call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+_ARGUMENT_KEYS = ("arguments", "args", "input")
+_RESULT_KEYS = ("response", "result", "output", "content")
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    """system, user, assistant or tool."""
+    texts: list[str] = field(default_factory=list)
+    """What was said aloud, part by part. Reasoning is left out."""
+    calls: list[ToolCall] = field(default_factory=list)
+    """The tools that it asks for."""
+    results: list[ToolCall] = field(default_factory=list)
+    """The tool results that it brings."""
+
+    @property
+    def text(self) -> str | None:
+        # A model's parts are pieces of one stream; anyone else's are separate blocks.
+        return ("" if self.role == "assistant" else "\n").join(self.texts) or None
+
+
+def said(role: str, value: Any) -> Message | None:
+    """A message of plain text, if there is any."""
+    text = as_text(value)
+    return Message(role, [text]) if text else None
+
+
+def read_messages(values: Any) -> list[Message]:
+    return [message for value in as_list(values) if (message := read_message(value))]
+
+
+def read_reply(values: Any) -> Message | None:
+    """A model's output as one message. Some APIs give each call, or each streamed chunk, a message of its own."""
+    messages = [message for value in as_list(values) if (message := read_message(value, "assistant"))]
+    if not messages:
+        return None
+    reply = messages[0]
+    for message in messages[1:]:
+        reply.texts += message.texts
+        reply.calls += message.calls
+        reply.results += message.results
+    return reply
+
+
+def read_message(value: Any, default_role: str | None = None) -> Message | None:
+    if type(value) is not dict:
+        return None
+    if "role" not in value:
+        value = _unwrapped(value)
+    kind = value.get("role") or value.get("type")
+    role = _ROLES.get(kind, default_role) if type(kind) is str else default_role
+    if kind in ("function_call", "function_call_output"):
+        return read_content("assistant" if kind == "function_call" else "tool", [value])
+    if role is None or kind == "reasoning":
+        return None
+    content = value["parts"] if "parts" in value else value.get("content")
+    if role == "tool" and "parts" not in value and not _holds_results(content):
+        return Message(role, results=[_tool_message(value, content)])
+    message = read_content(role, content)
+    if calls := value.get("tool_calls"):
+        # LangChain repeats here the calls that are also blocks of the content.
+        message.calls = [_call(call) for call in as_list(calls) if type(call) is dict]
+    if not message.texts and (refusal := as_text(value.get("refusal"))):
+        message.texts.append(refusal)
+    return message
+
+
+def read_content(role: str, content: Any) -> Message:
+    message = Message(role, [], [], [])
+    for part in content if type(content) is list else (content,):
+        if type(part) is not dict:
+            if text := as_text(part):
+                message.texts.append(text)
+        elif type(kind := part.get("type")) is str:
+            _add_typed_part(message, kind, part)
+        else:
+            _add_keyed_part(message, part)
+    return message
+
+
+def tool_result(value: Any) -> Any:
+    """What a tool returned, out of the text blocks and the JSON string that frameworks put it in."""
+    if type(value) is list and value and all(map(_is_text_block, value)):
+        value = "\n".join(block["text"] for block in value)
+    return structured(value)
+
+
+def last_user_index(messages: list[Message]) -> int:
+    """Where this turn starts, or -1. Tool results travel under the user's role too."""
+    for index in range(len(messages) - 1, -1, -1):
+        if messages[index].role == "user" and not messages[index].results:
+            return index
+    return -1
+
+
+def _unwrapped(value: dict[str, Any]) -> dict[str, Any]:
+    """A LangChain message's own fields."""
+    if type(fields := value.get("data")) is dict:
+        return {"type": value.get("type"), **fields}
+    if type(fields := value.get("kwargs")) is dict:
+        return {"type": _LANGCHAIN_CLASSES.get(dumps((as_list(value.get("id")) or [""])[-1])), **fields}
+    return value
+
+
+def _add_typed_part(message: Message, kind: str, part: dict[str, Any]) -> None:
+    if kind in _TEXT_TYPES:
+        if text := as_text(part.get("content") or part.get("text") or part.get("refusal")):
+            message.texts.append(text)
+    elif kind in _CALL_TYPES:
+        message.calls.append(_call(part))
+    elif kind in _RESULT_TYPES:
+        message.results.append(_result(part))
+    elif kind in _MEDIA_TYPES:
+        message.texts.append(placeholder(first(part, ("modality", "mime_type", "mediaType", "media_type"))))
+    elif (stand_in := placeholder(kind)) != "[file]":
+        message.texts.append(stand_in)
+
+
+def _add_keyed_part(message: Message, part: dict[str, Any]) -> None:
+    """Gemini and Bedrock tell a part's kind by the key that it sets."""
+    if text := part.get("text"):
+        if not part.get("thought") and (text := as_text(text)):
+            message.texts.append(text)
+    elif call := part.get("function_call") or part.get("toolUse"):
+        message.calls.append(_call(as_dict(call)))
+    elif result := part.get("function_response") or part.get("toolResult"):
+        message.results.append(_result(as_dict(result)))
+    elif key := next((key for key in _MEDIA_KEYS if part.get(key)), None):
+        message.texts.append(placeholder(as_dict(part[key]).get("mime_type") or key))
+
+
+def _call(value: dict[str, Any]) -> ToolCall:
+    function = value.get("function")
+    if type(function) is not dict:
+        function = value
+    return ToolCall(
+        name=as_name(function.get("name") or function.get("toolName")) or "unknown",
+        args=structured(first(function, _ARGUMENT_KEYS)),
+        call_id=as_name(first(value, _CALL_ID_KEYS)),
+    )
+
+
+def _result(value: dict[str, Any]) -> ToolCall:
+    result = first(value, _RESULT_KEYS)
+    failed = value.get("status") == "error" or value.get("is_error") is True
+    if "toolCallId" in value and type(result) is dict and result.keys() >= {"type", "value"}:
+        failed, result = result["type"] in ("error-text", "error-json"), result["value"]
+    return _outcome(value.get("name") or value.get("toolName"), first(value, _CALL_ID_KEYS), result, failed)
+
+
+def _tool_message(value: dict[str, Any], content: Any) -> ToolCall:
+    call_id = value.get("tool_call_id") or value.get("id")
+    return _outcome(value.get("name"), call_id, content, value.get("status") == "error")
+
+
+def _outcome(name: Any, call_id: Any, content: Any, failed: bool) -> ToolCall:
+    result = tool_result(content)
+    error = dumps(result or "error") if failed else None
+    return ToolCall(name=as_name(name) or "", call_id=as_name(call_id), result=result, error=error)
+
+
+def _holds_results(content: Any) -> bool:
+    block = as_dict(content[0]) if type(content) is list and content else {}
+    return "toolResult" in block or block.get("type") in ("tool-result", "tool_result", "tool_call_response")
+
+
+def _is_text_block(block: Any) -> bool:
+    return type(block) is dict and type(block.get("text")) is str and (len(block) == 1 or block.get("type") == "text")

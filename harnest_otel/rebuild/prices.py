@@ -1,0 +1,112 @@
+"""The cost of a model call: the user's prices first, then those of genai-prices."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from harnest_otel.model import ModelCall
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice
+
+    from harnest_otel.config.schema import Price
+
+_CACHED_MODELS = 2048
+# List prices change by date and, for some models, by time of day, never within a quarter of an hour.
+_PERIOD_SECONDS = 900
+_RELEASE_SUFFIX = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3})$")
+
+
+class _Rates(NamedTuple):
+    """US dollars per million tokens, for prompts longer than `above` tokens."""
+
+    above: int
+    input: float
+    output: float
+    cached_input: float
+    cache_write: float
+    reasoning: float
+    per_request: float = 0.0
+
+
+class PriceBook:
+    def __init__(self, prices: Mapping[str, "Price"]) -> None:
+        self._own = {name.lower(): _own_rates(price) for name, price in prices.items()}
+        self._rates = lru_cache(maxsize=_CACHED_MODELS)(self._look_up)
+
+    def cost(self, call: ModelCall) -> float | None:
+        """In US dollars. None when the model or its usage is unknown."""
+        total_input, output = call.input_tokens, call.output_tokens
+        if not call.model or total_input is None or output is None:
+            return None
+        for rates in self._rates(call.model, call.provider, call.start_ns // (_PERIOD_SECONDS * 10**9)):
+            if total_input > rates.above:
+                cached = min(call.cached_input_tokens or 0, total_input)
+                written = min(call.cache_write_tokens or 0, total_input - cached)
+                reasoning = min(call.reasoning_tokens or 0, output)
+                return rates.per_request + 1e-6 * (
+                    (total_input - cached - written) * rates.input
+                    + cached * rates.cached_input
+                    + written * rates.cache_write
+                    + (output - reasoning) * rates.output
+                    + reasoning * rates.reasoning
+                )
+        return None
+
+    def _look_up(self, model: str, provider: str | None, period: int) -> list[_Rates]:
+        """The tiers, highest first."""
+        model = model.lower()
+        bare = model.rpartition("/")[2]
+        for name in (model, bare, _RELEASE_SUFFIX.sub("", model), _RELEASE_SUFFIX.sub("", bare)):
+            if name in self._own:
+                return [self._own[name]]
+        listed = _listed_model(model, provider)
+        return _tiers(listed.get_prices(datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC))) if listed else []
+
+
+def _own_rates(price: "Price") -> _Rates:
+    base, cached, written = price.input_per_million, price.cached_input_per_million, price.cache_write_per_million
+    output = price.output_per_million
+    return _Rates(-1, base, output, base if cached is None else cached, base if written is None else written, output)
+
+
+@lru_cache(maxsize=_CACHED_MODELS)
+def _listed_model(model: str, provider_id: str | None) -> "ModelInfo | None":
+    """Searches the providers directly, because the library's own look-up remembers every unknown name for ever."""
+    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+
+    providers = get_snapshot().providers
+    prefix, _, routed = model.partition("/")
+    bare = model.rpartition("/")[2]
+    # Instrumentations often name the API's flavour or the framework as the provider, so the model's maker is next.
+    attempts = [
+        (find_provider_by_id(providers, prefix) if routed else None, routed),
+        (find_provider_by_id(providers, provider_id) if provider_id else None, model),
+        (next((each for each in providers if each.model_match and each.model_match.is_match(bare)), None), bare),
+    ]
+    for provider, name in attempts:
+        if provider and (listed := provider.find_model(name, all_providers=providers)):
+            return listed
+    return None
+
+
+def _tiers(price: "ModelPrice") -> list[_Rates]:
+    stated = {key: value for key, value in vars(price).items() if value is not None and not key.startswith("_")}
+    if stated and not stated.keys() & {"input_mtok", "output_mtok"}:
+        return []  # Billed by the second or by the image.
+    starts = {tier.start for value in stated.values() for tier in getattr(value, "tiers", ())}
+    tiers = []
+    for above in sorted({-1, *starts}, reverse=True):
+        rate = {key: _rate_above(value, above) for key, value in stated.items()}
+        base, output = rate.get("input_mtok", 0.0), rate.get("output_mtok", 0.0)
+        cached, written = rate.get("cache_read_mtok", base), rate.get("cache_write_mtok", base)
+        reasoning, per_request = rate.get("output_reasoning_mtok", output), rate.get("requests_kcount", 0.0) / 1000
+        tiers.append(_Rates(above, base, output, cached, written, reasoning, per_request))
+    return tiers
+
+
+def _rate_above(price: Any, tokens: int) -> float:
+    reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= tokens]
+    return float(reached[-1] if reached else getattr(price, "base", price))

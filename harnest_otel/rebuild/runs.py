@@ -1,0 +1,145 @@
+"""Branches to runs: all the steps of one invocation, wherever they were sent."""
+
+from dataclasses import dataclass, field
+
+from harnest_otel.rebuild.calls import Call, merge_duplicates
+from harnest_otel.rebuild.links import requested_ids, returned_ids, user_words
+from harnest_otel.rebuild.tree import AGENT, OTHER, TOOL, Branch, span_order
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    head: Branch | None
+    """The branch of its outermost agent span, if it has one."""
+    branches: list[Branch]
+    calls: list[Call] = field(default_factory=list)
+    broken: bool = False
+    """A span between its steps, or above them, is missing."""
+
+
+def gather_runs(calls_by_branch: dict[Branch, list[Call]]) -> list[Run]:
+    """Takes branches by start time."""
+    calls = [call for calls in calls_by_branch.values() for call in calls]
+    if len(calls_by_branch) > 1 or len({call.node.step.span.scope for call in calls}) > 1:
+        merge_duplicates(calls)
+    run_of = _place(calls_by_branch)
+    for call in calls:
+        if call.absorbed_by is None:
+            run_of[call.branch].calls.append(call)
+    runs = list(dict.fromkeys(run_of.values()))
+    for run in runs:
+        run.calls.sort(key=lambda call: (call.record.start_ns, call.record.end_ns, call.record.span_id))
+    if len(runs) > 1:
+        runs = _without_proxies(_chain_loops(runs))
+    return [run for run in runs if _is_invocation(run)]
+
+
+def _place(calls_by_branch: dict[Branch, list[Call]]) -> dict[Branch, Run]:
+    run_of: dict[Branch, Run] = {}
+    longest_head: dict[tuple[str, str], Branch] = {}
+    pools: dict[tuple[str, str, str | None], Run] = {}
+    copies = {}
+    for branch, calls in calls_by_branch.items():
+        span = branch.top.span
+        place = span.trace_id, branch.service
+        original = None if branch.is_head else _original(branch, calls)
+        host = longest_head.get(place)
+        if original:
+            copies[branch] = original
+            continue
+        if host and _ran_inside(branch, host):
+            run = run_of[host]
+            run.broken |= branch.orphan and branch.root.parent_id != host.root.parent_id
+        elif branch.is_head and not (_may_be_sub_agent(branch) and (*place, None) in pools):
+            run = Run(branch, [])
+            if host is None or span.end_ns > host.top.span.end_ns:
+                longest_head[place] = branch
+        else:
+            pool = (*place, None if branch.orphan else branch.root.span_id)
+            run = pools.setdefault(pool, Run(None, [], broken=branch.orphan))
+        run.branches.append(branch)
+        run_of[branch] = run
+    for branch, original in copies.items():
+        run_of[branch] = run_of.get(original) or Run(None, [])
+        run_of[branch].branches.append(branch)
+    return run_of
+
+
+def _original(branch: Branch, calls: list[Call]) -> Branch | None:
+    """The other branch whose call this one only records again."""
+    for call in calls:
+        while call.absorbed_by:
+            call = call.absorbed_by
+        if call.branch is not branch:
+            return call.branch
+    return None
+
+
+def _may_be_sub_agent(branch: Branch) -> bool:
+    return branch.orphan and not branch.top.starts_turn
+
+
+def _ran_inside(branch: Branch, host: Branch) -> bool:
+    """Parents go missing, and some instrumentations do not pass their context on. Then only time places a step."""
+    if branch.top.span.end_ns > host.top.span.end_ns:
+        return False
+    if branch.is_head:
+        return _may_be_sub_agent(branch) and branch.root.parent_id != host.root.parent_id
+    return branch.orphan or branch.root is host.root
+
+
+def _chain_loops(runs: list[Run]) -> list[Run]:
+    """Joins the runs of a bare model loop, in which each call brings the results of the tools the last asked for."""
+    askers: dict[tuple[str, str], list[Run]] = {}
+    kept = []
+    for run in runs:
+        if run.head is None and run.calls:
+            service, opening = run.branches[0].service, run.calls[0]
+            asked = (askers.get((service, call_id), []) for call_id in reversed(returned_ids(opening)))
+            earlier = next((one for some in asked for one in some[:-17:-1] if _continues(one.calls[-1], opening)), None)
+            if earlier:
+                earlier.branches += run.branches
+                earlier.calls += run.calls
+                earlier.broken |= run.broken
+            for call_id in requested_ids(run.calls[-1]):
+                askers.setdefault((service, call_id), []).append(earlier or run)
+            if earlier:
+                continue
+        kept.append(run)
+    return kept
+
+
+def _continues(last: Call, call: Call) -> bool:
+    """Ids such as `call_0` are not unique, so the two must also serve the same request."""
+    if last.record.start_ns > call.record.start_ns:
+        return False
+    words = user_words(last), user_words(call)
+    same_request = words[0] == words[1] or None in words
+    is_retry = last.record.error is not None and returned_ids(last) == returned_ids(call)
+    return same_request and (is_retry or not set(requested_ids(last)).isdisjoint(returned_ids(call)))
+
+
+def _without_proxies(runs: list[Run]) -> list[Run]:
+    """An empty agent span around another service's invocation is only the caller's view of it."""
+    following: dict[str, Branch] = {}
+    proxies = set()
+    for run in sorted(runs, key=lambda run: span_order(run.branches[0].top.span), reverse=True):
+        branch = run.branches[0]
+        span = branch.top.span
+        inner = following.get(span.trace_id)
+        is_empty = run.head is not None and len(run.branches) == len(branch.nodes) == 1 and not run.calls
+        if is_empty and inner and inner.service != branch.service and inner.top.span.start_ns <= span.end_ns:
+            proxies.add(run)
+        else:
+            following[span.trace_id] = branch
+    return [run for run in runs if run not in proxies]
+
+
+def _is_invocation(run: Run) -> bool:
+    """A prompt template, a retriever or a tool that ran by itself answered no one."""
+    if run.calls:
+        return True
+    roles = {node.step.role for branch in run.branches for node in branch.nodes} - {OTHER}
+    if run.head is None:
+        return AGENT in roles or (run.broken and TOOL in roles)
+    return AGENT in roles or TOOL in roles or run.head.top.starts_turn is True

@@ -1,0 +1,54 @@
+"""The stages of the rebuild, joined."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harnest_otel.model import LogRecord, Span
+from harnest_otel.rebuild.calls import calls_of
+from harnest_otel.rebuild.dialects.registry import read_step
+from harnest_otel.rebuild.drafts import Draft, draft
+from harnest_otel.rebuild.links import Links, link_traces
+from harnest_otel.rebuild.prices import PriceBook
+from harnest_otel.rebuild.runs import gather_runs
+from harnest_otel.rebuild.tree import AGENT, CHAIN, MODEL, grow_branches
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Rebuilt:
+    drafts: list[Draft]
+    """By start time."""
+    links: dict[str, Links]
+    """By trace id, for every trace given."""
+    unknown: Counter[tuple[str, str]]
+    """Spans that look like GenAI and could not be read, by service and instrumentation scope."""
+
+
+def rebuild(spans: Iterable[Span], logs: Iterable[LogRecord], prices: PriceBook) -> Rebuilt:
+    """The invocations in one trace, or in a few that links tie together. Takes any order, and repeats."""
+    spans = list(spans)
+    rebuilt = Rebuilt([], {}, Counter())
+    branches = grow_branches(spans, logs, rebuilt.unknown)
+    try:
+        calls_by_branch = {branch: calls_of(branch) for branch in branches}
+        rebuilt.links = link_traces(calls_by_branch)
+        rebuilt.drafts = [draft(run, prices) for run in gather_runs(calls_by_branch)]
+    except Exception as error:  # noqa: BLE001 - a dialect, perhaps a plugin, met content that it cannot read
+        _log.warning("Could not read trace %s: %s", branches[0].top.span.trace_id, type(error).__name__)
+        rebuilt.unknown.update((branch.service, node.step.span.scope) for branch in branches for node in branch.nodes)
+    for trace_id in {span.trace_id for span in spans}.difference(rebuilt.links):
+        rebuilt.links[trace_id] = Links()
+    if len(rebuilt.drafts) > 1:
+        rebuilt.drafts.sort(key=lambda one: (one.invocation.start_ns, one.invocation.trace_id, one.invocation.span_id))
+    return rebuilt
+
+
+def may_head_invocation(span: Span) -> bool:
+    """Whether, judged alone, this might be the span by which an invocation is known."""
+    step = read_step(span, ())
+    if step is None or step.role not in (AGENT, CHAIN, MODEL):
+        return False
+    return step.starts_turn is not False or span.parent_id is None or span.remote_parent

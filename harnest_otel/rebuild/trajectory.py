@@ -1,0 +1,166 @@
+"""The tools that ran, in the order in which the model asked for them."""
+
+from bisect import bisect_right
+from collections import deque
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from harnest_otel.model import ToolCall
+from harnest_otel.rebuild.calls import Call
+from harnest_otel.rebuild.tree import Node
+from harnest_otel.rebuild.values import bounded, dumps
+
+_LOOKAHEAD = 32
+Lane = tuple[Node | None, str | None]
+"""Steps that follow one another: those of one agent, inside the same tool."""
+
+
+@dataclass(slots=True, eq=False)
+class _Request:
+    asked: ToolCall
+    call: Call
+    position: int
+    taken: bool = False
+
+
+class _Requests:
+    """What the models asked for, and the results that they were shown next."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self.all: list[_Request] = []
+        self._lanes: dict[Lane, list[Call]] = {}
+        self._by_id: dict[str, _Request] = {}
+        self._by_name: dict[tuple[Call, str], deque[_Request]] = {}
+        self._following: dict[Call, Call] = {}
+        self._results: dict[Call, list[ToolCall | None]] = {}
+        for call in calls:
+            lane = self._lanes.setdefault((call.node.tool, call.node.agent), [])
+            if lane:
+                self._following[lane[-1]] = call
+            lane.append(call)
+            for position, asked in enumerate(call.reply.calls if call.reply else ()):
+                request = _Request(asked, call, position)
+                self.all.append(request)
+                if asked.call_id:
+                    # An id that comes twice identifies nothing.
+                    known = self._by_id.setdefault(asked.call_id, request)
+                    self._by_id[asked.call_id] = request if known is request else replace(request, taken=True)
+
+    def take(self, node: Node, tool: ToolCall) -> _Request | None:
+        request = self._by_id.get(tool.call_id or "")
+        if request is None or request.taken:
+            request = self._by_time_and_name(node, tool)
+        if request:
+            request.taken = True
+        return request
+
+    def result(self, request: _Request) -> ToolCall | None:
+        call = request.call
+        if call not in self._results:
+            following = self._following.get(call)
+            self._results[call] = _shown_results(call, following) if following else []
+        results = self._results[call]
+        return results[request.position] if results else None
+
+    def _by_time_and_name(self, node: Node, tool: ToolCall) -> _Request | None:
+        lane = self._lanes.get((node.tool, node.agent), [])
+        index = bisect_right(lane, node.step.span.start_ns, key=lambda call: call.record.start_ns)
+        if not index or not self.all:
+            return None
+        if not self._by_name:
+            for request in self.all:
+                self._by_name.setdefault((request.call, request.asked.name), deque()).append(request)
+        waiting = self._by_name.get((lane[index - 1], tool.name), deque())
+        while waiting and waiting[0].taken:
+            waiting.popleft()
+        free = [request for request in islice(waiting, _LOOKAHEAD) if not request.taken]
+        return next((request for request in free if _same_arguments(request.asked, tool)), free[0] if free else None)
+
+
+def read_trajectory(tool_nodes: list[Node], calls: list[Call], lone: bool) -> list[ToolCall]:
+    requests = _Requests(calls)
+    tools = _from_spans(tool_nodes, requests) if tool_nodes else _from_messages(requests, lone)
+    for tool in tools:
+        if tool.error is None and type(tool.result) is dict and tool.result.get("isError") is True:
+            tool.error = dumps(tool.result.get("content"))[:1000]  # How an MCP server reports a failure.
+        tool.args, tool.result = bounded(tool.args), bounded(tool.result)
+    return tools
+
+
+def _from_spans(nodes: list[Node], requests: _Requests) -> list[ToolCall]:
+    inside: dict[Node | None, list[tuple[tuple[int, int, int], Node, ToolCall]]] = {}
+    for number, (node, tool) in enumerate(_distinct(nodes).items()):
+        span = node.step.span
+        tool.error = tool.error or node.step.error()
+        tool.agent, tool.span_id, tool.start_ns, tool.end_ns = node.agent, span.span_id, span.start_ns, span.end_ns
+        order = span.start_ns, 0, number
+        if request := requests.take(node, tool):
+            order = request.call.record.start_ns, request.position, number
+            tool.call_id = tool.call_id or request.asked.call_id
+            if request.asked.args is not None and (type(tool.args) is not dict or node.step.cut):
+                tool.args = request.asked.args
+            if tool.result is None and (shown := requests.result(request) or request.asked):
+                tool.result, tool.error = shown.result, tool.error or shown.error
+        inside.setdefault(node.tool, []).append((order, node, tool))
+    # A tool is followed by the tools of the agent that it ran.
+    tools = []
+    pending = sorted(inside.pop(None, ()), reverse=True)
+    while pending:
+        _, node, tool = pending.pop()
+        tools.append(tool)
+        if node in inside:
+            pending += sorted(inside.pop(node), reverse=True)
+    return tools + [tool for level in inside.values() for _, _, tool in sorted(level)]
+
+
+def _distinct(nodes: list[Node]) -> dict[Node, ToolCall]:
+    """Leaves out a second instrumentation's record of a call, which lies inside the first or has its id."""
+    tools = {node: node.step.tool_call() for node in nodes}
+    recorded: dict[tuple[str, str | None], Node] = {}
+    for node, tool in list(tools.items()):
+        original = recorded.setdefault((tool.name, tool.call_id), node) if tool.call_id else node
+        if node.parent in tools and tools[node.parent].name == tool.name:
+            original = node.parent
+        elif original.step.span.scope == node.step.span.scope or original not in tools:
+            continue
+        kept = tools[original]
+        kept.args = tool.args if kept.args is None else kept.args
+        kept.result = tool.result if kept.result is None else kept.result
+        del tools[node]
+    return tools
+
+
+def _from_messages(requests: _Requests, lone: bool) -> list[ToolCall]:
+    """Without tool spans. An agent's request that got no result was a hand-off or a structured answer."""
+    tools = []
+    for request in requests.all:
+        shown = requests.result(request)
+        if shown or lone:
+            tool = replace(request.asked, agent=request.call.node.agent)
+            if shown:
+                tool.result, tool.error = shown.result, shown.error
+            tools.append(tool)
+    return tools
+
+
+def _shown_results(call: Call, following: Call) -> list[ToolCall | None]:
+    """For each tool that `call` asked for, its result at the end of the next prompt."""
+    results: list[ToolCall] = []
+    prompt = following.prompt()
+    for message in reversed(prompt if not following.prompt_lost else []):
+        if message.role == "assistant":
+            break
+        results += reversed(message.results)
+    results.reverse()
+    asked = [request.call_id for request in call.reply.calls] if call.reply else []
+    by_id = {result.call_id: result for result in results if result.call_id}
+    if len(results) == len(asked) and (len(by_id) != len(asked) or by_id.keys() != set(asked)):
+        return list(results)  # Gemini has no ids, and those that ADK makes up differ between call and result.
+    return [by_id.get(call_id or "") for call_id in asked]
+
+
+def _same_arguments(asked: ToolCall, tool: ToolCall) -> bool:
+    """Some spans hold only the value of a tool's single argument."""
+    if type(asked.args) is dict and type(tool.args) is not dict:
+        return [dumps(value) for value in asked.args.values()] == [dumps(tool.args)]
+    return dumps(asked.args) == dumps(tool.args) or (len(dumps(tool.args)) < 1000 and asked.args == tool.args)
