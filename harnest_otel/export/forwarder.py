@@ -3,7 +3,7 @@
 import ssl
 from dataclasses import dataclass
 from typing import Any, Literal
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import urlsplit
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -49,10 +49,11 @@ class Forwarder:
                 raise ConfigError(f"forward.ca_file: no certificate in {config.ca_file}: {error.strerror}") from error
         transport = GrpcTransport if config.protocol == "grpc" else HttpTransport
         self._transports: dict[Signal, Transport] = {}
-        for signal, key in ((Signal.TRACES, "endpoint"), (Signal.LOGS, "logs_endpoint")):
-            if endpoint := getattr(config, key):
-                target = Target(signal, _url(key, endpoint), headers, config.ca_file, timeout_seconds)
-                self._transports[signal] = transport(target)
+        implied_scheme = "https" if config.ca_file else "http"
+        for signal, endpoint in ((Signal.TRACES, config.endpoint), (Signal.LOGS, config.logs_endpoint)):
+            if endpoint:
+                url = urlsplit(endpoint if "://" in endpoint else f"{implied_scheme}://{endpoint}")
+                self._transports[signal] = transport(Target(signal, url, headers, config.ca_file, timeout_seconds))
 
     def send(self, signal: Signal, payload: bytes) -> Delivery:
         """Never raises. A large payload goes in parts, so after `retry` the backend may get some of it twice."""
@@ -86,16 +87,6 @@ class Forwarder:
         first, second = halves
         status = first.status if first.status == second.status else "delivered"
         return Delivery(status, first.rejected_items + second.rejected_items, first.detail or second.detail)
-
-
-def _url(key: str, endpoint: str) -> SplitResult:
-    try:
-        url = urlsplit(endpoint.strip())
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise ConfigError(f"forward.{key}: expected an address such as http://tempo:4318, or https://… for TLS")
 
 
 def _count(signal: Signal, payload: bytes) -> int:

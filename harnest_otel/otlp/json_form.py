@@ -31,7 +31,17 @@ _MAX_ITEM_DEPTH = 96
 _PRUNED_DEPTH = 400
 _MAX_PRUNED_TOKENS = 2_000_000
 _TOKENS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_UNREADABLE = (JsonFormatError, DecodeError, ValueError, TypeError, AttributeError, OverflowError, RecursionError)
+# Protobuf raises SystemError for a key that is not valid text.
+_UNREADABLE = (
+    JsonFormatError,
+    DecodeError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    SystemError,
+)
 
 
 class _InvalidId(ValueError):

@@ -49,20 +49,16 @@ class _Window:
             try:
                 value, self.at = self._decode(self._text, self.at)
             except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_LITERAL
-                line = self._lines_before + error.lineno
-                if not (cut and self._grow()):
-                    cause = "the JSON is cut short" if cut and self._ends_open() else f"not valid JSON: {error.msg}"
-                    raise InputError(f"line {line}: {cause}") from error
+                left = 0 if error.msg.startswith("Unterminated") else len(self._text) - error.pos
+                if left > _LONGEST_LITERAL or not self._grow():
+                    cause = f"not valid JSON: {error.msg}" if left else "the JSON is cut short"
+                    raise InputError(f"line {self._lines_before + error.lineno}: {cause}") from error
             except RecursionError:
                 self._prune()
             except ValueError as error:
                 raise InputError(f"not valid JSON: {error}") from error
             else:
                 return value
-
-    def _ends_open(self) -> bool:
-        return not self._text.rstrip().endswith("}") or self._text.count("{", self.at) > self._text.count("}", self.at)
 
     def _prune(self) -> None:
         while (shallow := pruned(self._text[self.at :])) is None:

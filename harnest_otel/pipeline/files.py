@@ -21,7 +21,7 @@ from harnest_otel.rebuild import Links, PriceBook, rebuild
 READING, REBUILDING = "Reading", "Rebuilding"
 
 _BATCH_BYTES = 4 * 2**20
-_PARALLEL_FROM_BYTES = 48 * 2**20
+_PARALLEL_FROM_BYTES = 16 * 2**20
 """Below this, starting a process costs more than it saves."""
 
 
@@ -100,8 +100,7 @@ def read_invocations(
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     sources, found = find_sources(paths), Invocations()
     progress = progress or no_progress
-    large = sum(source.size or 0 for source in sources) >= _PARALLEL_FROM_BYTES
-    with Workers(cores() if parallel and large else 1) as workers:
+    with Workers(cores() if parallel else 1) as workers:
         traces = _read(sources, found, workers, progress)
         if not found.tally.files:
             causes = "".join(f"; {name}: {cause}" for name, cause in list(found.tally.skipped.items())[:3])
@@ -125,7 +124,7 @@ def _read(sources: Sequence[Source], found: Invocations, workers: Workers, progr
             advance(sum(source.size or 0 for source in batch))
             yield read
 
-    here = workers.count == 1 or total is None or len(sources) == 1
+    here = workers.count == 1 or len(sources) == 1 or (total or 0) < _PARALLEL_FROM_BYTES
     traces: defaultdict[str, _Trace] = defaultdict(_Trace)
     for fragments, tally in [store_sources(found.folder, sources, advance)] if here else shared_out():
         found.tally.add(tally)
@@ -151,6 +150,8 @@ def _rebuild(
         batches = batched(groups, lambda group: sum(trace.size for trace in group.values()), _BATCH_BYTES)
         return workers.map(partial(_rebuild_groups, found.folder, prices), batches)
 
+    if sum(trace.size for trace in traces.values()) < _PARALLEL_FROM_BYTES:
+        workers = Workers(1)
     links: dict[str, Links] = {}
     done = 0
     for batch in rebuilt({trace_id: trace} for trace_id, trace in traces.items()):

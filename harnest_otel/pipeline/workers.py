@@ -36,7 +36,7 @@ def batched(items: Iterable[Batch], weight: Callable[[Batch], int], limit: int) 
 
 
 class Workers:
-    """With a count of 1 no process is started."""
+    """Processes start when they are first given work, and never with a count of 1."""
 
     def __init__(self, count: int = 1) -> None:
         self.count = count

@@ -1,0 +1,50 @@
+"""`harnest-otel score`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from harnest_otel.cli.options import config_option
+
+
+@click.command("score", short_help="Score every invocation in trace files.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--json", "as_json", is_flag=True, help="One JSON object per invocation. Notes go to standard error.")
+@config_option
+def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> None:
+    """Score every invocation in trace files, unsampled.
+
+    PATH is a file, a folder, or - for standard input, as for `inspect`. Exits with 1 when a configured criterion's mean
+    is under its threshold, or it had an error or could score nothing; and with 2 for bad usage, config or input.
+    """
+    from harnest_otel.cli.input_notes import print_input_notes
+    from harnest_otel.cli.json_lines import print_line
+    from harnest_otel.cli.score_report import Showcase, print_standings, print_verdict
+    from harnest_otel.cli.terminal import console, progress_bar
+    from harnest_otel.config import load_config
+    from harnest_otel.pipeline.files import read_invocations
+    from harnest_otel.pipeline.scorecard import Scorecard
+    from harnest_otel.pipeline.scoring import Scorer
+    from harnest_otel.pipeline.scoring_files import score_files
+
+    config = load_config(config_path)
+    with (
+        closing(Scorer(config)) as scorer,
+        # The bar and the lines of JSON would overwrite each other on one terminal.
+        progress_bar(hidden=as_json and sys.stdout.isatty()) as progress,
+        read_invocations(paths, config, progress, parallel=True) as invocations,
+        closing(score_files(invocations, scorer, progress)) as scored,
+    ):
+        scorecard, showcase = Scorecard(scorer.plan), Showcase(scorer.plan)
+        show = print_line if as_json else showcase.add
+        for invocation, results in scored:
+            scorecard.add(invocation, results)
+            show(invocation, results)
+    out, standings = console(stderr=as_json), scorecard.standings()
+    showcase.print(out)
+    print_standings(out, standings)
+    print_input_notes(out, invocations)
+    print_verdict(out, standings)
+    sys.exit(1 if any(standing.fault for standing in standings) else 0)
