@@ -1,0 +1,123 @@
+"""What is normal for a series. It keeps learning, but late enough that a change is tested before it is absorbed."""
+
+from math import ceil, log, sqrt
+
+from msgspec import Struct, field
+
+from harnest_otel.drift.sums import Sums, wilson
+
+HOUR = 3600
+DAY = 24 * HOUR
+WARM_SCORES = 2000
+TAIL_SHARE = 0.05
+
+BATCH = 16
+_FIRST_SCORES = 32
+_MAX_LAG = 1000
+_MAX_WAITING = 80
+_HALF_LIFE = 7 * DAY
+_MIN_MEMORY = 10_000
+_DAILY_FADING = 0.85
+_CYCLE_FAILURES = 40
+"""Failures a day at which half of the allowance for a daily cycle is needed. With fewer, the cycle is lost in noise."""
+_STEP = 1.02
+
+
+class Batch(Struct, array_like=True):
+    """Scores that wait to be learnt."""
+
+    sums: Sums = field(default_factory=Sums)
+    seconds: float = 0.0
+    hour: int = 0
+    values: dict[int, float] = {}
+    """For durations and costs, the weight in each step of a logarithmic scale."""
+
+    def add_value(self, value: float, weight: float) -> None:
+        step = ceil(log(min(max(value, 1e-9), 1e9), _STEP))
+        self.values[step] = self.values.get(step, 0.0) + weight
+
+    def merge(self, other: "Batch", kept: float = 1.0) -> None:
+        self.sums.merge(other.sums, kept)
+        self.seconds = self.seconds * kept + other.seconds
+        self.hour = other.hour
+        if kept < 1:
+            self.values = {step: weight * kept for step, weight in self.values.items() if weight > 1e-3}
+        for step, weight in other.values.items():
+            self.values[step] = self.values.get(step, 0.0) + weight
+
+
+class Baseline(Struct, array_like=True):
+    learnt: Batch = field(default_factory=Batch)
+    waiting: list[Batch] = []
+    this_hour: Sums = field(default_factory=Sums)
+    hours: dict[int, Sums] = {}
+    """By hour of the day, up to the last whole hour."""
+    unfaded: float = 1.0
+
+    @property
+    def scores(self) -> int:
+        return round(self.learnt.sums.count + sum(batch.sums.count for batch in self.waiting))
+
+    @property
+    def seconds(self) -> float:
+        return self.learnt.seconds + sum(batch.seconds for batch in self.waiting)
+
+    @property
+    def usable(self) -> bool:
+        return self.learnt.sums.count >= _FIRST_SCORES
+
+    @property
+    def mean(self) -> float:
+        return TAIL_SHARE if self.learnt.values else self.learnt.sums.mean
+
+    def offer(self, batch: Batch, *, hold: bool) -> None:
+        """With `hold`, a change is suspected and nothing is learnt for now."""
+        self.waiting.append(batch)
+        behind = sum(each.sums.count for each in self.waiting)
+        while not hold and self.waiting:
+            behind -= self.waiting[0].sums.count
+            if self.usable and behind < min(_MAX_LAG, self.learnt.sums.count / 4):
+                break
+            self.learn(self.waiting.pop(0))
+        if len(self.waiting) > _MAX_WAITING:
+            self.waiting[0].merge(self.waiting.pop(1))
+
+    def learn(self, batch: Batch) -> None:
+        if batch.hour > self.learnt.hour:
+            self.hours.setdefault(self.learnt.hour % 24, Sums()).merge(self.this_hour, _DAILY_FADING)
+            self.this_hour = Sums()
+        batch.hour = max(batch.hour, self.learnt.hour)
+        self.this_hour.merge(batch.sums)
+        if self.learnt.sums.count > _MIN_MEMORY:
+            self.unfaded *= 0.5 ** (batch.seconds / _HALF_LIFE)
+        # Fading touches every step of the scale, so it is saved up.
+        kept, self.unfaded = (max(0.5, self.unfaded), 1.0) if self.unfaded < 0.99 else (1.0, self.unfaded)
+        self.learnt.merge(batch, kept)
+
+    def bound(self) -> float:
+        """The mean loss, plus what the baseline's own size leaves in doubt."""
+        sums = self.learnt.sums
+        return wilson(self.mean, sums.size / sums.dispersion, 1.0)
+
+    def reference(self, hour: int, swing: float) -> float:
+        """The highest mean loss that is no change. A daily cycle may add the share `swing` to the mean."""
+        sums = self.learnt.sums
+        failures = sums.size * self.mean * DAY / max(1.0, self.learnt.seconds)
+        swing *= failures / (failures + _CYCLE_FAILURES) * sqrt(sums.dispersion)
+        highest = _widened(self.bound(), swing)
+        for usual in (self.hours.get(hour % 24), self.hours.get((hour + 1) % 24)):
+            if usual and usual.w:
+                highest = max(highest, _widened(wilson(usual.mean, usual.size, -3.0), swing / 2))
+        return min(highest, 0.999)
+
+    def percentile(self) -> float:
+        """The 95th, rounded up by one to two steps so that a constant value never lies on the edge."""
+        above = TAIL_SHARE * sum(self.learnt.values.values())
+        for step in sorted(self.learnt.values, reverse=True):
+            if (above := above - self.learnt.values[step]) < 0:
+                break
+        return _STEP ** (step + 1)
+
+
+def _widened(mean: float, swing: float) -> float:
+    return mean + swing * min(mean, 1 - mean)

@@ -1,0 +1,108 @@
+"""A series' past, by slice, in little space: the latest scores one by one, older ones in ever longer stretches."""
+
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from harnest_otel.drift.sums import Sums
+
+_LATEST = 32
+_MAX_STRETCHES = 20
+_MAX_SLICES = 64
+
+
+class Point(NamedTuple):
+    time: float
+    loss: float
+    weight: float
+    """As the detector weighs it."""
+    traffic: float
+    """The invocations that it stands for."""
+    slices: tuple[str, ...]
+
+
+Totals = list[float]
+"""Weight, weighted loss, traffic, and the traffic's loss. The first two are for tests, the last two for people."""
+
+
+class Stretch(Struct, array_like=True):
+    start: float
+    sums: Sums = field(default_factory=Sums)
+    whole: Totals = field(default_factory=lambda: [0.0] * 4)
+    slices: dict[str, Totals] = {}
+    overflowed: bool = False
+    """It had more slices than are kept, so a missing one was not necessarily absent."""
+
+    @classmethod
+    def of(cls, points: list[Point]) -> "Stretch":
+        stretch = cls(min(points)[0] if len(points) > 1 else points[0][0])
+        kinds: dict[tuple[str, ...], Totals] = {}
+        for _, loss, weight, traffic, slices in points:
+            stretch.sums.add(loss, weight)
+            if (totals := kinds.get(slices)) is None:
+                totals = kinds[slices] = [0.0] * 4
+            totals[0] += weight
+            totals[1] += weight * loss
+            totals[2] += traffic
+            totals[3] += traffic * loss
+        for slices, totals in kinds.items():
+            _add(stretch.whole, totals)
+            for name in slices:
+                stretch._add_slice(name, totals)
+        stretch._trim()
+        return stretch
+
+    def merge(self, later: "Stretch") -> None:
+        self.sums.merge(later.sums)
+        _add(self.whole, later.whole)
+        self.overflowed |= later.overflowed
+        for name, totals in later.slices.items():
+            self._add_slice(name, totals)
+        self._trim()
+
+    def _add_slice(self, name: str, totals: Totals) -> None:
+        if (own := self.slices.get(name)) is None:
+            self.slices[name] = totals.copy()
+        else:
+            _add(own, totals)
+
+    def _trim(self) -> None:
+        if len(self.slices) > _MAX_SLICES:
+            largest = sorted(self.slices.items(), key=lambda item: item[1][0] + 10 * item[1][1], reverse=True)
+            self.slices, self.overflowed = dict(largest[:_MAX_SLICES]), True
+
+
+class History(Struct, array_like=True):
+    stretches: list[Stretch] = []
+    latest: list[Point] = []
+
+    def add(self, point: Point) -> None:
+        self.latest.append(point)
+        if len(self.latest) == 2 * _LATEST:
+            self.stretches.append(Stretch.of(self.latest[:_LATEST]))
+            del self.latest[:_LATEST]
+            if len(self.stretches) > _MAX_STRETCHES:
+                self._shorten()
+
+    def timeline(self) -> list[Stretch]:
+        return [*self.stretches, *(Stretch.of([point]) for point in self.latest)]
+
+    def _shorten(self) -> None:
+        """Joins the neighbours that are shortest for their age, or lets the oldest go."""
+        counts = [stretch.sums.count for stretch in self.stretches]
+        age, best, shortest = float(_LATEST), 0, float("inf")
+        for index in range(len(counts) - 2, -1, -1):
+            if (length := (counts[index] + counts[index + 1]) / age) <= shortest:
+                best, shortest = index, length
+            age += counts[index + 1]
+        if age > 30_000:
+            del self.stretches[0]
+        else:
+            self.stretches[best].merge(self.stretches.pop(best + 1))
+
+
+def _add(totals: Totals, more: Totals) -> None:
+    totals[0] += more[0]
+    totals[1] += more[1]
+    totals[2] += more[2]
+    totals[3] += more[3]
