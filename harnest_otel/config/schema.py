@@ -78,6 +78,8 @@ class Budget(Section):
 class Judge(Section):
     max_concurrency: int = Field(8, ge=1)
     """Calls in flight, over all replicas."""
+    max_jobs_per_replica: int = Field(32, ge=1)
+    """Evaluations that one replica has in hand for each judge, which bounds its memory."""
     timeout_seconds: float = Field(60, gt=0)
     """For one call."""
     max_attempts: int = Field(3, ge=1)
