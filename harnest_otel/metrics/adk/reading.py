@@ -8,6 +8,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import mean
 
@@ -86,9 +87,10 @@ def match(finding: Finding) -> Evaluation:
     label = "valid|true" if finding.score else "invalid|false|almost|partially"
     for exchange in finding.exchanges:
         agrees = re.search(rf'"is_the_agent_response_valid":[\s\["]*({label})', exchange.reply, re.IGNORECASE)
-        reasoning = re.search(r'"reasoning":[\s\[]*"((?:[^"\\]|\\.)*)"', exchange.reply)
+        reasoning = re.search(r'"reasoning":[\s\[]*("(?:[^"\\]|\\.)*")', exchange.reply)
         if agrees and reasoning:
-            return Score(finding.score, reasoning[1].replace('\\"', '"').replace("\\n", " "))
+            with suppress(ValueError):
+                return Score(finding.score, json.loads(reasoning[1], strict=False))
     return Score(finding.score)
 
 

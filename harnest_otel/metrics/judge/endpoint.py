@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
+from pydantic import HttpUrl
+
 from harnest_otel.model import ConfigError
 
 DEFAULT_MODEL = "gpt-4.1-mini"
@@ -33,8 +35,8 @@ class Endpoint:
             raise ConfigError(
                 "this metric needs a judge. Set OPENAI_API_KEY, or OPENAI_BASE_URL for an OpenAI-compatible server."
             )
-        if base_url and not re.match(r"https?://[^\s/]+", base_url, re.IGNORECASE):
-            raise ConfigError("OPENAI_BASE_URL must begin with http:// or https://, as in http://localhost:11434/v1.")
+        if base_url and not _is_web_address(base_url):
+            raise ConfigError("OPENAI_BASE_URL must be an http or https address, such as http://localhost:11434/v1.")
         if not _HEADER_VALUE.fullmatch(key):
             raise ConfigError("OPENAI_API_KEY holds a character that cannot be sent in a header.")
         return cls(base_url or _OPENAI, key, _headers(_variable(HEADERS_VARIABLE)))
@@ -52,6 +54,14 @@ class Endpoint:
         for secret in filter(None, (self.key, *(value for _, value in self.headers))):
             text = text.replace(secret, "***")
         return text
+
+
+def _is_web_address(text: str) -> bool:
+    try:
+        HttpUrl(text)
+    except ValueError:
+        return False
+    return "://" in text
 
 
 def _variable(name: str) -> str:

@@ -1,0 +1,3 @@
+from tests.support.criteria import judge
+
+__all__ = ["judge"]

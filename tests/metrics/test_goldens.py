@@ -1,0 +1,162 @@
+import json
+
+import pytest
+
+from harnest_otel.metrics.goldens import Goldens, turn_key
+from harnest_otel.model import ConfigError, Golden, ToolCall
+from tests.support.criteria import case
+
+CASE_ID = "harnest.eval.case_id"
+
+
+def turn(user, response):
+    return {"userContent": {"parts": [{"text": user}]}, "finalResponse": {"parts": [{"text": response}]}}
+
+
+def chat(case_id, *turns):
+    return {"evalId": case_id, "conversation": [turn(*texts) for texts in turns]}
+
+
+def write(file, *cases, encoding="utf-8"):
+    document = {"evalSetId": file.name.partition(".")[0], "evalCases": cases}
+    file.write_text(json.dumps(document, ensure_ascii=False), encoding=encoding)
+    return file
+
+
+def match(goldens, text, *earlier, **attributes):
+    return goldens.match(case(user_text=text, attributes=attributes).invocation, lambda: list(map(turn_key, earlier)))
+
+
+@pytest.fixture
+def goldens(tmp_path):
+    scenario = {"startingPrompt": "Plan a trip", "conversationPlan": "Book a hotel."}
+    write(
+        tmp_path / "shop.evalset.json",
+        chat("hours", ("When’s the café open?", "Nine to five.")),
+        chat("sum", ("2+2", "4")),
+        chat("cancel", ("Cancel my order", "Sure?"), ("Yes", "Cancelled."), ("Yes", "Already done.")),
+        chat("refund", ("Refund me", "Really?"), ("Yes", "Refunded.")),
+        chat("one", ("Pick a number", "1")),
+        chat("two", ("Pick a number", "2")),
+        {"evalId": "trip", "conversationScenario": scenario},
+    )
+    write(tmp_path / "more.evalset.json", chat("one", ("Hello", "Hi.")), chat("same", ("2+2", "4")))
+    for ignored in ("_draft.evalset.json", "._shop.evalset.json", "test_config.json"):
+        (tmp_path / ignored).write_text("not an eval set")
+    return Goldens([tmp_path, tmp_path / "shop.evalset.json"])
+
+
+@pytest.mark.parametrize(
+    ("texts", "response"),
+    [
+        (["  WHEN'S the cafe\u0301\nopen "], "Nine to five."),
+        (["When’s the café open?", "Anything before"], "Nine to five."),
+        (["2+2"], "4"),
+        (["2-2"], None),
+        (["Pick a number"], None),
+        (["yes.", "Cancel my order"], "Cancelled."),
+        (["Yes", "Cancel my order", "Yes"], "Already done."),
+        (["Yes", "Refund me"], "Refunded."),
+        (["Yes"], None),
+        (["Yes", "Something else"], None),
+        (["Refund me", "Something else"], None),
+        ([None], None),
+    ],
+)
+def test_a_case_is_found_by_the_users_text_and_the_turns_before_it(goldens, texts, response):
+    golden = match(goldens, *texts)
+    assert (golden and golden.response) == response
+
+
+@pytest.mark.parametrize(
+    ("case_id", "texts", "response"),
+    [
+        ("two", ["Any wording"], "2"),
+        ("two", [None], "2"),
+        ("one", ["Pick a number"], None),
+        ("shop/one", ["Pick a number"], "1"),
+        ("refund", ["Yes"], "Refunded."),
+        ("refund", ["Go on", "Money back"], "Refunded."),
+        ("refund", ["Thanks", "Refund me", "Yes"], None),
+        ("cancel", ["Yes", "Cancel my order", "Yes"], "Already done."),
+        ("missing", ["2+2"], None),
+    ],
+)
+def test_the_case_id_attribute_comes_first(goldens, case_id, texts, response):
+    golden = match(goldens, *texts, **{CASE_ID: case_id})
+    assert (golden and golden.response) == response
+
+
+def test_a_scenario_is_tied_by_its_starting_prompt_or_its_id(goldens):
+    for golden in (match(goldens, "In May", "plan a trip"), match(goldens, "In May", **{CASE_ID: "trip"})):
+        assert golden.scenario == {"starting_prompt": "Plan a trip", "conversation_plan": "Book a hotel."}
+
+
+def test_earlier_turns_are_fetched_only_when_they_matter(tmp_path):
+    goldens = Goldens([write(tmp_path / "a.json", chat("a", ("Hi", "Hello")), chat("b", ("1", "2"), ("3", "4")))])
+    for text in ("Hi", "Unknown"):
+        goldens.match(case(user_text=text).invocation, lambda: pytest.fail("the store was asked"))
+
+
+@pytest.mark.parametrize(
+    ("attribute", "calls"),
+    [
+        ('[{"name": "find", "args": {"n": 1}}, "pay"]', [ToolCall(name="find", args={"n": 1}), ToolCall(name="pay")]),
+        (["find", "pay"], [ToolCall(name="find"), ToolCall(name="pay")]),
+        ("[]", []),
+        ('[{"name": "find"', None),
+        ("[3]", None),
+    ],
+)
+def test_span_attributes_serve_and_leave_the_eval_set_unchanged(goldens, attribute, calls):
+    stated = {"harnest.expected.response": "Four", "harnest.expected.tool_calls": attribute}
+    assert match(Goldens([]), "2+2", **stated) == Golden(response="Four", tool_calls=calls)
+    assert match(goldens, "2+2", **stated).response == "Four"
+    assert match(goldens, "2+2").response == "4"
+
+
+@pytest.mark.parametrize(
+    ("steps", "calls"),
+    [
+        (None, None),
+        ({}, []),
+        ({"tool_uses": [{"id": "1", "name": "find"}], "tool_responses": []}, [ToolCall(name="find", args={})]),
+        (
+            {"invocationEvents": [{"content": {"parts": [{"functionCall": {"name": "find", "args": {"aB": 1}}}]}}]},
+            [ToolCall(name="find", args={"aB": 1})],
+        ),
+    ],
+)
+def test_both_of_adks_forms_of_a_trajectory_are_read(tmp_path, steps, calls):
+    file = write(tmp_path / "a.json", {"eval_id": "a", "conversation": [turn("Hi", "") | {"intermediate_data": steps}]})
+    assert match(Goldens([file]), "Hi").tool_calls == calls
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_that_windows_saved_are_read(tmp_path, encoding):
+    file = write(tmp_path / "a.json", chat("a", ("Café", "Thé")), encoding=encoding)
+    assert match(Goldens([file]), "café").response == "Thé"
+
+
+@pytest.mark.parametrize(
+    ("cases", "message"),
+    [
+        ([chat("a", ("1", "2"))] * 2, "two cases have the id 'a'"),
+        ([{"evalId": "a"}], "evalCases.0: a case needs either"),
+        ([{"evalId": "a", "conversation": [{}]}], "evalCases.0.conversation.0.userContent: Field required"),
+        (
+            [{"evalId": "a", "conversation": [turn("1", "2") | {"intermediateData": {"toolUse": []}}]}],
+            "unknown key 'toolUse'. Did you mean toolUses",
+        ),
+    ],
+)
+def test_a_bad_case_is_named_with_its_file(tmp_path, cases, message):
+    with pytest.raises(ConfigError, match=f"a.json: .*{message}"):
+        Goldens([write(tmp_path / "a.json", *cases)])
+
+
+def test_a_missing_file_a_broken_one_and_an_empty_folder_are_errors(tmp_path):
+    (tmp_path / "broken.json").write_text('{"evalCases": [,]}')
+    for name, message in {"gone.json": "No such file", "broken.json": "line 1 column 16", "": "holds no file"}.items():
+        with pytest.raises(ConfigError, match=message):
+            Goldens([tmp_path / name])
