@@ -1,0 +1,50 @@
+"""Online evaluation of AI agents from their OpenTelemetry traces. What is listed here is the whole Python API."""
+
+from harnest_otel.api import read, score
+from harnest_otel.metrics.own.declaration import metric
+from harnest_otel.model import (
+    AgentDetails,
+    Case,
+    ConfigError,
+    Failure,
+    Golden,
+    InputError,
+    Invocation,
+    LogRecord,
+    ModelCall,
+    Need,
+    Outcome,
+    Reason,
+    Result,
+    Score,
+    Skip,
+    Span,
+    ToolCall,
+    ToolDefinition,
+    Verdict,
+)
+
+__all__ = [
+    "AgentDetails",
+    "Case",
+    "ConfigError",
+    "Failure",
+    "Golden",
+    "InputError",
+    "Invocation",
+    "LogRecord",
+    "ModelCall",
+    "Need",
+    "Outcome",
+    "Reason",
+    "Result",
+    "Score",
+    "Skip",
+    "Span",
+    "ToolCall",
+    "ToolDefinition",
+    "Verdict",
+    "metric",
+    "read",
+    "score",
+]

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from harnest_otel.model import UserError
+from harnest_otel.model import Unavailable, UserError
 
 COMMANDS = ("demo", "serve", "inspect", "score", "metrics", "check", "calibrate", "backfill", "export-evalset", "purge")
 
@@ -27,7 +27,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except UserError as error:
+        except (UserError, Unavailable) as error:
             raise BadInput(str(error)) from error
 
 

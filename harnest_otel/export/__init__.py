@@ -1,0 +1,1 @@
+"""What leaves the service: Prometheus series, spans and events."""

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
+from functools import cache
 
 NO_AGENT = 0
 """The agent id of counts about the evaluator itself."""
@@ -123,6 +124,7 @@ class Tally:
         return found
 
 
+@cache
 def score_bounds(lowest: str, highest: str) -> tuple[float, ...]:
     """Tenths of the metric's own range, from the labels of a SCORE series."""
     if not lowest:

@@ -1,0 +1,1 @@
+"""The three roles (receive, evaluate, export) and their loops."""

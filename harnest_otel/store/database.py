@@ -19,6 +19,7 @@ FILE_NAME = "harnest.db"
 _SQLITE_SETUP = (
     "PRAGMA journal_mode=WAL",
     "PRAGMA synchronous=FULL",
+    "PRAGMA secure_delete=ON",
     "PRAGMA journal_size_limit=67108864",
     "PRAGMA wal_autocheckpoint=4000",
     "PRAGMA cache_size=-8192",
@@ -106,10 +107,9 @@ class Database:
         return disk.free < min(_RESERVE_BYTES, disk.total // 5)
 
     def erase_deleted(self) -> None:
-        """Rewrites SQLite's files, where deleted rows otherwise stay readable."""
+        """Empties SQLite's log, where deleted rows otherwise stay readable for a while."""
         if self.path:
             with self._transaction(None) as transaction:
-                transaction.connection.exec_driver_sql("VACUUM")
                 transaction.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
     def close(self) -> None:

@@ -29,6 +29,7 @@ class Job:
     lease: str
     attempts: int
     """Earlier claims whose worker died."""
+    waited_seconds: float
 
 
 def lane_of(criterion: Criterion) -> str:
@@ -85,9 +86,20 @@ def renew(transaction: Transaction, held: Collection[Job]) -> None:
     transaction.execute(sa.update(jobs).where(_still_held(held)).values(due_at=transaction.now + LEASE_SECONDS))
 
 
-def give_back(transaction: Transaction, held: Collection[Job]) -> None:
-    update = sa.update(jobs).values(due_at=transaction.now, lease=None, attempts=jobs.c.attempts - 1)
+def give_back(transaction: Transaction, held: Collection[Job], delay: float = 0.0) -> None:
+    update = sa.update(jobs).values(due_at=transaction.now + delay, lease=None, attempts=jobs.c.attempts - 1)
     transaction.execute(update.where(_still_held(held)))
+
+
+def promote(transaction: Transaction, sampled: Sequence[tuple[Job, float]]) -> None:
+    """Moves jobs from the idle lane to their own, each with its probability."""
+    mine = (jobs.c.id == sa.bindparam("row")) & (jobs.c.lease == sa.bindparam("held"))
+    update = sa.update(jobs).where(mine).values(due_at=transaction.now, lease=sa.null(), attempts=0)
+    rows = [
+        {"row": job.id, "held": job.lease, "lane": lane_of(job.criterion), "probability": probability}
+        for job, probability in sampled
+    ]
+    transaction.execute_many(update, rows)
 
 
 def remove(transaction: Transaction, held: Collection[Job]) -> set[int]:
@@ -112,9 +124,20 @@ def backlog(transaction: Transaction) -> tuple[int, float]:
 def _claim(transaction: Transaction, query: sa.Select[Any], most: int) -> list[Job]:
     due = query.where(jobs.c.due_at <= transaction.now).limit(most).with_for_update(skip_locked=True)
     lease = uuid4().hex
+    rows = transaction.execute(due).all()
+    # Jobs that have been in two crashes are taken one at a time, so that the innocent ones get through.
+    rows = [row for row in rows if row.attempts < 2] + [row for row in rows if row.attempts >= 2][:1]
     claimed = [
-        Job(row.id, row.invocation_id, _decode(row.criterion), row.probability, lease, row.attempts)
-        for row in transaction.execute(due).all()
+        Job(
+            row.id,
+            row.invocation_id,
+            _decode(row.criterion),
+            row.probability,
+            lease,
+            row.attempts,
+            transaction.now - row.queued_at,
+        )
+        for row in rows
     ]
     if claimed:
         terms = {"lease": lease, "due_at": transaction.now + LEASE_SECONDS, "attempts": jobs.c.attempts + 1}

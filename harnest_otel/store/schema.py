@@ -202,3 +202,7 @@ spend = Table(
 judge_slots = _serial("judge_slots", _required("pool", Text), _required("until", Double))
 
 observations = _serial("observations", _required("payload", LargeBinary))
+
+steering = Table(
+    "steering", metadata, _key("agent_id", BigInteger), _required("scale", Double), _required("suspicious", Boolean)
+)

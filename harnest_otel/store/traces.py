@@ -68,12 +68,12 @@ class Closing:
     newly_counted: Sequence[str]
 
 
-_COLUMNS = [traces.c[name] for name in Trace.__match_args__[:-1]]
+COLUMNS = [traces.c[name] for name in Trace.__match_args__[:-1]]
 _IDS = sa.bindparam("ids", expanding=True, type_=sa.BigInteger)
 _NOW = sa.bindparam("now", type_=sa.Double)
 _CLAIMABLE = (traces.c.due_at <= _NOW) & (traces.c.leased_until.is_(None) | (traces.c.leased_until < _NOW))
 _ANY_DUE = sa.select(traces.c.id).where(_CLAIMABLE).limit(1)
-_DUE = sa.select(*_COLUMNS).where(_CLAIMABLE).order_by(traces.c.due_at).limit(_CLAIM_TRACES)
+_DUE = sa.select(*COLUMNS).where(_CLAIMABLE).order_by(traces.c.due_at).limit(_CLAIM_TRACES)
 _BY_ROW = traces.c.id == sa.bindparam("row")
 
 
@@ -102,7 +102,7 @@ def claim(transaction: Transaction) -> Claim:
 
 
 def read(transaction: Transaction, ids: Collection[int]) -> list[Trace]:
-    query = sa.select(*_COLUMNS).where(traces.c.id.in_(_IDS), traces.c.set_aside.is_(None))
+    query = sa.select(*COLUMNS).where(traces.c.id.in_(_IDS), traces.c.set_aside.is_(None))
     found = [Trace(*row) for row in transaction.execute(query, {"ids": list(ids)})]
     load_fragments(transaction, found)
     return found

@@ -208,6 +208,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("budget", "unit", "period_start"),
     )
     op.create_table(
+        "steering",
+        sa.Column("agent_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("scale", sa.Double(), nullable=False),
+        sa.Column("suspicious", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("agent_id"),
+    )
+    op.create_table(
         "texts",
         sa.Column(
             "invocation_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False

@@ -1,0 +1,36 @@
+"""Reading and scoring from Python. The work is imported on use, so that importing the package stays cheap."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+from harnest_otel.model import Invocation, Result
+
+AnyPath = str | PathLike[str]
+
+
+def read(*paths: AnyPath, config: AnyPath | None = None) -> list[Invocation]:
+    """The invocations in trace files and folders, by start time. `config` supplies prices.
+
+    Raises InputError or ConfigError.
+    """
+    from harnest_otel.config import load_config
+    from harnest_otel.pipeline.files import read_invocations
+
+    with read_invocations([Path(path) for path in paths], load_config(Path(config) if config else None)) as found:
+        return list(found)
+
+
+def score(invocations: Iterable[Invocation], *, config: AnyPath | None = None) -> list[tuple[Invocation, list[Result]]]:
+    """Each invocation with one result for each criterion, unsampled. With no config, the screens alone.
+
+    Raises ConfigError. Trouble with a metric or its judge is a result, not an exception.
+    """
+    from harnest_otel.config import load_config
+    from harnest_otel.pipeline.scoring import Scorer
+
+    scorer = Scorer(load_config(Path(config) if config else None))
+    try:
+        return list(scorer.score(invocations))
+    finally:
+        scorer.close()

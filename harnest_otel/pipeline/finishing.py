@@ -1,0 +1,32 @@
+"""Ends jobs with their results."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from harnest_otel.model import Criterion, Result
+from harnest_otel.pipeline.ledger import Entry, Ledger
+from harnest_otel.pipeline.plan import Plan
+from harnest_otel.store import invocations, jobs, results
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.invocations import Stored
+from harnest_otel.store.jobs import Job
+
+
+def finish(transaction: Transaction, plan: Plan, ended: Mapping[Job, Result], stored: Mapping[int, Stored]) -> None:
+    """A result whose job is no longer this worker's is dropped: someone else records one, or it was purged."""
+    if not ended:
+        return
+    ids = {job.invocation_id for job in ended}
+    invocations.lock(transaction, ids)
+    still_ours = jobs.remove(transaction, ended)
+    new: dict[int, list[tuple[Criterion, Result]]] = defaultdict(list)
+    for job, result in ended.items():
+        if job.id in still_ours and job.invocation_id in stored:
+            new[job.invocation_id].append((job.criterion, result))
+    earlier, outstanding = results.load_live(transaction, ids), jobs.outstanding(transaction, ids)
+
+    ledger = Ledger(plan.config.forward, transaction.now)
+    for row_id, concluded in new.items():
+        profile = plan.profile(stored[row_id].case.invocation)
+        ledger.enter(Entry(stored[row_id], profile, concluded, earlier.get(row_id, ()), outstanding.get(row_id, ())))
+    ledger.commit(transaction)

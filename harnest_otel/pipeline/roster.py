@@ -1,0 +1,98 @@
+"""Gives each invocation's agent its id, and keeps the store's description of that agent current."""
+
+import logging
+from collections.abc import Sequence
+
+from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Category, Criterion, Invocation, MetricInfo
+from harnest_otel.model.names import tidy
+from harnest_otel.model.tally import NO_AGENT, Family, Tally
+from harnest_otel.pipeline.gaps import blocked_criteria
+from harnest_otel.pipeline.plan import Plan, Profile
+from harnest_otel.pipeline.tallying import start_at_zero
+from harnest_otel.store import agents, totals
+from harnest_otel.store.agents import OVERFLOW, AgentName, Report
+from harnest_otel.store.database import Database
+
+logger = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 60.0
+_MOST_WARNINGS = 1000
+
+# Listed as criteria so that alerts on their drift find a category and an owner.
+_OPERATIONAL = [
+    Criterion(
+        name=name,
+        info=MetricInfo(name=name, source="harnest-otel", description="", category=Category.OPERATIONAL),
+        version="",
+        implicit=True,
+    )
+    for name in RESERVED_NAMES
+    if name != AGGREGATE
+]
+
+
+class Roster:
+    def __init__(self, database: Database, plan: Plan) -> None:
+        self._database = database
+        self._plan = plan
+        self._ids: dict[AgentName, int] = {}
+        self._described: set[tuple[int, str]] = set()
+        self._warned: set[tuple[int, str]] = set()
+        self._fresh_until = 0.0
+
+    def identify(self, seen: Sequence[tuple[Invocation, Profile]], now: float) -> list[int]:
+        labels = self._plan.config.labels
+        if now >= self._fresh_until:
+            self._ids, self._described = {}, set()
+            self._fresh_until = now + min(_REFRESH_SECONDS, labels.idle_hours * 3600 / 4)
+        names = [AgentName(tidy(each.service), tidy(each.environment or ""), tidy(each.agent)) for each, _ in seen]
+        if strangers := [name for name in names if name not in self._ids]:
+            self._admit(strangers, now)
+        ids = [self._ids.get(name) or self._ids[OVERFLOW] for name in names]
+
+        news = {(agent_id, pair[1].name): pair for agent_id, pair in zip(ids, seen, strict=True)}
+        if undescribed := {key: pair for key, pair in news.items() if key not in self._described}:
+            self._describe(undescribed, now)
+        return ids
+
+    def _admit(self, strangers: list[AgentName], now: float) -> None:
+        with self._database.write() as transaction:
+            admitted = agents.admit(transaction, strangers, self._plan.config.labels)
+            if refused := sum(name not in admitted for name in strangers):
+                tally = Tally()
+                tally.sheet(NO_AGENT, now).count(Family.OVERFLOW, ("agent",), refused)
+                totals.add(transaction, tally)
+        self._ids |= admitted
+
+    def _describe(self, news: dict[tuple[int, str], tuple[Invocation, Profile]], now: float) -> None:
+        tally = Tally()
+        configured = {criterion.name for profile in self._plan.profiles for criterion in _listed(profile)}
+        with self._database.write() as transaction:
+            agents.forget_criteria_except(transaction, configured)
+            for (agent_id, _), (invocation, profile) in news.items():
+                report = Report([tidy(name) for name in invocation.instrumentation], invocation.gaps)
+                agents.describe(transaction, agent_id, profile.name, profile.settings.owner, report, _listed(profile))
+                start_at_zero(tally.sheet(agent_id, now), profile.criteria.values())
+            totals.add(transaction, tally)
+        self._described.update(news)
+        for (agent_id, _), (invocation, profile) in news.items():
+            self._warn_of_gaps(agent_id, invocation, profile)
+
+    def _warn_of_gaps(self, agent_id: int, invocation: Invocation, profile: Profile) -> None:
+        for gap in invocation.gaps:
+            if (agent_id, gap.lacks) in self._warned or len(self._warned) > _MOST_WARNINGS:
+                continue
+            self._warned.add((agent_id, gap.lacks))
+            blocked = blocked_criteria(gap.lacks, profile.criteria.values())
+            logger.warning(
+                "The service %r (%s) records no %s%s. %s",
+                tidy(invocation.service),
+                tidy(", ".join(invocation.instrumentation)),
+                gap.lacks.replace("_", " "),
+                f", which blocks {', '.join(blocked)}" if blocked else "",
+                gap.cure,
+            )
+
+
+def _listed(profile: Profile) -> list[Criterion]:
+    return [*profile.criteria.values(), *([profile.aggregate] if profile.aggregate else []), *_OPERATIONAL]

@@ -1,0 +1,99 @@
+"""Counts invocations, calls and results."""
+
+from collections.abc import Iterable
+
+from harnest_otel.model import Criterion, Invocation, ModelCall, Outcome, Result, ToolCall
+from harnest_otel.model.names import tidy
+from harnest_otel.model.tally import (
+    CALL_BOUNDS,
+    INVOCATION_BOUNDS,
+    Exemplar,
+    Family,
+    Series,
+    Sheet,
+    Sums,
+    Usage,
+    score_bounds,
+)
+
+UNKNOWN_MODEL = "unknown"
+_STATUSES = ("ok", "failed", "incomplete")
+
+
+def start_at_zero(sheet: Sheet, criteria: Iterable[Criterion]) -> None:
+    """The series that alerts divide by, or wait for, exist before they first move."""
+    for status in _STATUSES:
+        sheet.row(Family.INVOCATION, (status,), len(INVOCATION_BOUNDS) + 2)
+    for criterion in criteria:
+        if criterion.threshold is not None:
+            sheet.row(Family.EVALUATION, (criterion.name, Outcome.PASSED, ""))
+            sheet.row(Family.EVALUATION, (criterion.name, Outcome.FAILED, ""))
+
+
+def count_invocation(sheet: Sheet, invocation: Invocation, at: float) -> None:
+    seconds = invocation.duration_seconds
+    row = sheet.observe(Family.INVOCATION, (invocation.status,), INVOCATION_BOUNDS, seconds)
+    if row.exemplar is None or seconds > row.exemplar.value:
+        row.exemplar = Exemplar(invocation.trace_id, invocation.span_id, seconds, at, invocation.failed)
+    for gap in invocation.gaps:
+        sheet.count(Family.GAP, (gap.lacks,))
+    count_calls(sheet, invocation, invocation.model_calls, invocation.tool_calls, at)
+
+
+def count_calls(
+    sheet: Sheet, invocation: Invocation, model_calls: Iterable[ModelCall], tool_calls: Iterable[ToolCall], at: float
+) -> None:
+    for call in model_calls:
+        model = (tidy(call.model or UNKNOWN_MODEL),)
+        count_usage(sheet.row(Family.USAGE, model, len(Usage)), call)
+        if call.end_ns > call.start_ns:
+            seconds = (call.end_ns - call.start_ns) / 1e9
+            _exemplify(
+                sheet.observe(Family.MODEL_DURATION, model, CALL_BOUNDS, seconds), invocation, seconds, at, False
+            )
+    for tool in tool_calls:
+        failed = tool.error is not None
+        labels = tidy(tool.name), "failed" if failed else "ok"
+        _exemplify(sheet.count(Family.TOOL, labels), invocation, 1, at, failed)
+        if tool.start_ns is not None and tool.end_ns is not None:
+            seconds = max(0, tool.end_ns - tool.start_ns) / 1e9
+            _exemplify(
+                sheet.observe(Family.TOOL_DURATION, labels, CALL_BOUNDS, seconds), invocation, seconds, at, failed
+            )
+
+
+def count_usage(row: Series, call: ModelCall) -> None:
+    row.add(
+        (
+            call.input_tokens or 0,
+            call.output_tokens or 0,
+            call.cached_input_tokens or 0,
+            call.reasoning_tokens or 0,
+            call.cost_usd or 0,
+            call.unpriced,
+        )
+    )
+
+
+def count_result(sheet: Sheet, invocation: Invocation, criterion: Criterion, result: Result, at: float) -> None:
+    failed = result.outcome is Outcome.FAILED
+    row = sheet.count(Family.EVALUATION, (result.metric, result.outcome, result.reason or ""))
+    _exemplify(row, invocation, 1, at, failed)
+    score = result.score
+    if score is None:
+        return
+    ends = (repr(criterion.info.range[0]), repr(criterion.info.range[1])) if criterion.info.range else ("", "")
+    _exemplify(
+        sheet.observe(Family.SCORE, (result.metric, *ends), score_bounds(*ends), score), invocation, score, at, failed
+    )
+    w = 1 / result.probability
+    ww, squared = w * w, score * score
+    row = sheet.row(Family.ESTIMATE, (result.metric,), len(Sums))
+    row.add((1, w, ww, w * failed, ww * failed, w * score, ww * score, w * squared, ww * squared))
+    if failed:
+        _exemplify(row, invocation, w, at, failed)
+
+
+def _exemplify(row: Series, invocation: Invocation, value: float, at: float, failed: bool) -> None:
+    if row.exemplar is None or (failed and not row.exemplar.failed):
+        row.exemplar = Exemplar(invocation.trace_id, invocation.span_id, value, at, failed)

@@ -1,0 +1,170 @@
+"""One `serve` process: starts its roles, reloads them on SIGHUP, and drains them on SIGTERM."""
+
+import asyncio
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+
+from starlette.types import ASGIApp
+
+from harnest_otel.config import Config, load_config
+from harnest_otel.export.forwarder import Forwarder
+from harnest_otel.export.health import ProcessHealth
+from harnest_otel.export.prometheus import Snapshot
+from harnest_otel.model import Signal, Unavailable, UserError
+from harnest_otel.otlp.grpc import grpc_server
+from harnest_otel.otlp.http import http_app
+from harnest_otel.otlp.messages import Rejection
+from harnest_otel.otlp.reception import Refusal
+from harnest_otel.redact import Redactor
+from harnest_otel.service import leadership, pressure
+from harnest_otel.service.assignment import Assignment
+from harnest_otel.service.crew import Crew
+from harnest_otel.service.duties import Duty, carry_out
+from harnest_otel.service.forwarding import Courier
+from harnest_otel.service.housekeeping import housekeeping, start_own_counts_at_zero
+from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, bind_grpc, tls_context
+from harnest_otel.service.receiving import TRACE_TOO_LARGE, Receiver
+from harnest_otel.service.scraping import Scraper, snapshot
+from harnest_otel.service.settings import Role, Settings
+from harnest_otel.service.status import status_app
+from harnest_otel.store.opening import open_database, redaction_key
+
+logger = logging.getLogger(__name__)
+
+_THREAD_EXIT_SECONDS = 2.0
+
+
+class Replica:
+    def __init__(self, settings: Settings) -> None:
+        """Raises UserError, as `run` does until the replica is ready."""
+        self._settings = settings
+        self._config = self._read_config()
+        if settings.tls:
+            tls_context(settings.tls)
+        self._database = open_database(settings.database_url)
+        self._health = ProcessHealth(settings.roles)
+        self._pressure = pressure.Pressure(self._database, self.config)
+        self._health.store_up.set_function(lambda: self._pressure.store_up)
+        self._leadership: leadership.Leadership | None = None
+        self._crew: Crew | None = None
+        self._threads: list[threading.Thread] = []
+        self._stop_threads = threading.Event()
+        self._stopping = asyncio.Event()
+        self._reload_wanted = threading.Event()
+
+    def config(self) -> Config:
+        return self._config
+
+    async def run(self) -> None:
+        loop, settings = asyncio.get_running_loop(), self._settings
+        loop.add_signal_handler(signal.SIGHUP, self._reload_wanted.set)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._stopping.set)
+        # Left in reverse: intake stops first, then the workers drain, and `/metrics` goes last.
+        async with AsyncExitStack() as stack:
+            status = HttpListener(settings.host, settings.port, "--port", settings.tls)
+            stack.push_async_callback(status.stop)
+            stack.push_async_callback(asyncio.to_thread, self._wind_down)
+            if Role.EVALUATE in settings.roles:
+                await asyncio.to_thread(self._start_evaluating)
+            if Role.EXPORT in settings.roles:
+                await asyncio.to_thread(self._start_exporting, status.address)
+            if Role.RECEIVE in settings.roles:
+                await self._start_receiving(stack)
+            self._start_thread(Duty("Checking the store", self._pressure.check, pressure.CHECK_SECONDS))
+            self._start_thread(Duty("Reloading", self._reload_if_wanted, 0.2))
+            status.start(status_app(self._health, self._snapshot, self._not_ready, self._console()))
+            logger.info("Ready, storing in %s. Metrics: %s/metrics", self._database.description, status.url)
+            await self._stopping.wait()
+            logger.info("Stopping.")
+
+    def _read_config(self) -> Config:
+        config = load_config(self._settings.config_path)
+        Redactor(config.redaction, b"")
+        Forwarder(config.forward).close()
+        return config
+
+    def _start_evaluating(self) -> None:
+        with self._database.read() as transaction:
+            terms = Assignment(self._config, self._database.url, redaction_key(transaction), self._settings.log_format)
+        self._crew = Crew(terms, lambda kind: self._health.worker_restarts.labels(kind).inc())
+        plan = self._crew.follow(self._config)
+        names = dict.fromkeys(name for profile in reversed(plan.profiles) for name in profile.criteria)
+        logger.info("Criteria: %s.", ", ".join(names) or "none")
+        self._start_thread(Duty("Watching the workers", self._crew.replace_the_dead, 1))
+
+    def _start_exporting(self, address: str) -> None:
+        database = self._database
+        lease = self._leadership = leadership.Leadership(database, address)
+        self._health.leader.set_function(lease.held)
+        lease.renew()
+        start_own_counts_at_zero(database)
+        self._start_thread(Duty("Holding the export lease", lease.renew, leadership.RENEW_SECONDS))
+        self._start_thread(*housekeeping(database, self.config), while_true=lease.held)
+        for kind in Signal:
+            self._start_thread(Duty(f"Forwarding {kind}", Courier(database, self.config, kind).step, 0.25))
+
+    async def _start_receiving(self, stack: AsyncExitStack) -> None:
+        settings = self._settings
+        self._health.start_at_zero(Refusal, [*Rejection, TRACE_TOO_LARGE])
+        receiver = Receiver(self._database, self.config, self._pressure, self._health)
+        http = HttpListener(settings.host, settings.http_port, "--http-port", settings.tls)
+        grpc = grpc_server(receiver, settings.otlp_token)
+        stack.push_async_callback(lambda: asyncio.gather(http.stop(), grpc.stop(CLOSE_SECONDS)))
+        grpc_address = bind_grpc(grpc, settings.host, settings.grpc_port, settings.tls)
+        http.start(http_app(receiver, settings.otlp_token))
+        await grpc.start()
+        logger.info("Receiving OTLP on %s (gRPC) and %s (HTTP).", grpc_address, http.url)
+
+    def _console(self) -> ASGIApp | None:
+        return None
+
+    def _start_thread(self, *duties: Duty, while_true: Callable[[], bool] = lambda: True) -> None:
+        thread = threading.Thread(
+            target=carry_out, args=(self._stop_threads, *duties), kwargs={"while_true": while_true}, daemon=True
+        )
+        thread.start()
+        self._threads.append(thread)
+
+    def _snapshot(self, scraper: Scraper) -> Snapshot | None:
+        if self._leadership and self._leadership.held() and self._pressure.store_up:
+            return snapshot(self._database, self._config, scraper)
+        return None
+
+    def _not_ready(self) -> str | None:
+        if self._stopping.is_set():
+            return "stopping"
+        return None if self._pressure.store_up else pressure.STORE_DOWN
+
+    def _reload_if_wanted(self) -> None:
+        if not self._reload_wanted.is_set():
+            return
+        self._reload_wanted.clear()
+        self._health.reload_ok.set(0 if self._reload_failed() else 1)
+
+    def _reload_failed(self) -> bool:
+        try:
+            config = self._read_config()
+            if self._crew:
+                self._crew.follow(config)
+        except UserError as error:
+            logger.error("The config was not reloaded, and the old one is still running: %s", error)
+            return True
+        self._config = config
+        logger.info("The config was reloaded.")
+        return False
+
+    def _wind_down(self) -> None:
+        if self._crew:
+            self._crew.stop()
+        self._stop_threads.set()
+        deadline = time.monotonic() + _THREAD_EXIT_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        if self._leadership and self._pressure.store_up:
+            with suppress(Unavailable):
+                self._leadership.resign()

@@ -1,0 +1,35 @@
+"""What `serve` is told by its flags and the environment, as opposed to the config file."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+
+class Role(StrEnum):
+    RECEIVE = "receive"
+    EVALUATE = "evaluate"
+    EXPORT = "export"
+
+
+@dataclass(slots=True, frozen=True)
+class Tls:
+    cert: Path
+    key: Path
+    client_ca: Path | None = None
+
+
+@dataclass(slots=True, frozen=True, kw_only=True)
+class Settings:
+    database_url: str = field(repr=False)
+    config_path: Path | None = None
+    host: str = "127.0.0.1"
+    grpc_port: int = 4317
+    http_port: int = 4318
+    port: int = 9464
+    roles: frozenset[Role] = frozenset(Role)
+    tls: Tls | None = None
+    otlp_token: str | None = field(default=None, repr=False)
+    console_token: str | None = field(default=None, repr=False)
+    open_console: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+    log_format: str = "text"
