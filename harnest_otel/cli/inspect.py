@@ -24,11 +24,12 @@ def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> 
     from harnest_otel.cli.input_notes import print_input_notes
     from harnest_otel.cli.inspect_report import print_invocations, print_services
     from harnest_otel.cli.json_lines import print_line
-    from harnest_otel.cli.terminal import console, progress_bar
+    from harnest_otel.cli.terminal import console, progress_bar, sigterm_as_ctrl_c
     from harnest_otel.config import load_config
     from harnest_otel.pipeline.files import read_invocations
     from harnest_otel.pipeline.gaps import ServiceSurvey
 
+    click.get_current_context().with_resource(sigterm_as_ctrl_c())
     config, out = load_config(config_path), console(stderr=as_json)
     with progress_bar() as progress:
         invocations = read_invocations(paths, config, progress, parallel=True)

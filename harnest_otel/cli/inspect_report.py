@@ -19,7 +19,7 @@ _LISTED_SERVICES = 100
 
 def print_invocations(out: Console, invocations: Iterable[Invocation]) -> None:
     listing = table(
-        Column("Invocation", width=19),
+        Column("Invocation", max_width=28),
         Column("What happened", ratio=1),
         Column("Usage", justify="right", no_wrap=True),
         lines=True,

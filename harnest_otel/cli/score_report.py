@@ -75,8 +75,10 @@ def _why(result: Result) -> Text:
     lines = [plain(": ".join(filter(None, (result.reason, explanation))), 600)]
     # An explanation often quotes its verdicts already.
     against = [each for each in result.verdicts if each.passed is False and each.subject not in explanation[:600]]
-    for verdict in against[:_SHOWN_VERDICTS]:
-        lines.append(Text.assemble(plain(verdict.subject, style="red"), " ", plain(verdict.rationale or "", 300)))
+    lines += [
+        Text.assemble(plain(verdict.subject, style="red"), " ", plain(verdict.rationale or "", 300))
+        for verdict in against[:_SHOWN_VERDICTS]
+    ]
     return Text("\n").join(line for line in lines if line)
 
 

@@ -1,6 +1,6 @@
 """OTLP protobuf messages to the model's spans and log records."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -69,16 +69,17 @@ def _span(span: trace_pb2.Span, resource: Attributes, scope: str) -> Span:
         scope,
         status.code == trace_pb2.Status.STATUS_CODE_ERROR,
         status.message,
-        [SpanEvent(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in span.events],
+        [SpanEvent(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in span.events[:]],
         bool(span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK),
         span.trace_state,
         span.dropped_attributes_count + span.dropped_events_count,
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+def _attributes(pairs: Sequence[KeyValue]) -> dict[str, Any]:
+    # Protobuf's containers have no iterator, so a loop over one ends in a costly IndexError; a slice is a list.
     # Most values are strings, and reading one directly costs half as much as asking for its type.
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs[:]}
 
 
 def _value(value: AnyValue) -> Any:

@@ -43,7 +43,7 @@ class _Traces:
 class Splitter:
     def __init__(self, markers: Sequence[bytes]) -> None:
         """An item is ordinary when neither its bytes nor its scope's name contain any of the markers."""
-        self._markers = tuple(markers)
+        self._markers = tuple(marker.decode("latin-1") for marker in markers)
 
     def split(self, signal: Signal, request_message: Request, *, strip_ordinary: bool = True) -> Split:
         """May change the message. With `strip_ordinary`, ordinary spans lose their attributes, events and links, and
@@ -78,8 +78,10 @@ class Splitter:
         return split
 
     def _marked(self, data: bytes) -> bool:
-        for marker in self._markers:  # noqa: SIM110 - `any` over a generator takes twice as long.
-            if marker in data:
+        # Searching bytes in place of text, or using `any`, each takes about twice as long.
+        text = data.decode("latin-1")
+        for marker in self._markers:  # noqa: SIM110
+            if marker in text:
                 return True
         return False
 

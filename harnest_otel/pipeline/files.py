@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Self
@@ -98,14 +99,16 @@ def read_invocations(
     needs an `if __name__ == "__main__"` guard. Raises InputError, naming the file and the cause.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    sources, found = find_sources(paths), Invocations()
-    progress = progress or no_progress
-    with Workers(cores() if parallel else 1) as workers:
-        traces = _read(sources, found, workers, progress)
-        if not found.tally.files:
-            causes = "".join(f"; {name}: {cause}" for name, cause in list(found.tally.skipped.items())[:3])
-            raise InputError(f"no trace files in {', '.join(map(str, paths))}{causes}")
-        _rebuild(traces, found, config.prices if config else {}, workers, progress)
+    sources, progress = find_sources(paths), progress or no_progress
+    with ExitStack() as on_failure:
+        found = on_failure.enter_context(Invocations())
+        with Workers(cores() if parallel else 1) as workers:
+            traces = _read(sources, found, workers, progress)
+            if not found.tally.files:
+                causes = "".join(f"; {name}: {cause}" for name, cause in list(found.tally.skipped.items())[:3])
+                raise InputError(f"no trace files in {', '.join(map(str, paths))}{causes}")
+            _rebuild(traces, found, config.prices if config else {}, workers, progress)
+        on_failure.pop_all()
     found.index.sort(key=lambda entry: entry[:3])
     return found
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -43,7 +44,7 @@ class Workers:
         self._pool = None
         if count > 1:
             # Forking would copy the threads' locks of gRPC and of the progress bar.
-            self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _leave_interrupts_to_parent)
+            self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
 
     def __enter__(self) -> Self:
         return self
@@ -69,5 +70,13 @@ class Workers:
             yield pending.popleft().result()
 
 
-def _leave_interrupts_to_parent() -> None:
+def _follow_parent() -> None:
+    """The parent decides what Ctrl-C means, and a worker never outlives it."""
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,6 +1,7 @@
 """Small OTLP export requests, as messages and as JSON."""
 
 import base64
+import json
 
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -63,3 +64,24 @@ def as_json(request):
 
 def json_spans(document):
     return document["resourceSpans"][0]["scopeSpans"][0]["spans"]
+
+
+def agent_turn(trace, question="Hello?", answer="Hello.", agent="clerk", conversation=None, start=0, model="gpt-4.1"):
+    """An agent's span and one model call, in the GenAI conventions. Text that is None is not recorded."""
+    content = {
+        key: text and json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+        for key, role, text in [
+            ("gen_ai.input.messages", "user", question),
+            ("gen_ai.output.messages", "assistant", answer),
+        ]
+    }
+    head = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent, "gen_ai.conversation.id": conversation}
+    call = {"gen_ai.request.model": model, "gen_ai.usage.input_tokens": 1000, "gen_ai.usage.output_tokens": 100}
+    return traces(
+        span(trace, 2, CHAT | call | content, parent=1, start=start), span(trace, 1, head, start=start, seconds=2)
+    )
+
+
+def write_requests(path, *requests):
+    path.write_bytes(b"".join(request.SerializeToString() for request in requests))
+    return str(path)
