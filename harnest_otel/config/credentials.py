@@ -48,6 +48,6 @@ def _is_credential(text: str, keys: KeyPath) -> bool:
         return False
     if key.endswith(("url", "endpoint")):
         return bool(_IN_URL.search(text))
-    if parent.endswith("headers"):
-        return bool(_HEADER.search(key))
+    if parent.endswith("headers") or key.endswith("headers"):
+        return bool(_HEADER.search(text.lower() if key.endswith("headers") else key))
     return bool(_KEY.search(key))

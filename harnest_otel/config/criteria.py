@@ -12,10 +12,11 @@ MAX_NAME_LENGTH = 100
 
 _TYPES = field_types(CriterionConfig)
 # Any other key also becomes an option. These are listed so that `JUDGEMODELOPTIONS` finds its word breaks.
-_ADK_KEYS = (
+ADK_KEYS = (
     "judge_model_options",
     "include_intermediate_responses_in_final",
     "evaluate_intermediate_nl_responses",
+    "rubrics",
     "match_type",
     "ignore_args",
     "args_matcher",
@@ -84,7 +85,7 @@ def _fields(typed: dict[str, Node], keys: KeyPath, custom: Collection[str]) -> d
 
     options: dict[str, Node] = {}
     for key, child in [*others.items(), *(fields["options"].value.items() if "options" in fields else ())]:
-        add_once(options, spelt(key, _ADK_KEYS) or (key if is_custom else snake(key)), child, keys)
+        add_once(options, spelt(key, ADK_KEYS) or (key if is_custom else snake(key)), child, keys)
     if options:
         fields["options"] = next(iter(options.values())).holding(options)
     expected = fields.get("expected")

@@ -20,7 +20,7 @@ KeyPath = tuple[str | int, ...]
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]]+')
 # YAML 1.2's scalars. PyYAML's own are those of 1.1, where `no` is false, `010` is 8 and `1e-3` is text.
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
 @dataclass(slots=True, frozen=True)
@@ -67,7 +67,8 @@ class _Token(NamedTuple):
 def read_document(path: Path) -> Node:
     text = _read_text(path)
     try:
-        tokens = _json_tokens(text) if path.suffix.lower() == ".json" else _yaml_tokens(text, path)
+        is_json = path.suffix.lower() == ".json" or re.match(r'\s*\{\s*"', text)
+        tokens = _json_tokens(text) if is_json else _yaml_tokens(text, path)
         first = next(tokens, None)
         if first is None:
             return Node(None, path, 1)
@@ -83,7 +84,7 @@ def read_document(path: Path) -> Node:
         hint = " (indent with spaces, not tabs)" if re.search(r"^ *\t", text, re.MULTILINE) else ""
         raise Node(None, path, line).error((), f"not valid YAML: {cause}{hint}") from None
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        line = text.encode().count(b"\n", 0, error.position) + 1
         raise Node(None, path, line).error((), "not valid YAML: it holds a control character") from None
     except RecursionError:
         raise ConfigError(f"{path}: nested more than {MAX_NESTING} levels deep") from None
@@ -120,8 +121,9 @@ def _json_tokens(text: str) -> Iterator[_Token]:
 
 
 def _yaml_tokens(text: str, path: Path) -> Iterator[_Token]:
-    for event in yaml.parse(text, yaml.SafeLoader):
-        line = event.start_mark.line + 1
+    # Unlike PyYAML's own parser, libyaml takes a tab after a value.
+    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
             raise Node(None, path, line).error((), "YAML tags are not read; quote a value that starts with `!`")
         if isinstance(event, yaml.ScalarEvent):
@@ -136,7 +138,7 @@ def _yaml_tokens(text: str, path: Path) -> Iterator[_Token]:
 
 
 def _scalar(text: str) -> Any:
-    if _NUMBER.fullmatch(text):
+    if NUMBER.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text)
     return _WORDS.get(text.lower(), text)
 

@@ -25,12 +25,19 @@ class Match(Section):
     """Every key that is set must match. Text takes globs, and a list means any of its items."""
 
     service: tuple[str, ...] = ()
+    """The resource's `service.name`."""
     environment: tuple[str, ...] = ()
+    """The resource's `deployment.environment.name`."""
     agent: tuple[str, ...] = ()
+    """The agent that took the request."""
     model: tuple[str, ...] = ()
+    """Any model that it called."""
     tool: tuple[str, ...] = ()
+    """Any tool that it called."""
     failed: bool | None = None
+    """Whether the invocation ended in an error."""
     attributes: dict[str, tuple[str, ...]] = {}
+    """Attributes of the resource and the outer spans, by name."""
 
 
 class CriterionConfig(Section):
@@ -55,6 +62,7 @@ class CriterionConfig(Section):
 class SamplingRule(Section):
     match: Match
     rate: float = Field(ge=0, le=1)
+    """Replaces `sampling.rate` and any `sample_rate`."""
 
 
 class Sampling(Section):
@@ -72,7 +80,9 @@ class Sampling(Section):
 
 class Budget(Section):
     usd_per_day: float | None = Field(None, ge=0)
+    """A cap on what paid calls cost. Every judge must have a price."""
     calls_per_hour: int | None = Field(None, ge=0)
+    """A cap on their number."""
 
 
 class Judge(Section):
@@ -121,12 +131,15 @@ def _is_web_address(text: str) -> bool:
 
 class Forward(Section):
     protocol: Literal["http/protobuf", "grpc"] = "http/protobuf"
+    """How OTLP is sent."""
     endpoint: str | None = None
     """The trace backend's OTLP endpoint."""
     mode: Literal["beside", "inline"] = "beside"
+    """`beside` adds a span with the scores to a trace that the backend has. `inline` passes every span on."""
     logs_endpoint: str | None = None
     """Where evaluation events go."""
     ca_file: Path | None = None
+    """Certificates to trust for the backend."""
     hold_seconds: float = Field(60, ge=0)
     """In `inline` mode, how long an invocation's span waits for its scores."""
     queue_seconds: float = Field(3600, gt=0)
@@ -153,9 +166,13 @@ class Price(Section):
     """US dollars."""
 
     input_per_million: float = Field(ge=0)
+    """US dollars for a million input tokens."""
     output_per_million: float = Field(ge=0)
+    """The same for output tokens, reasoning included."""
     cached_input_per_million: float | None = Field(None, ge=0)
+    """For tokens read from the cache. Unset: the input price."""
     cache_write_per_million: float | None = Field(None, ge=0)
+    """For tokens written to the cache. Unset: the input price."""
 
 
 RedactionKind = Literal["secret", "card", "bank", "national_id", "email", "phone", "ip"]
@@ -223,11 +240,13 @@ class AgentSettings(Section):
     owner: str = ""
     """A label for routing alerts."""
     criteria: dict[str, CriterionConfig] = {}
+    """What to score."""
     eval_sets: tuple[Path, ...] = ()
     """ADK eval set files, or folders of them."""
     trajectory: Literal["business", "strict"] | None = None
     """If unset, an authored `matchType` stands, else `business`."""
     screens: bool = True
+    """Run the free screens that `criteria` does not name. They stay out of the aggregate and of exit codes."""
     sampling: Sampling = Sampling()
     judge: Judge = Judge()
     drift: Drift = Drift()
@@ -255,6 +274,7 @@ class Config(AgentSettings):
     """A loaded config. `criteria_file` and `preset` are already merged into `criteria`."""
 
     custom_metrics: dict[str, CustomMetric] = {}
+    """[Your own metrics](own-metrics.md), by name."""
     assembly: Assembly = Assembly()
     retention: Retention = Retention()
     forward: Forward = Forward()
@@ -263,3 +283,4 @@ class Config(AgentSettings):
     labels: Labels = Labels()
     console: Console = Console()
     overrides: tuple[Override, ...] = ()
+    """Settings for some agents. The first that matches applies."""

@@ -11,6 +11,7 @@ class Tool:
     name: str
     args: Any
     result: Any
+    fails: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from harness_evals.core.eval_case import EvalCase
 from harness_evals.core.types import Message
@@ -89,10 +89,13 @@ class Converter:
             return ["\n".join(context)]  # It reads only the first item.
         if self.kind.category is Category.HALLUCINATION:
             # An answer that repeats what the agent was told has invented nothing.
-            told = {"Earlier in the conversation": invocation.history, "The user wrote": [invocation.user_text]}
-            told["The agent's instructions"] = [_instructions(invocation)]
+            told = [
+                ("The agent's instructions", _instructions(invocation)),
+                *(("Earlier in the conversation", text) for text in invocation.history),
+                ("The user wrote", invocation.user_text),
+            ]
             if context or self.kind.scope is Scope.INVOCATION:
-                context += [f"{who}: {self._render(text)}" for who, texts in told.items() for text in texts if text]
+                context += [f"{who}: {self._render(text)}" for who, text in told if text]
         return context or None
 
     def _messages(self, turn: Case) -> list[Message]:
@@ -119,7 +122,7 @@ class Converter:
         args = call.args if isinstance(call.args, dict | None) else {"input": call.args}
         outcome = _outcome(call)
         if self.name == "tool_use":  # It alone writes calls out as they are, and not as JSON.
-            return HarnessCall(quoted(call.name), args, None if outcome is None else quoted(outcome))
+            return HarnessCall(quoted(call.name), cast(Any, quoted(args)), None if outcome is None else quoted(outcome))
         return HarnessCall(call.name, args, outcome)
 
 

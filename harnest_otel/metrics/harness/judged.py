@@ -49,14 +49,16 @@ class _Judge(BaseLLM):
         prompt = (
             f"{prompt.rstrip()}\n\nReply with one JSON object alone, valid under this schema:\n{json.dumps(schema)}"
         )
-        reply = parse(await self._ask(prompt), schema)
+        reply = parse(await self._ask(prompt, schema), schema)
         self.verdicts += _verdicts(reply)
         return reply
 
-    async def _ask(self, prompt: str) -> str:
+    async def _ask(self, prompt: str, schema: Schema | None = None) -> str:
         if len(prompt) > MAX_PROMPT_CHARS:
             raise JudgeError(Skip(Reason.TOO_LONG, f"The prompt would have over {MAX_PROMPT_CHARS:,} characters."))
-        call = asyncio.create_task(self._client.complete(prompt, system=SYSTEM_PROMPT, options=self._options))
+        call = asyncio.create_task(
+            self._client.complete(prompt, system=SYSTEM_PROMPT, options=self._options, schema=schema)
+        )
         self.calls.add(call)
         return await call
 

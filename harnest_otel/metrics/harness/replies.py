@@ -20,25 +20,22 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 def parse(reply: str, schema: Schema) -> dict[str, Any]:
-    """The one object in the reply that fits the schema. Small models wrap it in prose or a code fence."""
-    validator = jsonschema.Draft202012Validator(schema)
-    fitting: list[dict[str, Any]] = []
-    cause = "holds no JSON object"
-    for found in _objects(reply):
-        answer = _tidied(found, schema)
-        if error := jsonschema.exceptions.best_match(validator.iter_errors(answer)):
-            # The validator's own message quotes the reply, and so perhaps the trace.
-            cause = f"breaks the rule `{error.validator}` at {error.json_path}"
-        elif answer not in fitting:
-            fitting.append(answer)
-    if len(fitting) == 1:
-        return fitting[0]
-    # With two verdicts, one may be a quotation of text that was planted in the trace.
-    raise unparseable(f"The judge's reply {'holds several different verdicts' if fitting else cause}.")
+    """The one verdict in the reply. Small models wrap it in prose or a code fence."""
+    answers = [answer for found in _objects(reply) if (answer := _tidied(found, schema))]
+    if not answers:
+        raise unparseable("The judge's reply holds no verdict in JSON.")
+    if any(answer != answers[0] for answer in answers):
+        # One of them may be a quotation of text that was planted in the trace.
+        raise unparseable("The judge's reply holds several different verdicts.")
+    if error := next(jsonschema.Draft202012Validator(schema).iter_errors(answers[0]), None):
+        # The validator's own message quotes the reply, and so perhaps the trace.
+        raise unparseable(f"The judge's reply breaks the rule `{error.validator}` at {error.json_path}.")
+    return dict(answers[0])
 
 
 def _objects(reply: str) -> list[Any]:
-    objects, position = [], 0
+    objects: list[Any] = []
+    position = 0
     for _ in range(MAX_OBJECTS_TRIED):
         if not (start := _OBJECT_START.search(reply, position)):
             return objects
@@ -51,10 +48,10 @@ def _objects(reply: str) -> list[Any]:
 
 def _tidied(value: Any, schema: Schema) -> Any:
     """Forgives slips that leave no doubt: `"0.9"`, `"true"`, `"Supported"`."""
-    if isinstance(value, dict):
-        return {key: _tidied(value[key], inner) for key, inner in schema.get("properties", {}).items() if key in value}
-    if isinstance(value, list):
-        return [_tidied(item, schema.get("items", {})) for item in value]
+    if isinstance(value, dict) and "properties" in schema:
+        return {key: _tidied(value[key], inner) for key, inner in schema["properties"].items() if key in value}
+    if isinstance(value, list) and "items" in schema:
+        return [_tidied(item, schema["items"]) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None  # NaN would pass every test of a range.
     if not isinstance(value, str):

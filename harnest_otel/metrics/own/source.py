@@ -119,11 +119,14 @@ class OwnSource:
 
 
 def _definitions(config: Config) -> dict[str, tuple[_Definition, Path | None]]:
-    installed: dict[str, tuple[_Definition, Path | None]] = {
-        point.name: (_Definition(function=f"{point.module}:{point.attr}"), None)
-        for point in entry_points(group=ENTRY_POINT_GROUP)
-    }
-    return installed | {name: (_parsed(name, metric), metric.base) for name, metric in config.custom_metrics.items()}
+    configured = {name: (_parsed(name, metric), metric.base) for name, metric in config.custom_metrics.items()}
+    return {**installed(), **configured}
+
+
+@cache
+def installed() -> dict[str, tuple[_Definition, None]]:
+    points = entry_points(group=ENTRY_POINT_GROUP)
+    return {point.name: (_Definition(function=f"{point.module}:{point.attr}"), None) for point in points}
 
 
 def _parsed(name: str, metric: CustomMetric) -> _Definition:

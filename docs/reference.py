@@ -1,0 +1,116 @@
+"""Writes the reference parts of configuration.md and metrics.md. Run: python docs/reference.py"""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from harnest_otel.config import Config, CustomMetric, Match, Override
+from harnest_otel.config.presets import PRESETS
+from harnest_otel.config.schema import CriteriaSources
+from harnest_otel.config.shapes import without_none
+from harnest_otel.metrics.catalogue import catalogue
+from harnest_otel.metrics.harness.entries import entries
+from harnest_otel.model import Category, MetricInfo
+
+MARK = "<!-- The rest of this page is written by `python docs/reference.py`. -->\n"
+
+_TYPES = {str: "text", int: "integer", float: "number", bool: "true or false", Path: "path", Any: "any"}
+_SOURCES = {"adk": "Google ADK", "harness": "Harness", "screen": "Screens"}
+_ON_EVERY_PAID_METRIC = ("judge_model_options", "embedding_model")
+
+
+def pages() -> dict[Path, str]:
+    folder = Path(__file__).parent
+    parts = {folder / "configuration.md": _configuration(), folder / "metrics.md": _metrics()}
+    return {path: f"{path.read_text('utf-8').partition(MARK)[0]}{MARK}\n{part}\n" for path, part in parts.items()}
+
+
+def _table(title: str, headings: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    headings = list(headings)
+    lines = [headings, ["---"] * len(headings), *rows]
+    return f"{title}\n\n" + "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in line)} |" for line in lines)
+
+
+def _configuration() -> str:
+    headings = ("Key", "Type", "Default", "Meaning")
+    return "\n\n".join(
+        [
+            _table("## Every key", headings, [*_keys(CriteriaSources), *_keys(Config)]),
+            _table("## The keys of a match", headings, _keys(Match)),
+        ]
+    )
+
+
+def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, ...]]:
+    for name, field in model.model_fields.items():
+        if field.exclude:
+            continue
+        inner, step = field.annotation, "."
+        if get_origin(inner) in (dict, tuple):
+            inner, step = (get_args(inner)[1], ".NAME.") if get_origin(inner) is dict else (get_args(inner)[0], "[].")
+        is_section = isinstance(inner, type) and issubclass(inner, BaseModel)
+        opens = is_section and inner not in (Match, Override, CustomMetric)
+        if field.description or not opens:
+            yield f"`{prefix}{name}`", _type(field.annotation), _default(field), field.description or ""
+        if opens:
+            yield from _keys(inner, prefix + name + step)
+
+
+def _type(annotation: Any) -> str:
+    annotation = without_none(annotation)
+    if get_origin(annotation) is Literal or annotation is Category:
+        return ", ".join(f"`{choice}`" for choice in get_args(annotation) or annotation)
+    if get_origin(annotation) is tuple:
+        item = _type(get_args(annotation)[0])
+        return "list" if item == "mapping" else f"one or a list: {item}"
+    return "[match](#the-keys-of-a-match)" if annotation is Match else _TYPES.get(annotation, "mapping")
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return "" if field.default in (None, "", (), {}) else f"`{json.dumps(field.default)}`".replace('"', "")
+
+
+def _metrics() -> str:
+    presets = [
+        (f"`{name}`", ", ".join(f"`{metric}` {threshold:g}" for metric, threshold in criteria.items()))
+        for name, criteria in PRESETS.items()
+    ]
+    tables = [_table("## Presets", ("Preset", "Criteria and thresholds"), presets)]
+    infos = sorted((info for info in catalogue(Config()) if info.source in _SOURCES), key=lambda info: info.source)
+    headings = ("Metric", "What it measures", "Range", "Default threshold", "Runs on", "Needs")
+    for source, group in groupby(infos, lambda info: info.source):
+        tables.append(
+            _table(f"## {_SOURCES[source]}", headings, (_row(info) for info in group if not info.offline_reason))
+        )
+    offline = [(f"`{info.name}`", info.offline_reason.capitalize() + ".") for info in infos if info.offline_reason]
+    return "\n\n".join([*tables, _table("## Offline only", ("Metric", "Why it cannot score a trace"), offline)])
+
+
+def _row(info: MetricInfo) -> tuple[str, ...]:
+    first_sentence = info.description.split(". ")[0].removesuffix(".") + "."
+    options = entries()[info.name].options() if info.source == "harness" else {}
+    names = [
+        f"**`{name}`**" if option.default is option.empty else f"`{name}`"
+        for name, option in options.items()
+        if name not in _ON_EVERY_PAID_METRIC
+    ]
+    return (
+        f"`{info.name}`",
+        first_sentence + (f" Options: {', '.join(names)}." if names else ""),
+        f"{info.range[0]:g} to {info.range[1]:g}" if info.range else "a count or duration",
+        "" if info.default_threshold is None else f"{info.default_threshold:g}",
+        f"{info.backend}, per conversation" if info.scope == "conversation" else info.backend,
+        ", ".join(info.needs),
+    )
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text, "utf-8")

@@ -1,0 +1,116 @@
+"""`harnest-otel calibrate`."""
+
+import json
+import math
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from harnest_otel.cli.options import config_option, existing_store, store_options
+from harnest_otel.model import InputError, UserError
+
+if TYPE_CHECKING:
+    from harnest_otel.config import Config, Match
+    from harnest_otel.pipeline.calibration import Baseline
+
+
+def _share(typed: str) -> float:
+    share = float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
+    if not 0 <= share < 1:
+        raise ValueError(f"{typed} is not a share under 1, such as 0.05 or 5%")
+    return share
+
+
+@click.command("calibrate")
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@config_option
+@store_options
+@click.option("--failure-rate", type=_share, default="0.05", metavar="RATE", help="What may fail.  [default: 5%]")
+@click.option("--marks", is_flag=True, help="Fit to the results that people marked right or wrong, not to a rate.")
+@click.option("--days", type=click.FloatRange(0, min_open=True), help="Stored traffic to use.  [default: 7; all marks]")
+@click.option("--service", metavar="GLOB", multiple=True, help="Only these services.")
+@click.option("--environment", metavar="GLOB", multiple=True, help="Only these environments.")
+@click.option("--agent", metavar="GLOB", multiple=True, help="Only these agents.")
+@click.option(
+    "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the criteria here: YAML or JSON."
+)
+@click.option("--json", "as_json", is_flag=True, help="One JSON object per criterion.")
+def command(
+    paths: tuple[str, ...],
+    config_path: Path | None,
+    data: Path | None,
+    database: str | None,
+    failure_rate: float,
+    marks: bool,
+    days: float | None,
+    output: Path | None,
+    as_json: bool,
+    **only: tuple[str, ...],
+) -> None:
+    """Derive thresholds from a baseline: the trace files at PATH, or else the stored traffic.
+
+    Files are scored now, which calls the judge. Stored traffic has its scores already.
+    """
+    from harnest_otel.cli.calibration_report import fields, print_report
+    from harnest_otel.config import Match, load_config
+    from harnest_otel.config.writing import criteria_text
+    from harnest_otel.pipeline.calibration import for_failure_rate, from_marks
+
+    if paths and (marks or days):
+        raise click.UsageError("--marks and --days read the store, so they take no PATH")
+    if output and config_path and output.resolve() == config_path.resolve():
+        raise click.UsageError("--output would overwrite the config, and it holds only criteria")
+    if output and not output.parent.is_dir():
+        raise click.UsageError(f"--output: there is no folder {output.parent}")
+    config, match = load_config(config_path), Match.model_validate(only)
+    if paths:
+        baselines = _from_files(paths, config, match)
+    else:
+        from harnest_otel.pipeline.baselines import from_store
+
+        with closing(existing_store(data, database)) as store, store.read() as transaction:
+            baselines = from_store(transaction, config, match, days or (math.inf if marks else 7), marks)
+    _require_scores(baselines, marks)
+
+    proposals = [from_marks(each) if marks else for_failure_rate(each, failure_rate) for each in baselines]
+    criteria = config.criteria | {proposal.baseline.name: proposal.settings for proposal in proposals}
+    text = criteria_text(criteria, config.custom_metrics, as_json=bool(output and output.suffix.lower() == ".json"))
+    if as_json:
+        for proposal in proposals:
+            click.echo(json.dumps(fields(proposal)))
+    else:
+        print_report(proposals, marks)
+    if output:
+        _write(output, text)
+    elif not as_json:
+        click.echo(text, nl=False)
+
+
+def _from_files(paths: tuple[str, ...], config: "Config", only: "Match") -> list["Baseline"]:
+    from harnest_otel.pipeline.baselines import from_invocations
+    from harnest_otel.pipeline.files import read_invocations
+    from harnest_otel.pipeline.scoring import Scorer
+
+    if not config.criteria and not any(override.settings.criteria for override in config.overrides):
+        raise UserError("there are no criteria to calibrate: name a config that has some, with --config")
+    with closing(Scorer(config)) as scorer, read_invocations(paths, config) as invocations:
+        return from_invocations(scorer, invocations, only)
+
+
+def _require_scores(baselines: list["Baseline"], marks: bool) -> None:
+    if any(baseline.count for baseline in baselines):
+        return
+    if marks:
+        raise InputError("no result of a present criterion is marked right or wrong; mark some in the console")
+    causes = "".join(f"; {each.name}: {', '.join(each.unscored)}" for each in baselines if each.unscored)
+    raise InputError(f"the baseline holds no score of a configured criterion{causes}")
+
+
+def _write(output: Path, text: str) -> None:
+    try:
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"cannot write {output}: {error.strerror}") from None
+    click.echo(f"Wrote the criteria to {output}.", err=True)

@@ -1,0 +1,96 @@
+"""`harnest-otel check`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from harnest_otel.cli.options import config_option
+from harnest_otel.model import ConfigError, Criterion
+
+if TYPE_CHECKING:
+    from harnest_otel.pipeline.plan import Metrics, Plan
+
+_KEY = "OPENAI_API_KEY"
+
+
+@click.command("check")
+@config_option
+@click.option("--judge", "call_judge", is_flag=True, help="Also make one real call to each judge.")
+def command(config_path: Path | None, call_judge: bool) -> None:
+    """Validate the config, and warn of criteria that can never run."""
+    from harnest_otel.config import load_config
+    from harnest_otel.pipeline.plan import make_plan
+    from harnest_otel.pipeline.warnings import warnings
+
+    config, found = load_config(config_path), []
+    try:
+        plan, metrics = make_plan(config)
+    except ConfigError as error:
+        if call_judge or _KEY not in str(error) or os.environ.get(_KEY, "").strip():
+            raise
+        # A config can be checked where no key is at hand, as in CI. Building a criterion makes no call.
+        found.append(f"`serve` and `score` would not start here. {error}")
+        os.environ[_KEY] = "unset"
+        try:
+            plan, metrics = make_plan(config)
+        finally:
+            del os.environ[_KEY]
+    _print_criteria(plan)
+    found += warnings(plan)
+    for warning in found:
+        click.echo(f"{click.style('Warning:', fg='yellow')} {warning}")
+    if call_judge:
+        _call_judges(plan, metrics)
+    caveat = f", with {len(found)} warning{'s' * (len(found) > 1)}" if found else ""
+    click.echo(f"{config_path or 'The default config'} is valid{caveat}.")
+
+
+def _print_criteria(plan: "Plan") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    *overrides, top = plan.profiles
+    for profile in [top, *overrides]:
+        title = f"For {profile.name}" if profile.match else "For all other agents" if overrides else "For all agents"
+        named = [criterion for criterion in profile.criteria.values() if not criterion.implicit]
+        headings = ("Criterion", "Threshold", "Weight", "Runs on", "Needs")
+        table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, show_edge=False)
+        for criterion in named:
+            table.add_row(*_row(criterion))
+        screens = ", ".join(criterion.name for criterion in profile.criteria.values() if criterion.implicit)
+        console.print(title, style="bold")
+        console.print(table if named else "No criteria.")
+        console.print(f"Default screens: {screens or 'none'}.\n")
+
+
+def _row(criterion: Criterion) -> tuple[str, ...]:
+    info, calls = criterion.info, criterion.judge_calls
+    return (
+        criterion.name if criterion.name == info.name else f"{criterion.name} ({info.name})",
+        "none" if criterion.threshold is None else f"{criterion.threshold:g}",
+        f"{criterion.weight:g}",
+        f"{criterion.judge_model or info.backend}, {calls} call{'s' * (calls != 1)}" if info.paid else info.backend,
+        ", ".join(info.needs),
+    )
+
+
+def _call_judges(plan: "Plan", metrics: "Metrics") -> None:
+    import asyncio
+
+    from harnest_otel.config import CriterionConfig
+    from harnest_otel.metrics.catalogue import build
+    from harnest_otel.metrics.judge.probe import probe
+    from harnest_otel.metrics.protocol import Request
+
+    config = plan.config
+    paid = [bound for bound in reversed(metrics.values()) if bound.criterion.info.paid]
+    try:
+        paid = paid or [build(Request("judge", CriterionConfig(metric="toxicity"), config, config))]
+        for bound in {(bound.criterion.info.backend, bound.criterion.judge_model): bound for bound in paid}.values():
+            click.echo(asyncio.run(probe(bound, config.judge)))
+    except ConfigError as error:
+        raise ConfigError(str(error).removeprefix("criteria.judge: ")) from None

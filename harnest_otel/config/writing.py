@@ -1,0 +1,44 @@
+"""Criteria as a file that loads again, in the form that ADK also reads wherever that is possible."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+from pydantic.alias_generators import to_camel
+
+from harnest_otel.config.criteria import ADK_KEYS
+from harnest_otel.config.document import NUMBER
+from harnest_otel.config.schema import CriterionConfig, CustomMetric
+from harnest_otel.config.spelling import spelt
+
+
+def criteria_text(
+    criteria: Mapping[str, CriterionConfig], custom: Mapping[str, CustomMetric], *, as_json: bool = False
+) -> str:
+    used = {name: criterion.metric or name for name, criterion in criteria.items()}
+    document = {"criteria": {name: _written(criteria[name], metric in custom) for name, metric in used.items()}}
+    if definitions := {metric: custom[metric].definition for metric in used.values() if metric in custom}:
+        document["custom_metrics"] = definitions
+    if as_json:
+        return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def _written(criterion: CriterionConfig, is_custom: bool) -> Any:
+    keys = criterion.model_dump(mode="json", exclude_defaults=True)
+    options = keys.pop("options", {})
+    if is_custom and "threshold" in keys and not any(spelt(name, CriterionConfig.model_fields) for name in options):
+        return keys | options if options or len(keys) > 1 else keys["threshold"]
+    keys |= {to_camel(name): options.pop(name) for name in ADK_KEYS if name in options}
+    if options:
+        keys["options"] = options
+    return keys["threshold"] if list(keys) == ["threshold"] else keys
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes text such as `1e3`, which PyYAML takes for text and the loader for a number."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"{NUMBER.pattern}$"), list("+-.0123456789"))

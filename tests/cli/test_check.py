@@ -1,0 +1,96 @@
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+
+from harnest_otel.cli.main import main
+from harnest_otel.demo.judge import Fault
+from tests.support.criteria import judge  # noqa: F401
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(config, *flags):
+        (tmp_path / "config.yaml").write_text(config)
+        return CliRunner().invoke(main, ["check", "--config", str(tmp_path / "config.yaml"), *flags])
+
+    return check
+
+
+@pytest.mark.usefixtures("judge")
+@pytest.mark.parametrize(
+    ("config", "warnings"),
+    [
+        ("preset: customer_support", ["contains needs keywords"]),
+        ("preset: customer_support\ncriteria: {contains: {expected: Acme}}", []),
+        ("preset: rag", ["context_recall needs a golden response"]),
+        ("preset: api_agent", ["tool_selection needs golden tool calls", "json_diff needs a golden response"]),
+        ("preset: api_agent\neval_sets: one.evalset.json", ["json_diff needs a golden response"]),
+        ("preset: safety", []),
+        ("criteria: {bias: 1, latency: 1}\nsampling: {rate: 0}", ["bias can never run in `serve`: its sampling rate"]),
+        ("criteria: {bias: 1}\nsampling: {rate: 0, rules: {match: {failed: true}, rate: 1}}", []),
+        ("criteria: {bias: 1}\njudge: {budget: {calls_per_hour: 0}}", ["bias can never run in `serve`: the judge's"]),
+        ("criteria: {latency: 0}", ["latency can never fail"]),
+        ("screens: false", ["Nothing is scored"]),
+        ("overrides: [{match: {agent: a*}}, {match: {agent: ab, tool: c}}]", ["The override for agent=ab,tool=c can"]),
+        ("overrides: [{match: {agent: ab, tool: c}}, {match: {agent: a*}}]", []),
+    ],
+)
+def test_warnings(check, tmp_path, config, warnings):
+    turn = {"userContent": {"parts": [{"text": "Hi"}]}, "intermediateData": {"toolUses": []}}
+    (tmp_path / "one.evalset.json").write_text(json.dumps({"evalCases": [{"evalId": "a", "conversation": [turn]}]}))
+    result = check(config)
+    said = [line.removeprefix("Warning: ") for line in result.output.splitlines() if line.startswith("Warning: ")]
+    assert result.exit_code == 0, result.output
+    assert len(said) == len(warnings)
+    assert all(map(str.startswith, said, warnings))
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("\ncriteria: {toxicty: 1}", "line 2: criteria.toxicty: unknown metric 'toxicty'. Did you mean toxicity?"),
+        ("criteria: {latency: 2}", "criteria.latency.threshold: 2 is outside the range"),
+        ("criteria: {bias: 1, latency: {max_mss: 1}}", "did you mean `max_ms`?"),
+    ],
+)
+def test_a_bad_config_exits_with_2(check, config, message):
+    result = check(config)
+    assert (result.exit_code, message in result.output) == (2, True), result.output
+
+
+def test_without_a_key_a_config_is_still_checked(check):
+    result = check("preset: safety")
+    assert (result.exit_code, "would not start here" in result.output) == (0, True)
+    assert "OPENAI_API_KEY" not in os.environ
+    assert check("preset: safety", "--judge").exit_code == 2
+
+
+def test_the_judge_is_called_once_and_only_when_asked(check, judge):  # noqa: F811
+    assert (check("preset: safety").exit_code, len(judge.requests)) == (0, 0)
+    assert "scripted-judge answered" in check("preset: safety", "--judge").output
+    assert len(judge.requests) == 1
+    judge.fault = Fault(status=404, text="No such model.")
+    refused = check("", "--judge")
+    assert (refused.exit_code, "No such model." in refused.output) == (2, True)
+
+
+def test_metrics_lists_the_catalogue():
+    rows = {
+        row["name"]: row for row in map(json.loads, CliRunner().invoke(main, ["metrics", "--json"]).stdout.splitlines())
+    }
+    assert (
+        rows["tool_selection"].items()
+        >= {
+            "source": "harness",
+            "range": [0, 1],
+            "needs": ["golden_tool_calls"],
+            "backend": "local",
+            "scope": "invocation",
+            "aliases": ["ToolSelectionAccuracy", "ToolSelectionAccuracyMetric"],
+        }.items()
+    )
+    assert rows["response_evaluation_score"]["range"] == [1, 5]
+    table = CliRunner().invoke(main, ["metrics"]).stdout
+    assert all(name in table for name in rows)
