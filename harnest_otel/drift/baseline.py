@@ -104,6 +104,8 @@ class Baseline(Struct, array_like=True):
         sums = self.learnt.sums
         failures = sums.size * self.mean * DAY / max(1.0, self.learnt.seconds)
         swing *= failures / (failures + _CYCLE_FAILURES) * sqrt(sums.dispersion)
+        # A baseline of the last few minutes is at the same point of the cycle as we are.
+        swing *= min(1.0, 0.4 + self.seconds / (8 * HOUR))
         highest = _widened(self.bound(), swing)
         for usual in (self.hours.get(hour % 24), self.hours.get((hour + 1) % 24)):
             if usual and usual.w:

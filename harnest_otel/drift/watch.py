@@ -1,6 +1,6 @@
 """All the series of one agent, which share its sensitivity."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 import msgspec
@@ -107,6 +107,15 @@ class Watch(Struct, array_like=True):
         self.watched = sum(1 for _ in self._live(now))
         return [incident for incident in ended if incident]
 
+    def retire_all_but(self, criteria: Container[str], now: float) -> list[Incident]:
+        """Ends the incidents of criteria that the config no longer has. Their baselines wait for their return."""
+        for metric, versions in self.metrics.items():
+            if metric not in criteria and metric not in (ERROR_RATE, DURATION, COST):
+                for series in versions.current():
+                    if series.heard < now:
+                        versions.last[series.version] -= _SUPERSEDED_AFTER
+        return self.tidy(now)
+
     def accept(self, number: int, now: float) -> Incident | None:
         """Makes the level of an open incident the new normal. None if no such incident is open."""
         for versions in self.metrics.values():
@@ -127,7 +136,6 @@ class Watch(Struct, array_like=True):
                     series.heard = now
                     own.series[version], own.last[version] = series, own.scores
                     seeded.append(metric)
-        self.tidy(now)
         return seeded
 
     @classmethod

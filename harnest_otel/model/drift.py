@@ -71,7 +71,7 @@ class Ending(StrEnum):
     RECOVERED = "recovered"
     ACCEPTED = "accepted"
     SUPERSEDED = "superseded"
-    """The criterion has a new version."""
+    """The criterion has a new version, or has left the config."""
     SILENT = "silent"
     """No scores came for a week."""
 

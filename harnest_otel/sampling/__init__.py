@@ -1,7 +1,18 @@
 """Which invocations paid metrics see, and what a sample says about all traffic. The clock is passed in."""
 
+from harnest_otel.sampling.budget import Account, Pacer, shares
 from harnest_otel.sampling.estimates import Estimate, estimate
 from harnest_otel.sampling.sampler import Decision, Sampler, Steering
 from harnest_otel.sampling.upstream import upstream_probability
 
-__all__ = ["Decision", "Estimate", "Sampler", "Steering", "estimate", "upstream_probability"]
+__all__ = [
+    "Account",
+    "Decision",
+    "Estimate",
+    "Pacer",
+    "Sampler",
+    "Steering",
+    "estimate",
+    "shares",
+    "upstream_probability",
+]

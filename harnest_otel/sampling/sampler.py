@@ -67,17 +67,21 @@ class Sampler:
         upstream = upstream_probability(invocation.trace_state)
         decisions: dict[int, Decision] = {}
         for scope in {criterion.info.scope for criterion in criteria}:
+            rates = {
+                index: criterion.sample_rate if rule is None else settings.rules[rule].rate
+                for index, criterion in enumerate(criteria)
+                if criterion.info.scope is scope
+            }
             stream = self._stream(invocation, scope, rule)
             draw = _draw(invocation, scope, settings.salt)
-            usual = stream.default_rate(now) if settings.rate is None else settings.rate
+            usual = settings.rate
+            if usual is None:
+                usual = stream.default_rate(now) if None in rates.values() else 0.0
             # The screens of a conversation's last turn say little about the whole of it.
             level = risk_level(invocation, screens) if settings.by_risk and scope is Scope.INVOCATION else None
             if level is not None:
                 stream.ranking.add(level)
-            for index, criterion in enumerate(criteria):
-                if criterion.info.scope is not scope:
-                    continue
-                rate = criterion.sample_rate if rule is None else settings.rules[rule].rate
+            for index, rate in rates.items():
                 chance = _steered(usual if rate is None else rate, steering)
                 if level is not None:
                     chance = stream.ranking.probability(level, chance, settings.uniform_share)
@@ -86,7 +90,7 @@ class Sampler:
 
     def _stream(self, invocation: Invocation, scope: Scope, rule: int | None) -> _Stream:
         key = hash((invocation.service, invocation.environment, invocation.agent, scope, rule))
-        stream = self._streams[key] = self._streams.pop(key, None) or _Stream()
+        stream = self._streams[key] = self._streams.pop(key) if key in self._streams else _Stream()
         if len(self._streams) > MAX_STREAMS:
             del self._streams[next(iter(self._streams))]
         return stream

@@ -31,6 +31,8 @@ from harnest_otel.service.receiving import TRACE_TOO_LARGE, Receiver
 from harnest_otel.service.scraping import Scraper, snapshot
 from harnest_otel.service.settings import Role, Settings
 from harnest_otel.service.status import status_app
+from harnest_otel.service.steering import STEER_SECONDS, Steerer
+from harnest_otel.service.watching import watching
 from harnest_otel.store.opening import open_database, redaction_key
 
 logger = logging.getLogger(__name__)
@@ -105,6 +107,9 @@ class Replica:
         start_own_counts_at_zero(database)
         self._start_thread(Duty("Holding the export lease", lease.renew, leadership.RENEW_SECONDS))
         self._start_thread(*housekeeping(database, self.config), while_true=lease.held)
+        self._start_thread(watching(database, self.config), while_true=lease.held)
+        steer = Duty("Steering sampling", Steerer(database, self.config).step, STEER_SECONDS)
+        self._start_thread(steer, while_true=lease.held)
         for kind in Signal:
             self._start_thread(Duty(f"Forwarding {kind}", Courier(database, self.config, kind).step, 0.25))
 

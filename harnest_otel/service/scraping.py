@@ -8,7 +8,7 @@ from harnest_otel.export.prometheus import Snapshot
 from harnest_otel.model.tally import NO_AGENT
 from harnest_otel.pipeline.folding import fold
 from harnest_otel.pipeline.limits import limits_by_profile
-from harnest_otel.store import agents, jobs, outbox, scrapers, spend, totals, traces
+from harnest_otel.store import agents, drift, jobs, outbox, scrapers, spend, totals, traces
 from harnest_otel.store.database import Database, Transaction
 
 _YOUNG_SECONDS = 300
@@ -34,6 +34,7 @@ def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
         if seen_until is not None:
             shown.zero_if_born_after = max(seen_until, transaction.now - _YOUNG_SECONDS)
         _add_criteria(shown, transaction, config, names)
+        _add_drift(shown, transaction, names)
         _add_queues(shown, transaction)
         _add_budgets(shown, transaction, config)
     newest = max((row.born_at for sheet in sheets.values() for row in sheet.series.values()), default=0.0)
@@ -49,6 +50,20 @@ def _add_criteria(shown: Snapshot, transaction: Transaction, config: Config, nam
             criterion = each.criterion
             labels = criterion.name, criterion.info.category, criterion.info.backend, criterion.version, each.owner
             shown.levels[series.CRITERION_INFO].append(((*agent, *labels), 1))
+
+
+def _add_drift(shown: Snapshot, transaction: Transaction, names: dict[int, tuple[str, ...]]) -> None:
+    for agent_id, statuses in drift.statuses(transaction).items():
+        for status in statuses if agent_id in names else ():
+            levels = {
+                series.DRIFT_ALARM: status.alarm,
+                series.DRIFT_EVIDENCE: status.evidence,
+                series.DRIFT_WARMING_UP: status.warming_up,
+                series.DRIFT_WARM_UP_LEFT: status.warm_up_seconds,
+            }
+            for level, value in levels.items():
+                if value is not None:
+                    shown.levels[level].append(((*names[agent_id], status.metric), float(value)))
 
 
 def _add_queues(shown: Snapshot, transaction: Transaction) -> None:

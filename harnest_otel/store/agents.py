@@ -111,3 +111,11 @@ def list_criteria(transaction: Transaction, seen_since: float = 0.0) -> list[Age
         AgentCriterion(row.agent_id, msgspec.json.decode(row.criterion, type=Criterion), row.owner)
         for row in transaction.execute(query)
     ]
+
+
+def criterion_names(transaction: Transaction) -> dict[int, set[str]]:
+    """By agent id."""
+    names: dict[int, set[str]] = {}
+    for row in transaction.execute(sa.select(criteria.c.agent_id, criteria.c.name)):
+        names.setdefault(row.agent_id, set()).add(row.name)
+    return names

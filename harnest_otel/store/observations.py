@@ -1,6 +1,9 @@
 """The queue from which drift detection reads, written in the same transaction as the results."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 
 import msgspec
 import sqlalchemy as sa
@@ -11,6 +14,20 @@ from harnest_otel.store.schema import observations
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(list[tuple[int, Observation]]).decode
+_MOST_COMMITS = 2000
+_MOST_BYTES = 4 * 2**20
+
+
+@dataclass(slots=True)
+class Waiting:
+    ids: list[int]
+    payloads: Sequence[bytes]
+    more: bool
+
+    def decoded(self) -> Iterator[tuple[int, Observation]]:
+        """Each with its agent's id."""
+        for payload in self.payloads:
+            yield from _decode(payload)
 
 
 def add(transaction: Transaction, by_agent: Sequence[tuple[int, Observation]]) -> None:
@@ -18,12 +35,23 @@ def add(transaction: Transaction, by_agent: Sequence[tuple[int, Observation]]) -
         transaction.execute(sa.insert(observations), {"payload": _encode(by_agent)})
 
 
-def any_waiting(transaction: Transaction) -> bool:
-    return transaction.execute(sa.select(observations.c.id).limit(1)).first() is not None
+def peek(transaction: Transaction) -> Waiting:
+    """The oldest, up to a bounded size."""
+    query = sa.select(observations.c.id, sa.func.length(observations.c.payload).label("size")).order_by(
+        observations.c.id
+    )
+    sizes = transaction.execute(query.limit(_MOST_COMMITS)).all()
+    totals = list(accumulate(row.size for row in sizes))
+    ids = [row.id for row in sizes[: max(1, bisect_right(totals, _MOST_BYTES))]]
+    payloads = sa.select(observations.c.payload).where(observations.c.id.in_(ids)).order_by(observations.c.id)
+    more = len(ids) < len(sizes) or len(ids) == _MOST_COMMITS
+    return Waiting(ids, transaction.execute(payloads).scalars().all() if ids else [], more)
 
 
-def take(transaction: Transaction, most_commits: int) -> list[tuple[int, Observation]]:
-    """Each with its agent's id. Deleting marks them as read: a lower id may yet commit."""
-    oldest = sa.select(observations.c.id).order_by(observations.c.id).limit(most_commits)
-    taken = transaction.execute(sa.delete(observations).where(observations.c.id.in_(oldest)).returning(observations))
-    return [each for row in sorted(taken, key=lambda row: row.id) for each in _decode(row.payload)]
+def remove(transaction: Transaction, ids: Sequence[int]) -> bool:
+    """All of them, or none if any has gone. Deleting is what marks them as read, since a lower id may yet commit."""
+    these = observations.c.id.in_(ids)
+    if transaction.execute(sa.select(sa.func.count()).where(these)).scalar_one() != len(ids):
+        return False
+    transaction.execute(sa.delete(observations).where(these))
+    return True

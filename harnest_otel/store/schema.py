@@ -203,6 +203,27 @@ judge_slots = _serial("judge_slots", _required("pool", Text), _required("until",
 
 observations = _serial("observations", _required("payload", LargeBinary))
 
+watches = Table(
+    "watches",
+    metadata,
+    _key("agent_id", BigInteger),
+    _required("revision", BigInteger),
+    _required("saved_at", Double),
+    _required("suspicious", Boolean),
+    _required("statuses", LargeBinary),
+    _required("state", LargeBinary),
+)
+
+incidents = _serial(
+    "incidents",
+    _required("agent_id", BigInteger),
+    _required("number", Integer),
+    _required("metric", Text),
+    Column("ended_at", Double),
+    _required("body", LargeBinary),
+    Index("incidents_by_agent", "agent_id", "number", unique=True),
+)
+
 steering = Table(
     "steering", metadata, _key("agent_id", BigInteger), _required("scale", Double), _required("suspicious", Boolean)
 )
