@@ -3,7 +3,18 @@
 import re
 
 from harnest_otel.config.schema import RedactionKind
-from harnest_otel.redact.rule import END, NUMBER_END, NUMBER_START, START, Rule, before, digits_of, named_otherwise
+from harnest_otel.redact.rule import (
+    END,
+    HINT_START,
+    NUMBER_END,
+    NUMBER_START,
+    START,
+    Rule,
+    before,
+    digits_of,
+    named_an_id,
+    named_otherwise,
+)
 
 _ISSUED = re.compile(
     r"4\d{12}(?:\d{3}){0,2}"  # Visa
@@ -12,6 +23,7 @@ _ISSUED = re.compile(
     r"|35\d{14,17}|(?:2131|1800)\d{11}"  # JCB
     r"|(?:5[06-8]|6\d)\d{14,17}"  # Discover, UnionPay, Maestro, RuPay
 )
+_CARD_HINT = HINT_START + r"(?:[2-6]\d{3}|1800)(?:\d{8}|[ .-]{1,2}\d{4,6}[ .-]{1,2}\d{4})"
 _CARD_CUE = re.compile(r"(?:card|\bcc|\bpan\b|visa|amex|maestro|credit|debit)\D*$", re.IGNORECASE)
 _IBAN_LENGTHS = {
     15: "NO",
@@ -48,9 +60,10 @@ def _is_card(match: re.Match[str]) -> bool:
     digits = digits_of(match[0])
     if not 12 <= len(digits) <= 19 or len(set(digits)) == 1 or not _passes_luhn(digits):
         return False
-    if digits == match[0] and named_otherwise(match):
+    cued = _CARD_CUE.search(before(match)) is not None
+    if digits == match[0] and (named_otherwise(match) or (named_an_id(match) and not cued)):
         return False
-    return bool(_ISSUED.fullmatch(digits) or (digits[0] in "23456" and _CARD_CUE.search(before(match))))
+    return bool(_ISSUED.fullmatch(digits)) or (cued and digits[0] in "23456")
 
 
 def _is_iban(match: re.Match[str]) -> bool:
@@ -74,8 +87,8 @@ def _is_resident_id(match: re.Match[str]) -> bool:
 
 
 def _card(shape: str) -> Rule:
-    pattern = re.compile(rf"(?=\d){NUMBER_START}(?:{shape}){END}(?!\.\d)(?!-[A-Za-z0-9]{{4}})", re.ASCII)
-    return Rule(kind="card", hint=r"\d{12}|\d{4}[ .-]{1,2}\d{4,6}[ .-]{1,2}\d{4}", pattern=pattern, accept=_is_card)
+    pattern = re.compile(rf"(?=\d){START}(?<!\d\.)(?:{shape}){END}(?!\.\d)(?!-[A-Za-z0-9]{{4}})", re.ASCII)
+    return Rule(kind="card", hint=_CARD_HINT, pattern=pattern, accept=_is_card)
 
 
 def _named(kind: RedactionKind, names: str, value: str) -> Rule:
@@ -91,7 +104,7 @@ RULES = (
     _card(r"(?<!\d[ -])\d{4}[ -]\d{4}[ -]\d{4}(?:[ -]\d{1,3})?(?![ -]\d{4})"),
     Rule(
         kind="bank",
-        hint=r"(?i:[a-z]{2} ?\d\d(?:[ -]?[a-z0-9]){4}(?:[ -]?[a-z0-9]){0,8}(?:[ -]?\d){4})",
+        hint=HINT_START + r"(?:[A-Z]{2} ?\d\d(?:[ -]?[A-Z0-9]){11}|(?i:[a-z]{2}\d\d(?: ?[a-z0-9]){11}))",
         pattern=re.compile(rf"{START}(?=[A-Z]{{2}} ?\d\d)(?:{_IBAN}){END}", re.IGNORECASE | re.ASCII),
         accept=_is_iban,
     ),
@@ -103,7 +116,10 @@ RULES = (
     Rule(  # United States
         kind="national_id",
         hint=r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}",
-        pattern=re.compile(rf"{NUMBER_START}(?!000|666)(?:\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}){NUMBER_END}", re.ASCII),
+        pattern=re.compile(
+            rf"{NUMBER_START}(?!000|666)(?:\d{{3}}(?:-(?!00)\d\d-|(?<!\d \d{{3}}) \d\d )(?!0000)\d{{4}}){NUMBER_END}",
+            re.ASCII,
+        ),
         accept=lambda match: not named_otherwise(match),
     ),
     Rule(  # United Kingdom
@@ -120,13 +136,13 @@ RULES = (
     ),
     Rule(  # Spain
         kind="national_id",
-        hint=r"\d{7}-?[A-Z]",
+        hint=HINT_START + r"[\dXYZ]\d{7}-?[A-Z]",
         pattern=re.compile(rf"{NUMBER_START}[\dXYZ]\d{{7}}-?[A-Z]{NUMBER_END}", re.ASCII),
         accept=_is_dni,
     ),
     Rule(  # China
         kind="national_id",
-        hint=r"\d{17}",
+        hint=HINT_START + r"[1-8]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}",
         pattern=re.compile(rf"{NUMBER_START}[1-8]\d{{5}}(?:19|20)\d\d[01]\d[0-3]\d{{4}}[\dXx]{NUMBER_END}", re.ASCII),
         accept=_is_resident_id,
     ),

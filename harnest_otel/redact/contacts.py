@@ -3,14 +3,25 @@
 import ipaddress
 import re
 
-from harnest_otel.redact.rule import END, NUMBER_END, NUMBER_START, START, Rule, before, digits_of, named_otherwise
+from harnest_otel.redact.rule import (
+    END,
+    NUMBER_END,
+    NUMBER_START,
+    START,
+    Rule,
+    before,
+    digits_of,
+    named_an_id,
+    named_otherwise,
+)
 
 _FILE_ENDINGS = ("png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service")
 _DEVICE = r"(?:tele|cell)?phone|mobile|cell|fax|tel|landline|whatsapp|sms|voicemail"
 _PHONE_BEFORE = re.compile(
     rf"(?<![a-z])(?:(?:{_DEVICE}|call|dial|ring|(?:my|his|her|their|your|contact) number)(?:s|ed|ing)?(?![a-z])"
     r"[^\d.!?]{0,24}\.? ?"
-    r"|(?:reach|contact|text|messag|answer)[a-z]*(?: [a-z]+){0,3} (?:at|on|to)\W{1,4}"
+    r"|(?:reach|contact|text|messag|answer)[a-z]*(?: [a-z]+){0,3} (?:at|on|to)"
+    r"(?: (?:my|your|his|her|their) [a-z]+)?\W{1,4}"
     r"|(?:office|desk|home|work|contact)\W{1,4})$",
     re.IGNORECASE,
 )
@@ -31,7 +42,7 @@ _VERSION_BEFORE = re.compile(r"(?:version|release|build|firmware|section|\bv|==|
 def _is_phone(match: re.Match[str]) -> bool:
     number = match["number"]
     count = len(digits_of(number))
-    if not 7 <= count <= 15 or _DATE_OR_AMOUNT.fullmatch(number) or named_otherwise(match):
+    if not 7 <= count <= 15 or _DATE_OR_AMOUNT.fullmatch(number) or named_otherwise(match) or named_an_id(match):
         return False
     return bool(
         (count >= 9 and _PHONE_SHAPE.fullmatch(number))

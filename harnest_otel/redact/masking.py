@@ -8,7 +8,7 @@ from harnest_otel.config import Redaction
 from harnest_otel.redact.finder import finder_for, plainly, without_overlaps
 from harnest_otel.redact.own_patterns import find_own
 from harnest_otel.redact.placeholders import PLACEHOLDER, blank_placeholders, placeholder
-from harnest_otel.redact.rule import Finding, identity
+from harnest_otel.redact.rule import Finding, as_text, identity
 from harnest_otel.redact.secrets import is_secret_key
 
 _MAX_PASSES = 4
@@ -59,7 +59,7 @@ class Masking:
             return [self.value(item, key, secret=secret, named=named) for item in value]
         if value is None or isinstance(value, bool):
             return value
-        text = _as_text(value)
+        text = as_text(value)
         masked = self._secret(text) if secret else self.text(text, key)
         return value if masked == text else masked
 
@@ -96,9 +96,3 @@ class Masking:
                     for value in (token, identity("number", token)):
                         if value in self.known:
                             yield Finding(self.known[value], match.start(), match.start() + len(token), value)
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e19:
-        return str(int(value))
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

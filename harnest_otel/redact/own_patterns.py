@@ -1,7 +1,7 @@
 """The user's own patterns."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -9,10 +9,11 @@ import re2
 
 from harnest_otel.model import ConfigError
 from harnest_otel.redact.placeholders import BLANK, blank_placeholders
-from harnest_otel.redact.rule import Finding, identity
+from harnest_otel.redact.rule import Finding, as_text, identity
 
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]", re.DOTALL)
 _UNMASKED = re.compile(f"[^{BLANK}]+")
+_WHOLE_TEXT = re.compile(r"\\[Az]|\(\?\w*-")
 _WORD = r"\pL\pM\pN_"
 
 
@@ -37,6 +38,30 @@ def find_own(name: str, pattern: str, text: str) -> Iterator[Finding]:
     for match in expression.finditer(plain):
         for part in _UNMASKED.finditer(plain, *match.span(group)):
             yield Finding(name, part.start(), part.end(), identity(name, part[0]))
+
+
+def any_own(patterns: Mapping[str, str], value: object) -> bool:
+    """Whether a pattern may match any key or scalar of a JSON value."""
+    texts: list[str] = []
+    values = [value]
+    for item in values:
+        if isinstance(item, dict):
+            texts += item
+            values += item.values()
+        elif isinstance(item, list):
+            values += item
+        elif item is not None:
+            texts.append(as_text(item))
+    lines = "\n".join(texts).encode()
+    for name, pattern in patterns.items():
+        expression = compiled(name, pattern)
+        # A call into RE2 is dear, so it gets all texts at once, as lines, where that cannot hide a match.
+        if isinstance(expression, re.Pattern) or _WHOLE_TEXT.search(pattern):
+            if any(map(expression.search, texts)):
+                return True
+        elif compiled(name, f"(?m){pattern}").search(lines):
+            return True
+    return False
 
 
 def _with_unicode_words(match: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from harnest_otel.config import Redaction
 from harnest_otel.model import AgentDetails, Golden, Invocation, Result, ToolCall
 from harnest_otel.redact.finder import finder_for
 from harnest_otel.redact.masking import Masking
-from harnest_otel.redact.own_patterns import compiled
+from harnest_otel.redact.own_patterns import any_own, compiled
 
 Record = TypeVar("Record")
 
@@ -56,12 +56,13 @@ class Redactor:
         return self._mask(result, _result) if self._suspects((result.explanation, result.verdicts)) else result
 
     def _suspects(self, content: object) -> bool:
-        if self._config.patterns:
-            return True
         try:
-            return finder_for(self._config.kinds).suspects(_encode(content))
+            encoded = _encode(content)
         except (TypeError, ValueError):  # Not JSON, such as half of a surrogate pair. It is looked at piece by piece.
             return True
+        if finder_for(self._config.kinds).suspects(encoded):
+            return True
+        return bool(self._config.patterns) and any_own(self._config.patterns, msgspec.json.decode(encoded))
 
     def _mask(self, record: Record, mask: Callable[[Masking, Record], Record]) -> Record:
         masking = Masking(self._config, self._key)

@@ -8,14 +8,16 @@ from harnest_otel.config.schema import RedactionKind
 
 # JSON kept as text has "\n" where a line break was, and that still ends a word.
 START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
+HINT_START = r"(?:^|[^A-Za-z0-9]|\\[a-z]|\\u00..)"
 END = r"(?![A-Za-z0-9])"
 NUMBER_START = START + r"(?<![0-9][.,])(?<![A-Za-z0-9][-_])"
 NUMBER_END = END + r"(?![.,][0-9])(?![-_][A-Za-z0-9])"
 
 _CUE_REACH = 48
+_ID = re.compile(r"(?:(?<![A-Za-z])(?i:id)|Id)s?(?: is| was)?[\W_]{0,6}$|[A-Za-z0-9][-_]$")
 _OTHER_NUMBER = re.compile(
     r"(?:\b|_)(?:order|invoice|tracking|ticket|reference|ref|confirmation|booking|transaction|serial|sku|isbn|imei"
-    r"|case|shipment|part|item|product|version|build|timestamp|id)s?(?:[ _]?(?:number|no|id|code))?(?: is| was)?"
+    r"|case|shipment|part|item|product|version|build|timestamp)s?(?:[ _]?(?:number|no|id|code))?(?: is| was)?"
     r"[\W_]{0,6}$",
     re.IGNORECASE,
 )
@@ -45,8 +47,13 @@ def before(match: re.Match[str]) -> str:
 
 
 def named_otherwise(match: re.Match[str]) -> bool:
-    """The text itself calls the number an order number, an id or the like."""
+    """The text itself calls the number an order number or the like."""
     return _OTHER_NUMBER.search(before(match)) is not None
+
+
+def named_an_id(match: re.Match[str]) -> bool:
+    """The text calls the number an id, or gives it a prefix as in `txn_123`."""
+    return _ID.search(before(match)) is not None
 
 
 def digits_of(text: str) -> str:
@@ -64,3 +71,9 @@ def identity(kind: str, value: str) -> str:
             return digits_of(re.split(r"[a-z]", value.lower())[0])[-9:]
         case _:
             return re.sub(r"[\s.-]", "", value).upper()
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e19:
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,6 +1,7 @@
 """Credentials: known by their issuer's prefix, or by the name that stands before them."""
 
 import re
+from functools import lru_cache
 
 from harnest_otel.redact.rule import START, Rule
 
@@ -35,10 +36,15 @@ _STAND_IN = re.compile(
 _VARIABLE = re.compile(r"[A-Za-z]+(?:[_.-][A-Za-z]+)*")
 
 
+@lru_cache(maxsize=1024)
+def _names_a_secret(name: str) -> bool:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return bool(_SECRET_KEY.search(name)) and not _NOT_SECRET_KEY.search(name)
+
+
 def is_secret_key(key: str) -> bool:
     """Whether whatever a JSON object holds under this key is a credential."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[-40:]).lower()
-    return bool(_SECRET_KEY.search(name)) and not _NOT_SECRET_KEY.search(name)
+    return _names_a_secret(key[-40:])
 
 
 def _looks_random(match: re.Match[str]) -> bool:
@@ -113,7 +119,7 @@ RULES = (
             r"(?P<link> {0,8}(?:=>|[:=])|(?: for(?: [\w@.-]{1,40}){1,3})? (?:is(?: now)?|was|to)(?=[ :]):?)"
             r"[\s*]{0,8}+"
             r"""(?:\\?["'`](?P<quoted>[^"'`\n\x1a]{2,255}[^"'`\n\\\x1a])\\?["'`]"""
-            r"""|(?P<bare>[^\s"'`,;&\\\x1a]{2,4096}[^\s"'`,;&\\.:*)}\]?\x1a]))""",
+            r"""|(?P<bare>(?:[^\s"'`,;&\\\x1a]|&(?!\w{1,40}=)){2,4096}[^\s"'`,;&\\.:*)}\]?\x1a]))""",
             re.IGNORECASE | re.ASCII,
         ),
         accept=_is_named_value,

@@ -4,13 +4,20 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 
 _NUMBER = r"[0-9]{1,24}+(?:[.,][0-9]{1,24}+){0,6}+"
 _ANY_NUMBER = re.compile(_NUMBER)
 _STATED = re.compile(rf"(?<![A-Za-z0-9])({_NUMBER})(?: ?(%|percent|thousand|million|billion|[kKM]\b))?")
 _MOMENT = re.compile(r"[0-9](?:[0-9]{3}-[0-9]{2}-[0-9]{2}|[0-9]?:[0-9]{1,2}(?::[0-9]{2})?)")
+_NO_AMOUNT = re.compile(
+    rf"{_MOMENT.pattern}|[0-9]{{1,2}} ?[ap]\.?m\b|[0-9]{{1,6}}[-–][0-9]|[a-z]-[0-9]|[0-9]{{1,3}}°", re.IGNORECASE
+)
+_ARITHMETIC = re.compile(
+    r"[=+×]|\b(?:total|sum|differen|together|altogether|combined|in all|comes? to|more|less|fewer|extra|additional"
+    r"|remain|left|sav|refund|balance|owe|due|plus|minus|cheaper|higher|lower|increas|decreas)",
+    re.IGNORECASE,
+)
 _HOUR = re.compile(r"(?<![0-9:])([0-9]{1,2}):[0-9]")
 _SPACED_THOUSANDS = re.compile(r"(?<![0-9.,])[0-9]{1,3}(?: [0-9]{3}){1,4}(?![0-9])")
 _FORMATS = (
@@ -19,6 +26,7 @@ _FORMATS = (
 )
 _SCALES = {"%": 0.01, "percent": 0.01, "thousand": 1e3, "k": 1e3, "K": 1e3, "million": 1e6, "M": 1e6, "billion": 1e9}
 _HANDFUL = 6
+_TELLING_DIGITS = 3
 _MAX_TERMS = 12
 _MAX_CALCULATIONS = 24
 
@@ -31,12 +39,16 @@ class Figure:
     readings: tuple[tuple[float, float], ...]
     """Each value it may stand for, and the size of its last digit: "1,250" is also one and a quarter."""
     is_amount: bool = True
-    """Not part of a date or a time, which nobody adds up."""
+    """Not part of a date, a time, a range or a name, which nobody adds up."""
     is_price: bool = False
+    in_calculation: bool = True
+    """Its sentence speaks of a total, a difference or the like."""
 
 
 def stated_figures(sentence: str) -> Iterator[Figure]:
-    moments = {index for match in _MOMENT.finditer(sentence) for index in range(*match.span())}
+    sentence = _SPACED_THOUSANDS.sub(lambda match: match[0].replace(" ", ","), sentence)
+    moments = {index for match in _NO_AMOUNT.finditer(sentence) for index in range(*match.span())}
+    calculates = _ARITHMETIC.search(sentence) is not None
     for match in _STATED.finditer(sentence):
         readings = list(_readings(match[1]))
         if scale := _SCALES.get(match[2]):
@@ -44,7 +56,7 @@ def stated_figures(sentence: str) -> Iterator[Figure]:
         is_year = len(match[0]) == 4 and match[0].isdigit() and match[0].startswith(("19", "20"))
         is_price = sentence[match.start() - 1 : match.start()] in ("$", "€", "£")
         is_amount = match.start() not in moments and (is_price or not is_year)
-        yield Figure(match[0], tuple(readings), is_amount, is_price)
+        yield Figure(match[0], tuple(readings), is_amount, is_price, calculates)
 
 
 class Figures:
@@ -65,7 +77,8 @@ class Figures:
         self._calculations = 0
 
     def unsupported(self, figures: Iterable[Figure]) -> set[Figure]:
-        missing, shown = [], {}
+        missing = []
+        shown: dict[float, None] = {}
         for figure in dict.fromkeys(figures):
             if not self._holds(figure):
                 missing.append(figure)
@@ -98,13 +111,14 @@ class Figures:
         self._calculations += 1
         if self._calculations > _MAX_CALCULATIONS:
             return False
-        if any(len(few) <= _HANDFUL and _is_result(value, unit, few) for few in (terms, [*self._amounts])):
+        if len(self._amounts) <= _HANDFUL and _is_result(value, unit, [*self._amounts]):
             return True
-        # Among many numbers, nearly any small one is some sum. Unless it is a price, its neighbours must not be.
-        for test in (partial(_is_result, unit=unit, terms=terms), self._is_sum):
-            if test(value) and (figure.is_price or not any(map(test, (value - unit, value + unit)))):
-                return True
-        return False
+        # Among many numbers, nearly any short one is some sum by chance, so more must speak for it.
+        if not figure.in_calculation and len(re.sub(r"\D", "", figure.text).strip("0")) < _TELLING_DIGITS:
+            return False
+        if _is_result(value, unit, terms):
+            return True
+        return self._is_sum(value) and (figure.is_price or not all(map(self._is_sum, (value - unit, value + unit))))
 
     def _is_sum(self, value: float) -> bool:
         return any(round(abs(value - amount), 2) in self._amounts for amount in self._amounts)

@@ -53,8 +53,15 @@ class Lexicon:
         if word[:_STEM] in self._stems:
             return True
         root = _ENDING.sub("", word[:_MAX_WORD])
-        return 2 < len(root) < _STEM and any((root + ending)[:_STEM] in self._stems for ending in _ENDINGS)
+        # English doubles a last consonant: ship, shipped.
+        root = root[:-1] if root != word and root[-2:] == root[-1] * 2 and len(root) > 3 else root
+        if not 2 < len(root) < _STEM:
+            return False
+        return any(
+            (root + ending)[:_STEM] in self._stems for ending in (*_ENDINGS, root[-1], root[-1] + "e", root[-1] + "i")
+        )
 
 
-def _pairs(run: re.Match[str]) -> str:
-    return " " + " ".join(run[0][index : index + 2] for index in range(max(1, len(run[0]) - 1))) + " "
+def _pairs(match: re.Match[str]) -> str:
+    run = match[0]
+    return " " + " ".join(run[index : index + 2] for index in range(max(1, len(run) - 1))) + " "

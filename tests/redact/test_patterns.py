@@ -1,0 +1,104 @@
+import pytest
+
+from harnest_otel.config import Redaction
+from harnest_otel.redact import Redactor, finder_for
+from harnest_otel.redact.finder import KINDS
+from tests.support.screened import API_KEY, CARD, IBAN, PRIVATE_KEY, RANDOM, turn
+
+FOUND = [
+    ("card", "{}", CARD),
+    ("card", "Use {} 12/27", "4111 1111 1111 1111"),
+    ("card", "In 2024 {} 123", "4111 1111 1111 1111"),
+    ("card", "{}.", "5555-5555-5555-4444"),
+    ("card", "{}", "3782 822463 10005"),
+    ("card", "{}", "4111\u202f1111\u202f1111\u202f1111"),
+    ("card", "{}", "4111\u20111111\u20111111\u20111111"),
+    ("card", "卡号{}。", "４" + "１" * 15),
+    ("card", "my card {}", "501864667902"[:-1] + "9"),
+    ("card", "ann,2024,{},12/27", CARD),
+    ("card", "card_{}", CARD),
+    ("card", '{{"note": "a\\n{}"}}', CARD),
+    ("bank", "{} is hers", IBAN),
+    ("bank", "IBAN {} AND MORE", "DE89 3704 0044 0532 0130 00"),
+    ("bank", "{}", IBAN.lower()),
+    ("bank", "routing number: {}", "021000021"),
+    ("bank", "Your account number is {}.", "31926819"),
+    ("national_id", "{}", "460-89-9847"),
+    ("national_id", "{}", "460 89 9847"),
+    ("national_id", "Her SSN is {}", "460899847"),
+    ("national_id", "Tax ID: {}", "460-89-9847"),
+    ("national_id", "Customer ID: {}", "460-89-9847"),
+    ("national_id", "{}", "AB 12 34 56 C"),
+    ("national_id", "{}", "529.982.247-25"),
+    ("national_id", "{}", "12345678Z"),
+    ("national_id", "{}", "11010519491231002X"),
+    ("national_id", "passport number {}", "X1234567"),
+    ("email", "Write to {}.", "jürgen.o'neil+x@mail.example.co.uk"),
+    ("email", "<{}>", "ann@example.com"),
+    ("phone", "{}", "+44 20 7946 0958"),
+    ("phone", "{}", "+14155550132"),
+    ("phone", "It is {}.", "(415) 555-0132"),
+    ("phone", "{}", "415.555.0132 x12"),
+    ("phone", "{}", "06 12 34 56 78"),
+    ("phone", "Call her on {}", "555 0132"),
+    ("phone", "Stop sending messages to {}", "21 555 0132"),
+    ("phone", "Nobody is answering at {}", "4155550132"),
+    ("phone", "{} (mobile)", "416 60 039"),
+    ("ip", "from {}:443", "203.0.113.42"),
+    ("ip", "id|{}|", "203.0.113.42"),
+    ("ip", "{}", "2001:db8::8a2e:370:7334"),
+    ("secret", "Use {}.", API_KEY),
+    ("secret", "{}", "sk-" + "ant-api03-" + RANDOM),
+    ("secret", "?key={}&a=1", "AI" + "za" + RANDOM[:35]),
+    ("secret", "{}", "AK" + "IA" + RANDOM[:16].upper()),
+    ("secret", "{}", "gh" + "p_" + RANDOM[:36]),
+    ("secret", "{}", "h" + "f_" + RANDOM[:34]),
+    ("secret", "{}", "xo" + "xb-1234567890-" + RANDOM[:24]),
+    ("secret", "{}", "sk" + "_live_" + RANDOM[:24]),
+    ("secret", "{}", ".".join(("ey" + "J" + RANDOM, "ey" + "J" + RANDOM, RANDOM))),
+    ("secret", "Here:\n{}\nBye", PRIVATE_KEY),
+    ("secret", "postgres://app:{}@db/shop", "s3cr3t"),
+    ("secret", "Authorization: Bearer {}", RANDOM),
+    ("secret", "The password is {}.", "hunter22"),
+    ("secret", "**Password:** {}", "Tr0ub4dor&3"),
+    ("secret", '{{"password": "{}"}}', "correct horse"),
+    ("secret", "DB_PASSWORD={}", "swordfish"),
+    ("secret", "aws_secret_access_key = {}", RANDOM),
+    ("secret", "Your PIN is {}.", "4821"),
+]
+
+
+@pytest.mark.parametrize(("kind", "frame", "value"), FOUND, ids=[f"{row[0]}-{n}" for n, row in enumerate(FOUND)])
+def test_finds_exactly_the_value_and_masks_it_in_an_invocation(kind, frame, value):
+    text = "First line\n" + frame.format(value)
+    assert [(each.kind, text[each.start : each.end]) for each in finder_for().find(text)] == [(kind, value)]
+    # With one kind only, no other rule's hint can wake the quick check by luck.
+    masked = Redactor(Redaction(kinds=(kind,)), b"key").invocation(turn(text)).final_response
+    assert value not in masked
+    assert f"[{kind.upper()}_" in masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Order 123-456-7890 and order #4155550132 shipped, as did order 112-1234567-1234567.",
+        f"Tracking number: {CARD}",
+        "4111111111111112 fails its checksum, and so does GB29NWBK60161331926818.",
+        "At 1700000000, 1700000000004 or 1700000000000000003; 2024-05-15 15:00:00.123456",
+        "Call me on 2024-05-15 or 15.05.2024, in 2019-2024.",
+        "The answer is 12345678, or 3.14159265358979, 0.4111111111111111, $1 234 567 890 or +1234567.89",
+        "550e8400-e29b-41d4-a716-446655440000 and 00000000-0000-0000-0000-000000000000",
+        "Version 10.0.19041.1, v2.14.10.3, version 10.2.13.4, 1.2.3.4, 127.0.0.1 and 255.255.255.0",
+        "std::vector, a[1::2], 12:30:45 and 00:1a:2b:3c:4d:5e",
+        "logo@2x.png, react@18.2.0, git@example.com:team/repo.git and @decorator.name",
+        "ISBN 978-0-306-40615-7, flight HAT123, part 460-89-9847-A",
+        "The password is incorrect. Your password was reset. Password: required. The password is case-sensitive.",
+        "Your password is 8-12 characters. Send the password to ann-marie. The token is expired.",
+        "api_key=YOUR_API_KEY, password = os.environ['X'], token: <token>, password: ********, password=getpass()",
+        "sk-" + "x" * 30 + " and sk-learn-is-a-machine-learning-library and task-" + RANDOM,
+        "max_tokens: 10000000, next_page_token: " + RANDOM,
+        "The bearer responsibilities are Basic understanding. postgres://user:password@host/db",
+    ],
+)
+def test_leaves_what_only_looks_sensitive(text):
+    assert Redactor(Redaction(kinds=KINDS), b"key").text(text) == text
