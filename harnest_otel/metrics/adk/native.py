@@ -16,6 +16,7 @@ from harnest_otel.model import ConfigError, Failure, Reason
 
 PREFIX_HINT = "For a model at OPENAI_BASE_URL, begin its id with openai/."
 
+_NEVER_SENT = ("ConnectError", "ClientConnectorError", "RefreshError", "DefaultCredentialsError")
 _FINISH_REASONS = {None: "stop", types.FinishReason.STOP: "stop", types.FinishReason.MAX_TOKENS: "length"}
 
 
@@ -69,6 +70,8 @@ def classified(error: Exception, service: str, call: PaidCall) -> JudgeError:
         headers = getattr(getattr(error, "response", None), "headers", None) or {}
         return refusal(service, status, str(error), headers.get("retry-after"))
     kind = type(error).__name__
+    if kind in _NEVER_SENT:
+        call.status = "rejected"
     if isinstance(error, ValueError):
         return unparseable(f"{service} gave a reply that cannot be read ({kind}).")
     if "Credentials" in kind or (kind == "RefreshError" and not getattr(error, "retryable", False)):

@@ -40,6 +40,10 @@ def read_criterion(
         raise _described(error, shape, key) from None
     if "rubrics" in own:
         _check_rubrics(criterion, key)
+    # Older releases accept 0, and then score nothing or wait for ever.
+    for name in ("num_samples", "parallelism_limit"):
+        if getattr(getattr(criterion, "judge_model_options", None), name, 1) < 1:
+            raise ConfigError(f"{key}.judgeModelOptions.{to_camel(name)}: must be at least 1")
     return criterion
 
 

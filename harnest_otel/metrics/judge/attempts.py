@@ -29,7 +29,7 @@ class Spending:
     """What the paid calls of one evaluation share."""
 
     gate: Gate | None = None
-    deadline: asyncio.Timeout = field(default_factory=lambda: asyncio.timeout(None))
+    deadline: asyncio.Timeout = field(default_factory=lambda: asyncio.Timeout(None))
     trouble: Failure | Skip | None = None
     """Why a call finally failed. It voids the evaluation, so no further call is made."""
     closed: bool = False

@@ -213,7 +213,7 @@ async def test_generation_options_reach_an_openai_compatible_judge(judge, caplog
 
 
 def test_a_provider_that_is_not_installed_is_never_replaced_by_another(judge):
-    with pytest.raises(ConfigError, match="no installed provider for 'nobody/model'.*openai/"):
+    with pytest.raises(ConfigError, match=r"no installed provider for 'nobody/model'.*openai/"):
         bind("hallucinations_v1", {"judge_model_options": {"judgeModel": "nobody/model"}})
 
 
