@@ -6,6 +6,10 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 
 REVISION = "0001"
 
+# A query must repeat a partial index's condition word for word for SQLite to use it.
+NOT_OK = "status <> 'ok'"
+NOT_PASSING = "outcome <> 'passed' AND outcome <> 'measured'"
+
 metadata = MetaData()
 # SQLite makes only INTEGER its row id.
 Id = BigInteger().with_variant(Integer, "sqlite")
@@ -109,6 +113,8 @@ invocations = _serial(
     Index("invocations_by_span", "trace_id", "span_id", unique=True),
     Index("invocations_by_agent", "agent_id", "at"),
     Index("invocations_by_age", "stored_at"),
+    Index("invocations_by_time", "at"),
+    _partial("invocations_not_ok", "status", "at", where=NOT_OK),
     _partial("invocations_by_conversation", "conversation_id", "started_at", where="conversation_id IS NOT NULL"),
 )
 
@@ -137,6 +143,7 @@ results = Table(
     Column("backfilled", Boolean),
     Column("marked_right", Boolean),
     _partial("results_marked", "agent_id", "metric", where="marked_right IS NOT NULL"),
+    _partial("results_not_passing", "outcome", "metric", "reason", "agent_id", where=NOT_PASSING),
 )
 
 jobs = _serial(

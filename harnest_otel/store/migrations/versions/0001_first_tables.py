@@ -96,6 +96,15 @@ def upgrade() -> None:
         postgresql_where=sa.text("conversation_id IS NOT NULL"),
     )
     op.create_index("invocations_by_span", "invocations", ["trace_id", "span_id"], unique=True)
+    op.create_index("invocations_by_time", "invocations", ["at"], unique=False)
+    op.create_index(
+        "invocations_not_ok",
+        "invocations",
+        ["status", "at"],
+        unique=False,
+        sqlite_where=sa.text("status <> 'ok'"),
+        postgresql_where=sa.text("status <> 'ok'"),
+    )
     op.create_table(
         "jobs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -189,6 +198,14 @@ def upgrade() -> None:
         unique=False,
         sqlite_where=sa.text("marked_right IS NOT NULL"),
         postgresql_where=sa.text("marked_right IS NOT NULL"),
+    )
+    op.create_index(
+        "results_not_passing",
+        "results",
+        ["outcome", "metric", "reason", "agent_id"],
+        unique=False,
+        sqlite_where=sa.text("outcome <> 'passed' AND outcome <> 'measured'"),
+        postgresql_where=sa.text("outcome <> 'passed' AND outcome <> 'measured'"),
     )
     op.create_table(
         "rollups",
