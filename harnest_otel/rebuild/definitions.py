@@ -12,6 +12,8 @@ _SCHEMA_KEYS = ("parameters_json_schema", "parameters", "inputSchema", "input_sc
 
 def read_definitions(value: Any) -> list[ToolDefinition]:
     """From one definition or a list of them, each as data or as JSON."""
+    if value is None:
+        return []
     if type(value) is str:
         return list((_cached if len(value) <= MAX_CACHED_LENGTH else _from_json)(value))
     if type(value) is not list:

@@ -1,5 +1,6 @@
 """What the user asked, what the agent said, and what it had been shown."""
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
 
@@ -9,11 +10,13 @@ from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH
 from harnest_otel.rebuild.links import user_words
 from harnest_otel.rebuild.messages import Message, last_user_index
 from harnest_otel.rebuild.step import Step
-from harnest_otel.rebuild.tree import AGENT, Node
+from harnest_otel.rebuild.tree import AGENT, TOOL, Node
 from harnest_otel.rebuild.values import bounded, dumps
 
 MAX_HISTORY_ITEMS = 40
 MAX_HISTORY_CHARACTERS = 32_000
+_MAX_STAGES = 16
+_MAX_DESCRIBED_AGENTS = 32
 
 
 def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -> None:
@@ -29,7 +32,17 @@ def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -
         prompt, words = opening.prompt(), user_words(opening)
         invocation.user_text = invocation.user_text or words
         index = last_user_index(prompt)
-        invocation.history = _history(prompt[: index + (words != invocation.user_text)]) if index >= 0 else []
+        earlier = prompt[: max(index, 0)]
+        # A template's additions to the user's words were shown to the model too, so they are evidence.
+        rewritten = [words, user_words(calls[-1]) if _is_other_part(opening, calls[-1]) else None]
+        additions = [
+            Message("prompt", [text]) for text in dict.fromkeys(rewritten) if text and text != invocation.user_text
+        ]
+        if earlier or additions:
+            invocation.history = _latest(_history_lines(earlier + additions))
+            invocation.earlier_user_texts = _latest(
+                text for message in reversed(earlier) if message.role == "user" and (text := message.text)
+            )
         invocation.truncated |= opening.prompt_lost or all(step.span.dropped for step in opening.steps)
 
 
@@ -58,26 +71,44 @@ def read_context(invocation: Invocation, retrievals: list[Node], calls: list[Cal
 
 def read_agents(invocation: Invocation, nodes: list[Node], calls: list[Call]) -> None:
     agents = {node.agent: AgentDetails(name=node.agent) for node in nodes if node.step.role is AGENT and node.agent}
-    described = set()
+    described: dict[str, set[str | None]] = {}
     for call in calls:
         name = call.record.agent or invocation.agent
-        if (part := (name, call.node.step.stage)) in described:
+        stages = described.setdefault(name, set())
+        is_known = call.node.step.stage in stages or len(stages) >= _MAX_STAGES
+        if is_known and not (call is calls[-1] and _is_other_part(calls[0], call)):
             continue
         details = agents.get(name) or agents.setdefault(name, AgentDetails(name=name))
         instructions = _instructions(call)
         if instructions or not call.record.error:
-            described.add(part)
+            stages.add(call.node.step.stage)
         if instructions and instructions not in (details.instructions or ""):
             details.instructions = f"{details.instructions}\n\n{instructions}" if details.instructions else instructions
         if not details.tools:
             details.tools = next((tools for step in call.steps if (tools := step.definitions())), [])
+    for details in agents.values() if len(agents) <= _MAX_DESCRIBED_AGENTS else ():
+        if not (details.tools and details.instructions):
+            _describe_from_spans(details, nodes)
     invocation.agents = list(agents.values()) or [AgentDetails(name=invocation.agent)]
     if text := next((agent.instructions for agent in invocation.agents if agent.instructions), None):
         invocation.instructions_hash = (_cached_hash if len(text) <= MAX_CACHED_LENGTH else _hash)(text)
 
 
+def _describe_from_spans(details: AgentDetails, nodes: list[Node]) -> None:
+    """Some instrumentations describe an agent on its own span, and its tools on theirs."""
+    steps = [node.step for node in nodes if node.agent == details.name and node.step.role in (AGENT, TOOL)]
+    details.tools = details.tools or list({tool.name: tool for step in steps for tool in step.definitions()}.values())
+    details.instructions = details.instructions or next(filter(None, (step.instructions() for step in steps)), None)
+
+
+def _is_other_part(first: Call, last: Call) -> bool:
+    """Whether the last call may have a prompt of its own, rather than the first one's with more messages."""
+    step = last.node.step
+    return last is not first and (step.starts_turn is not False or step.stage != first.node.step.stage)
+
+
 def _last_answer(calls: list[Call]) -> str | None:
-    for call in reversed(calls):
+    for call in sorted(calls, key=lambda call: (call.record.end_ns, call.record.start_ns), reverse=True):
         if call.reply is None:
             return None
         if call.reply.texts and not call.reply.calls:
@@ -92,20 +123,26 @@ def _instructions(call: Call) -> str | None:
     return "\n".join(text for message in call.prompt() if message.role == "system" for text in message.texts) or None
 
 
-def _history(messages: list[Message]) -> list[str]:
-    items: list[str] = []
-    room = MAX_HISTORY_CHARACTERS
+def _history_lines(messages: list[Message]) -> Iterator[str]:
+    """Newest first."""
     for message in reversed(messages):
-        if room <= 0 or len(items) >= MAX_HISTORY_ITEMS:
-            break
-        lines = [f"tool: {dumps(bounded(shown.result))}" for shown in message.results if shown.result is not None]
         if message.texts and message.role != "system":
-            lines.append(f"{message.role}: {message.text}")
-        for line in reversed(lines):
-            if room > 0:
-                items.append(line[:room])
-                room -= len(line)
-    return items[:MAX_HISTORY_ITEMS][::-1]
+            yield f"{message.role}: {message.text}"
+        for shown in reversed(message.results):
+            if shown.result is not None:
+                yield f"tool: {dumps(bounded(shown.result))}"
+
+
+def _latest(newest_first: Iterable[str]) -> list[str]:
+    """As many as fit, oldest first."""
+    kept: list[str] = []
+    room = MAX_HISTORY_CHARACTERS
+    for text in newest_first:
+        kept.append(text[:room])
+        room -= len(text)
+        if room <= 0 or len(kept) == MAX_HISTORY_ITEMS:
+            break
+    return kept[::-1]
 
 
 def _hash(text: str) -> str:

@@ -125,7 +125,7 @@ def _failure(outer: list[Step], nodes: list[Node], spoken: list[Call]) -> str | 
     error = agent.error() if agent and (last is None or agent.span.end_ns >= last.start_ns) else None
     if last and last.error and not last.text:
         error = error or last.error
-    if error and any((reply := step.reply()) and reply.texts and not step.error() for step in outer[:1]):
+    if error and any((reply := step.reply()) and reply.texts and not step.error() for step in outer):
         return None
     return error
 

@@ -39,11 +39,11 @@ def lost_text(invocation: Invocation, calls: list[Call], evidence: list[Step]) -
 
 def find_gaps(invocation: Invocation, calls: list[Call], head: Step, tool: Step | None) -> list[Gap]:
     answered = [call for call in calls if not call.record.error]
-    model = calls[0].steps[0] if calls else head
+    model = (answered or calls)[0].steps[0] if calls else head
     gaps = []
     # A turn that failed before any answer says nothing about the instrumentation.
     if answered or not invocation.failed:
-        silent = invocation.final_response is None and not any(map(_has_content, answered))
+        silent = not (invocation.final_response or invocation.failed or any(map(_has_content, answered)))
         if invocation.user_text is None or silent:
             gaps.append(_gap(Lack.CONTENT, model, invocation.truncated))
         if not calls or any(call.record.input_tokens is None or call.record.output_tokens is None for call in answered):

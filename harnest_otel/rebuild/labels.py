@@ -10,13 +10,15 @@ from harnest_otel.rebuild.values import bounded, scrub
 OWN_PREFIX = "harnest."
 MAX_LABELS = 64
 MAX_LABEL_LENGTH = 128
-# Content can be short too, and it has its own fields, which are redacted and expire.
-_CONTENT_PREFIXES = (
+# Content and usage can be short too, but they have fields of their own.
+_LEFT_OUT = (
     "ai.prompt",
     "ai.response.",
     "ai.request.headers.",
+    "ai.usage.",
     "final_result",
     "gcp.vertex.agent.llm_",
+    "gen_ai.aggregated_usage.",
     "gen_ai.completion",
     "gen_ai.input.",
     "gen_ai.output",
@@ -25,6 +27,7 @@ _CONTENT_PREFIXES = (
     "gen_ai.task.input",
     "gen_ai.task.output",
     "gen_ai.tool.",
+    "gen_ai.usage.",
     "input.",
     "llm.",
     "logfire.",
@@ -40,7 +43,7 @@ def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) 
     labels: dict[str, Any] = {}
     for attributes in (*[step.labels() for step in outer], resource):
         for key, value in attributes.items():
-            if key in labels or len(labels) >= MAX_LABELS or key.startswith(_CONTENT_PREFIXES):
+            if key in labels or len(labels) >= MAX_LABELS or key.startswith(_LEFT_OUT):
                 continue
             if type(value) is str:
                 if 0 < len(value) <= MAX_LABEL_LENGTH and len(key) <= MAX_LABEL_LENGTH:
@@ -50,5 +53,5 @@ def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) 
     own: dict[str, Any] = {}
     for attributes in (*[step.attributes for step in steps], resource):
         if OWN_PREFIX in "".join(attributes):
-            own = {key: value for key, value in attributes.items() if key.startswith(OWN_PREFIX)} | own
+            own.update({key: attributes[key] for key in attributes if key.startswith(OWN_PREFIX) and key not in own})
     return labels | {key: bounded(scrub(value)) for key, value in own.items()} if own else labels

@@ -9,6 +9,8 @@ from harnest_otel.rebuild.tree import AGENT, CHAIN, Branch
 
 _MAX_RETURNED_IDS = 64
 _WINDOW_NS = 2 * 10**9
+# Local model servers give ids such as `call_0`, which alone would link all their traces to one another.
+_UNIQUE_ID_LENGTH = 16
 
 
 @dataclass(slots=True)
@@ -25,13 +27,15 @@ class Links:
 
 
 def link_traces(calls_by_branch: dict[Branch, list[Call]]) -> dict[str, Links]:
+    """A key's first letter says whose it is: (a)n agent's call, a (l)one call, a re(q)uest or a (r)esult."""
     with_agents = {branch.top.span.trace_id for branch in calls_by_branch if branch.top.role in (AGENT, CHAIN)}
     links: dict[str, Links] = {}
     for branch, calls in calls_by_branch.items():
         trace_id = branch.top.span.trace_id
         own = links.setdefault(trace_id, Links())
         for call in calls:
-            (_link_agent_call if trace_id in with_agents else _link_lone_call)(own, call)
+            in_agent = trace_id in with_agents or call.node.step.starts_turn is False
+            (_link_agent_call if in_agent else _link_lone_call)(own, call)
     return links
 
 
@@ -57,23 +61,26 @@ def user_words(call: Call) -> str | None:
 
 def _link_agent_call(links: Links, call: Call) -> None:
     record = call.record
-    if record.response_id:
+    if record.response_id and len(record.response_id) >= _UNIQUE_ID_LENGTH:
         links.add(call, record.response_id, "a", "l")
-    elif call.node.step.detached and len(call.steps) == 1:
+    elif record.response_id or (call.node.step.detached and len(call.steps) == 1):
         # A streamed or failed call has no response id here. Its copy ends just before it, with the same outcome.
-        signature = usage_signature(record) or reply_signature(call.reply) or "failed"
+        signature = record.response_id or usage_signature(record) or reply_signature(call.reply) or "failed"
         links.add(call, f"{record.end_ns // _WINDOW_NS} {signature}", "a", "l")
 
 
 def _link_lone_call(links: Links, call: Call) -> None:
     record = call.record
-    if record.response_id:
+    signatures = [usage_signature(record), reply_signature(call.reply), record.error and "failed"]
+    if record.response_id and len(record.response_id) >= _UNIQUE_ID_LENGTH:
         links.add(call, record.response_id, "l", "a", "l")
+    else:
+        signatures.append(record.response_id)
     window = record.end_ns // _WINDOW_NS
-    for signature in filter(None, (usage_signature(record), reply_signature(call.reply), record.error and "failed")):
+    for signature in filter(None, signatures):
         links.add(call, f"{window} {signature}", "l", "a")
         links.add(call, f"{window + 1} {signature}", "l", "a")
-    for call_id in requested_ids(call):
-        links.add(call, call_id, "q", "r")
-    for call_id in returned_ids(call):
-        links.add(call, call_id, "r", "q")
+    for call_ids, offer, seek in ((requested_ids(call), "q", "r"), (returned_ids(call), "r", "q")):
+        for call_id in call_ids:
+            key = call_id if len(call_id) >= _UNIQUE_ID_LENGTH else f"{call_id} {(user_words(call) or '')[-200:]}"
+            links.add(call, key, offer, seek)

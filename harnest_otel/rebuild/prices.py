@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 _CACHED_MODELS = 2048
 # List prices change by date and, for some models, by time of day, never within a quarter of an hour.
 _PERIOD_SECONDS = 900
+_LATEST = datetime.max.replace(tzinfo=UTC)
+# Open weights served by one of these do not cost what their maker's API does.
+_SELF_HOSTED = frozenset({"ollama", "ollama_chat", "vllm", "hosted_vllm", "lm_studio", "llamafile"})
 _RELEASE_SUFFIX = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3})$")
 
 
@@ -37,7 +40,7 @@ class PriceBook:
         self._rates = lru_cache(maxsize=_CACHED_MODELS)(self._look_up)
 
     def cost(self, call: ModelCall) -> float | None:
-        """In US dollars. None when the model or its usage is unknown."""
+        """In US dollars. None when the model or its usage is unknown. A call with no time gets the latest prices."""
         total_input, output = call.input_tokens, call.output_tokens
         if not call.model or total_input is None or output is None:
             return None
@@ -63,7 +66,8 @@ class PriceBook:
             if name in self._own:
                 return [self._own[name]]
         listed = _listed_model(model, provider)
-        return _tiers(listed.get_prices(datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC))) if listed else []
+        when = datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC) if period > 0 else _LATEST
+        return _tiers(listed.get_prices(when)) if listed else []
 
 
 def _own_rates(price: "Price") -> _Rates:
@@ -77,8 +81,10 @@ def _listed_model(model: str, provider_id: str | None) -> "ModelInfo | None":
     """Searches the providers directly, because the library's own look-up remembers every unknown name for ever."""
     from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
-    providers = get_snapshot().providers
     prefix, _, routed = model.partition("/")
+    if prefix in _SELF_HOSTED or provider_id in _SELF_HOSTED:
+        return None
+    providers = get_snapshot().providers
     bare = model.rpartition("/")[2]
     # Instrumentations often name the API's flavour or the framework as the provider, so the model's maker is next.
     attempts = [

@@ -6,6 +6,8 @@ from harnest_otel.rebuild.calls import Call, merge_duplicates
 from harnest_otel.rebuild.links import requested_ids, returned_ids, user_words
 from harnest_otel.rebuild.tree import AGENT, OTHER, TOOL, Branch, span_order
 
+_CANDIDATES = 16
+
 
 @dataclass(slots=True, eq=False)
 class Run:
@@ -93,10 +95,11 @@ def _chain_loops(runs: list[Run]) -> list[Run]:
     askers: dict[tuple[str, str], list[Run]] = {}
     kept = []
     for run in runs:
-        if run.head is None and run.calls:
+        if run.head is None and run.calls and run.calls[0].node.step.starts_turn is not False:
             service, opening = run.branches[0].service, run.calls[0]
             asked = (askers.get((service, call_id), []) for call_id in reversed(returned_ids(opening)))
-            earlier = next((one for some in asked for one in some[:-17:-1] if _continues(one.calls[-1], opening)), None)
+            latest = (one for some in asked for one in reversed(some[-_CANDIDATES:]))
+            earlier = next((one for one in latest if _continues(one.calls[-1], opening)), None)
             if earlier:
                 earlier.branches += run.branches
                 earlier.calls += run.calls

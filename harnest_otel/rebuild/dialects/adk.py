@@ -85,6 +85,13 @@ class AdkStep(GenAIStep):
             del reply.texts[:-1]
         return _with_known_results(reply)
 
+    def definitions(self) -> list[ToolDefinition]:
+        """The parameters are only where the content is."""
+        for log in self.logs:
+            if "gen_ai.input.messages" in log.attributes and "gen_ai.input.messages" not in self.attributes:
+                return read_definitions(log.attributes.get("gen_ai.tool.definitions"))
+        return super().definitions()
+
     def model_call(self) -> ModelCall:
         call = count_reasoning_once(read_usage(self.attributes))
         if call.input_tokens and "gen_ai.usage.output_tokens" not in self.attributes:

@@ -147,8 +147,6 @@ class GenAIStep(Step):
         if lacks is Lack.CONTENT and not self.cures:
             if self.span.scope == "opentelemetry.instrumentation.openai_v2":
                 return "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, and export logs as well as traces."
-            if self.span.scope == "gen_ai":
-                return "Leave recordInputs and recordOutputs on in the AI SDK's telemetry settings."
             return CAPTURE_CONTENT
         if lacks is Lack.CONVERSATION_ID and self.span.scope.endswith(".langchain"):
             return langchain.SET_THREAD_ID

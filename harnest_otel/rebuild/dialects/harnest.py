@@ -10,7 +10,8 @@ markers = (b"harnest.",)
 
 _INSTRUMENT = (
     "Harnest's own span holds no text or tokens. For ADK, set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="
-    "SPAN_ONLY and ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true; for LangGraph, add openinference-instrumentation-langchain."
+    "SPAN_ONLY and ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true. "
+    "For LangGraph, add openinference-instrumentation-langchain."
 )
 
 

@@ -1,19 +1,22 @@
 """LangChain's and LangGraph's own JSON, which several instrumentations pass on as it is. Not itself a dialect."""
 
+import re
 from typing import Any
 
 from harnest_otel.model import ToolCall
 from harnest_otel.rebuild.messages import Message, read_message, read_messages, said, tool_result
 from harnest_otel.rebuild.step import Role, Step
-from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, first
+from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, dumps, first
 
 SET_THREAD_ID = "Run the graph with config={'configurable': {'thread_id': ...}}."
 CONVERSATION_KEYS = ("thread_id", "session_id", "conversation_id")
+PLACING_KEYS = ("langgraph_node", "lc_agent_name", "ls_integration")
 
 _GRAPHS = ("langgraph", "langchain_create_agent")
 _REQUEST_KEYS = ("input", "question", "query", "user_input", "task", "prompt")
 _ANSWER_KEYS = ("output", "answer", "response", "result", "generation")
-_UNNAMED = ("LangGraph", "RunnableSequence")
+# Instrumentations fall back on an object's repr, which is not what anyone said.
+_REPR = re.compile(r"content=['\"]|Command\(|<[^<>]{1,200} at 0x")
 
 
 def place(step: Step, name: str, metadata: dict[str, Any]) -> None:
@@ -29,9 +32,7 @@ def place(step: Step, name: str, metadata: dict[str, Any]) -> None:
             step.role = Role.AGENT
         if is_graph:
             step.starts_turn = True
-        step.agent = agent or (
-            as_name(name) if (is_graph or not step.span.parent_id) and name not in _UNNAMED else None
-        )
+        step.agent = agent or (as_name(name) if is_graph and name != "LangGraph" else None)
 
 
 def state_request(state: Any) -> list[Message]:
@@ -47,13 +48,15 @@ def state_request(state: Any) -> list[Message]:
 def state_answer(state: Any) -> Message | None:
     """The closing message, or the answer, in a chain's output."""
     if type(state) is not dict:
-        return said("assistant", state)
+        return _spoken("assistant", state)
     messages = state.get("messages", state)
     last = read_message(messages[-1] if type(messages) is list and messages else messages)
     if last and last.role == "assistant":
         return last
     answer = first(state, _ANSWER_KEYS)
-    last = said("assistant", answer) or read_message(answer)
+    if state.get("structured_response"):
+        answer = dumps(state["structured_response"])
+    last = _spoken("assistant", answer) or read_message(answer)
     return last if last and last.role == "assistant" else None
 
 
@@ -100,7 +103,8 @@ def _is_pair(value: Any) -> bool:
 def _input_message(value: Any) -> Message | None:
     if _is_pair(value):
         return read_message({"role": value[0], "content": value[1]})
-    # Older instrumentation wrote a message's repr, which is not what the user said.
-    if type(value) is str and not value.startswith("content="):
-        return said("user", value)
-    return read_message(value)
+    return _spoken("user", value) or read_message(value)
+
+
+def _spoken(role: str, value: Any) -> Message | None:
+    return said(role, value) if type(value) is str and not _REPR.match(value) else None

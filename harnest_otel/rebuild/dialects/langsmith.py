@@ -15,7 +15,6 @@ markers = (b"langsmith",)
 
 _ROLES = {"chain": Role.CHAIN, "llm": Role.MODEL, "tool": Role.TOOL, "retriever": Role.RETRIEVAL}
 _METADATA = "langsmith.metadata."
-_PLACING_KEYS = ("langgraph_node", "lc_agent_name", "ls_integration")
 _CONVERSATION_KEYS = tuple(_METADATA + key for key in langchain.CONVERSATION_KEYS)
 
 
@@ -25,7 +24,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if type(kind) is not str:
         return None
     step = LangSmithStep(span, _ROLES.get(kind.lower(), Role.OTHER))
-    langchain.place(step, span.name, {key: attributes.get(_METADATA + key) for key in _PLACING_KEYS})
+    langchain.place(step, span.name, {key: attributes.get(_METADATA + key) for key in langchain.PLACING_KEYS})
     return step
 
 

@@ -29,7 +29,7 @@ class OpenAIAgentsStep(genai.GenAIStep):
     cures = {  # noqa: RUF012
         Lack.CONTENT: "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY in the agent's environment, "
         "and leave trace_include_sensitive_data on.",
-        Lack.CONVERSATION_ID: "Use opentelemetry-instrumentation-genai-openai-agents, which exports RunConfig.group_id.",
+        Lack.CONVERSATION_ID: "Use opentelemetry-instrumentation-genai-openai-agents and set RunConfig.group_id.",
     }
 
     def prompt(self) -> list[Message]:

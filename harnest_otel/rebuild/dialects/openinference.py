@@ -45,7 +45,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
         role = Role.OTHER if role is Role.TOOL else role
     agent = as_name(attributes.get("agent.name") or attributes.get("graph.node.id"))
     if agent is None and role is Role.AGENT and span.name not in DEFAULT_NAMES:
-        agent = as_name(span.name)
+        agent = as_name(span.name.removesuffix(".run"))
     if span.scope.endswith("google_adk"):
         return AdkStep(span, role, logs, agent, None if role is Role.CHAIN else False)
     is_inner = span.scope.endswith("openai_agents") and (role is not Role.AGENT or "graph.node.id" in attributes)
@@ -174,6 +174,8 @@ class LangChainStep(OpenInferenceStep):
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()
         tool.call_id = as_name(self._metadata.get("lc_tool_call_id"))
+        if "input.value" not in self.attributes and not self.span.dropped:
+            tool.args = {}  # Hidden arguments leave a placeholder, and empty ones nothing.
         langchain.add_tool_output(tool, tool.result)
         return tool
 

@@ -23,8 +23,8 @@ markers = (b"traceloop", b"llm.", b"gen_ai")
 
 _ROLES = {"workflow": Role.CHAIN, "task": Role.CHAIN, "agent": Role.AGENT, "tool": Role.TOOL}
 _LANGCHAIN_SCOPE = "opentelemetry.instrumentation.langchain"
+_CLIENT_SPANS = ("openai.chat", "openai.response", "anthropic.chat")
 _PROPERTY = "traceloop.association.properties."
-_PLACING_KEYS = ("langgraph_node", "lc_agent_name", "ls_integration")
 _CONVERSATION_KEYS = tuple(_PROPERTY + key for key in langchain.CONVERSATION_KEYS)
 # Past the limit of 128 attributes a model span has lost its first ones, so any of these is taken as proof.
 _MODEL_KEYS = ("llm.request.type", "gen_ai.prompt.0.role", "gen_ai.completion.0.role", "llm.usage.total_tokens")
@@ -41,7 +41,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if agent is None and kind in ("workflow", "agent") and name not in genai.DEFAULT_NAMES:
         agent = name
     step = OpenLLMetryStep(span, role, logs, agent, False if kind == "task" else None)
-    metadata = {key: attributes[_PROPERTY + key] for key in _PLACING_KEYS if _PROPERTY + key in attributes}
+    metadata = {key: attributes[_PROPERTY + key] for key in langchain.PLACING_KEYS if _PROPERTY + key in attributes}
     if "langgraph_node" in metadata:
         langchain.place(step, name or span.name, metadata)
     return step
@@ -56,7 +56,7 @@ def _role(span: Span) -> Role | None:
         return _ROLES.get(kind, Role.OTHER)
     if not attributes.keys().isdisjoint(_MODEL_KEYS):
         return Role.OTHER if attributes.get("llm.request.type") in ("embedding", "rerank") else Role.MODEL
-    if span.scope == _LANGCHAIN_SCOPE or "traceloop.entity.path" in attributes:
+    if span.scope == _LANGCHAIN_SCOPE or span.name in _CLIENT_SPANS or "traceloop.entity.path" in attributes:
         return genai.role_of(span) or (Role.OTHER if operation else None)
     return None
 

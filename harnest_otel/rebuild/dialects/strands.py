@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall
+from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
+from harnest_otel.rebuild.definitions import read_definitions
 from harnest_otel.rebuild.dialects import genai
 from harnest_otel.rebuild.messages import Message, read_content, read_messages, tool_result
 from harnest_otel.rebuild.step import Role, Step
@@ -27,13 +28,23 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
 class StrandsStep(genai.GenAIStep):
     instrumentation = "Strands Agents"
     cures = {  # noqa: RUF012
-        Lack.CONTENT: "Remove gen_ai_unredacted_attributes from OTEL_SEMCONV_STABILITY_OPT_IN in the agent's environment.",
+        Lack.CONTENT: "Remove gen_ai_unredacted_attributes from the agent's OTEL_SEMCONV_STABILITY_OPT_IN.",
         Lack.CONVERSATION_ID: "Create the agent with trace_attributes={'session.id': ...}.",
     }
 
     def reply(self) -> Message | None:
         """The agent's span holds its answer again, as prose whose cut would not show."""
         return super().reply() if self.role is Role.MODEL else None
+
+    def definitions(self) -> list[ToolDefinition]:
+        """By default a tool is described only on the spans of its own calls."""
+        if self.role is not Role.TOOL:
+            return super().definitions()
+        get = self.attributes.get
+        name, description = get("gen_ai.tool.name"), get("gen_ai.tool.description")
+        return read_definitions(
+            {"name": name, "description": description, "parameters": get("gen_ai.tool.json_schema")}
+        )
 
     def model_call(self) -> ModelCall:
         if self.role is not Role.MODEL:

@@ -1,21 +1,24 @@
-"""The Vercel AI SDK up to version 6. Version 7 follows the GenAI conventions."""
+"""The Vercel AI SDK with its own attributes up to version 6, and the GenAI conventions from version 7."""
 
 from collections.abc import Sequence
 
 from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
 from harnest_otel.rebuild.definitions import read_definitions
+from harnest_otel.rebuild.dialects import genai
 from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages, said, tool_result
 from harnest_otel.rebuild.step import Role, Step
 from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import as_dict, as_name, first, structured
 
-markers = (b"ai.operationId",)
+markers = (b"ai.operationId", b"gen_ai")
 
 _METADATA = "ai.telemetry.metadata."
 _CONVERSATION_NAMES = ("conversationid", "sessionid", "threadid", "chatid")
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
+    if span.scope == "gen_ai" and (role := genai.role_of(span)):
+        return Version7Step(span, role, logs, genai.agent_of(span, role), None if role is Role.AGENT else False)
     operation = span.attributes.get("ai.operationId")
     if type(operation) is not str:
         return None
@@ -27,6 +30,17 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
         role = Role.TOOL if operation == "ai.toolCall" else Role.OTHER
     agent = as_name(span.attributes.get("ai.telemetry.functionId"))
     return VercelStep(span, role, logs, agent, None if role is Role.AGENT else False)
+
+
+class Version7Step(genai.GenAIStep):
+    instrumentation = "Vercel AI SDK"
+    cures = {Lack.CONTENT: "Leave recordInputs and recordOutputs on in the call's telemetry settings."}  # noqa: RUF012
+
+    def tool_call(self) -> ToolCall:
+        """Even a string is JSON here."""
+        tool = super().tool_call()
+        tool.result = tool_result(self.json(self.attributes.get("gen_ai.tool.call.result")))
+        return tool
 
 
 class VercelStep(Step):
