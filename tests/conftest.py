@@ -38,3 +38,10 @@ def database(database_url):
     opened = open_database(database_url)
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def make_rig(database, tmp_path):
+    from tests.support.rig import Rig
+
+    return lambda **config: Rig(database, tmp_path, config)

@@ -52,7 +52,7 @@ class HttpListener:
             timeout_graceful_shutdown=CLOSE_SECONDS,
         )
         config.load()
-        config.ssl = self._tls and tls_context(self._tls)
+        config.ssl = tls_context(self._tls) if self._tls else None
         server = _Server(config)
         self._running = server, asyncio.create_task(server.serve([self._socket]))
 

@@ -45,7 +45,7 @@ class Transaction:
             return float(self.connection.execute(query).scalar_one()) + self._clock_offset
         return time.time() + self._clock_offset
 
-    def execute(self, statement: sa.Executable, values: Any = None) -> sa.CursorResult[Any]:
+    def execute(self, statement: sa.Executable, values: Any = None) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, values)
 
     def execute_many(self, statement: sa.Executable, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -57,7 +57,8 @@ def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
 
 def lanes_with_work(transaction: Transaction) -> list[str]:
     """Steps through the index lane by lane, so that a long queue costs no more than a short one."""
-    found, lane = [], ""
+    found: list[str] = []
+    lane = ""
     while True:
         query = sa.select(jobs.c.lane, jobs.c.due_at).where(jobs.c.lane > lane).order_by(jobs.c.lane, jobs.c.due_at)
         first = transaction.execute(query.limit(1)).first()
@@ -121,7 +122,7 @@ def backlog(transaction: Transaction) -> tuple[int, float]:
     return count, transaction.now - oldest if count else 0.0
 
 
-def _claim(transaction: Transaction, query: sa.Select[Any], most: int) -> list[Job]:
+def _claim(transaction: Transaction, query: sa.Select[*tuple[Any, ...]], most: int) -> list[Job]:
     due = query.where(jobs.c.due_at <= transaction.now).limit(most).with_for_update(skip_locked=True)
     lease = uuid4().hex
     rows = transaction.execute(due).all()

@@ -117,7 +117,7 @@ def backlog(transaction: Transaction) -> Backlog:
     return Backlog(count, transaction.now - oldest, int(size)) if count else Backlog(0, 0.0, 0)
 
 
-def _due(transaction: Transaction, signal: Signal) -> sa.Select[Any]:
+def _due(transaction: Transaction, signal: Signal) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(outbox.c.id, outbox.c.size).where(
         outbox.c.signal == signal.value, outbox.c.due_at <= transaction.now
     )

@@ -44,7 +44,7 @@ def load_live(transaction: Transaction, invocation_ids: Collection[int]) -> dict
     return found
 
 
-def result_of(row: sa.Row[Any]) -> Result:
+def result_of(row: sa.Row[*tuple[Any, ...]]) -> Result:
     explanation, verdicts = _decode(row.evidence) if row.evidence else (None, ())
     return Result(
         metric=row.metric,

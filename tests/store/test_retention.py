@@ -1,0 +1,105 @@
+import sqlalchemy as sa
+from click.testing import CliRunner
+
+from harnest_otel.cli.main import main
+from harnest_otel.service.housekeeping import housekeeping
+from harnest_otel.store import invocations, schema
+from harnest_otel.store.packing import unpack
+from tests.support.export_requests import CHAT, key_values, span
+from tests.support.rig import turn_spans
+
+HOUR, DAY = 3600, 86400
+CARD = " ".join(["4111", *["1111"] * 3])
+
+
+def tidy_up(rig):
+    for duty in housekeeping(rig.database, lambda: rig.config):
+        while duty.step():
+            pass
+
+
+def rows(rig, *names):
+    with rig.database.read() as transaction:
+        count = sa.select(sa.func.count())
+        return [transaction.execute(count.select_from(getattr(schema, name))).scalar() for name in names]
+
+
+def test_the_three_tiers_leave_in_turn_and_totals_stay(make_rig):
+    rig = make_rig(labels={"idle_hours": 100 * 24})
+    rig.receive_turn(1, answer="Zebras fly.")
+    rig.receive_turn(2, answer="Zebras fly.")
+    rig.wait(11)
+    with rig.database.write() as transaction:
+        invocations.pin(transaction, [rig.stored()[0].id])
+
+    for seconds, expected in [(5 * HOUR, [2, 2, 2, 14]), (2 * HOUR, [0, 2, 2, 14]), (7 * DAY, [0, 1, 2, 14])]:
+        rig.skip(seconds)
+        tidy_up(rig)
+        assert rows(rig, "fragments", "texts", "invocations", "results") == expected
+    with rig.database.read() as transaction:
+        explained = sa.select(schema.results.c.invocation_id).where(schema.results.c.evidence.is_not(None))
+        assert set(transaction.execute(explained).scalars()) == {rig.stored()[0].id}
+
+    rig.skip(85 * DAY)
+    tidy_up(rig)
+    assert rows(rig, "traces", "texts", "invocations", "results", "rollups") == [0] * 5
+    assert rig.scrape().sum("harnest_invocations_total") == 2
+
+
+def test_nothing_acknowledged_expires_before_it_is_counted(make_rig):
+    rig = make_rig()
+    rig.receive_turn(1)
+    rig.skip(30 * DAY)
+    tidy_up(rig)
+    rig.wait(0)
+    assert rig.scrape().sum("harnest_invocations_total") == 1
+
+
+def test_a_batch_that_is_resent_after_its_spans_expired_is_not_counted_again(make_rig):
+    rig = make_rig()
+    for _ in range(2):
+        rig.receive_turn(1)
+        rig.wait(7 * HOUR)
+        tidy_up(rig)
+    assert rig.scrape().sum("harnest_invocations_total") == 1
+
+
+def test_only_raw_spans_hold_a_card_number(make_rig):
+    rig = make_rig()
+    rig.receive_turn(1, question="Which card?", answer=f"It is {CARD}, I think.")
+    rig.wait(11)
+    assert rig.results()[0]["pii"].outcome == "failed"
+    assert "1111" not in repr(rig.stored()[0].case.invocation.final_response) + repr(rig.results())
+
+
+def turn_of(user, trace, conversation):
+    spans = turn_spans(trace, question=f"Secret of {conversation}", conversation=conversation)
+    for each in spans:
+        each.attributes.extend(key_values({"user.id": user}))
+    return spans
+
+
+def test_purge_erases_a_user_everywhere_and_nobody_else(make_rig):
+    rig = make_rig(criteria={"latency": 0.5}, forward={"logs_endpoint": "http://127.0.0.1:9"})
+    rig.receive_spans(*turn_of("ann", 1, "first"), *turn_spans(2, conversation="first"), *turn_of("anna", 3, "kept"))
+    rig.wait(11)
+    rig.receive_spans(*turn_of("ann", 4, "unread"), span(5, 1, {**CHAT, "note": "ann"}))
+
+    answer = CliRunner().invoke(main, ["purge", "--database", rig.database.url, "--user", "ann"])
+
+    assert answer.output == "Erased 2 invocation(s) and the raw spans of 3 trace(s).\n"
+    assert rows(rig, "invocations", "texts", "jobs", "outbox", "results") == [1, 1, 1, 1, 7]
+    with rig.database.read() as transaction:
+        raw = b"".join(map(unpack, transaction.execute(sa.select(schema.fragments.c.payload)).scalars()))
+    assert [name in raw for name in (b"of first", b"of unread", b"of kept")] == [False, False, True]
+    if rig.database.path:
+        assert not any(b"first" in path.read_bytes() for path in rig.database.path.parent.iterdir())
+
+
+def test_purge_erases_a_conversation_in_one_service(make_rig):
+    rig = make_rig()
+    rig.receive_spans(*turn_spans(1, conversation="c"), service="shop")
+    rig.receive_spans(*turn_spans(2, conversation="c"), service="bank")
+    rig.wait(11)
+    CliRunner().invoke(main, ["purge", "--database", rig.database.url, "--conversation", "c", "--service", "bank"])
+    assert [each.case.invocation.service for each in rig.stored()] == ["shop"]
