@@ -11,6 +11,9 @@ from contextlib import AsyncExitStack, suppress
 from starlette.types import ASGIApp
 
 from harnest_otel.config import Config, load_config
+from harnest_otel.console.access import Access
+from harnest_otel.console.entrance import CLOSED, Entrance
+from harnest_otel.console.site import Receivers, Site
 from harnest_otel.export.forwarder import Forwarder
 from harnest_otel.export.health import ProcessHealth
 from harnest_otel.export.prometheus import Snapshot
@@ -125,8 +128,23 @@ class Replica:
         await grpc.start()
         logger.info("Receiving OTLP on %s (gRPC) and %s (HTTP).", grpc_address, http.url)
 
-    def _console(self) -> ASGIApp | None:
-        return None
+    def _console(self) -> ASGIApp:
+        settings = self._settings
+        access = Access(
+            host=settings.host,
+            allowed_hosts=settings.allowed_hosts,
+            token=settings.console_token,
+            open_to_all=settings.open_console,
+        )
+        if access.closed:
+            logger.warning(CLOSED)
+        receivers = Receivers(
+            grpc_port=settings.grpc_port,
+            http_port=settings.http_port,
+            tls=bool(settings.tls),
+            needs_token=bool(settings.otlp_token),
+        )
+        return Entrance(Site(self._database, self.config, access, receivers))
 
     def _start_thread(self, *duties: Duty, while_true: Callable[[], bool] = lambda: True) -> None:
         thread = threading.Thread(

@@ -1,0 +1,75 @@
+"""Guards every request to the console, which is loaded only when the first one gets through."""
+
+import asyncio
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from harnest_otel.console.access import is_cross_site
+from harnest_otel.console.site import Site
+
+API = "/api/v1"
+CLOSED = (
+    "The console and API are closed, because the service listens beyond loopback and has no token. Set "
+    "HARNEST_OTEL_CONSOLE_TOKEN, or pass --open-console if something else guards this port."
+)
+_UNKNOWN_HOST = "The console does not know this host name. Add it to --allowed-hosts or HARNEST_OTEL_ALLOWED_HOSTS."
+_CROSS_SITE = "A page on another site may not change anything here."
+
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    # Under `no-referrer`, browsers send our own forms with `Origin: null`.
+    "referrer-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+class Entrance:
+    """An ASGI app."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._loading = asyncio.Lock()
+        self._app: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        app = self._refusal(Request(scope)) or self._app or await self._load()
+        await app(scope, receive, send_with_headers)
+
+    def _refusal(self, request: Request) -> Response | None:
+        access = self._site.access
+        if access.closed:
+            status, reason = 403, CLOSED
+        elif not access.knows_host(request):
+            status, reason = 400, _UNKNOWN_HOST
+        elif request.method not in ("GET", "HEAD") and is_cross_site(request):
+            status, reason = 403, _CROSS_SITE
+        else:
+            return None
+        if request.scope["path"].startswith(API):
+            return JSONResponse({"detail": reason}, status)
+        return PlainTextResponse(f"{reason}\n", status)
+
+    async def _load(self) -> ASGIApp:
+        async with self._loading:
+            # In a thread, since the same event loop is receiving spans.
+            self._app = self._app or await asyncio.to_thread(_build, self._site)
+            return self._app
+
+
+def _build(site: Site) -> ASGIApp:
+    from harnest_otel.console.app import build_app
+
+    return build_app(site)
