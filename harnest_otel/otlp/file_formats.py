@@ -63,7 +63,7 @@ def _requests(head: bytes, stream: IO[bytes]) -> Requests:
         encoding_of(head[4:]) or head[4:6] == b'{"' or _PROTOBUF_START.match(head[4:])
     ):
         return _prefixed_requests(stream)
-    raise NotTraces("it is neither JSON nor OTLP protobuf")
+    raise NotTraces(f"it is neither JSON nor OTLP protobuf: it starts with {_text(head).lstrip()[:12]!a}")
 
 
 def _text(head: bytes) -> str:

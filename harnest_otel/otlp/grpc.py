@@ -6,9 +6,9 @@ from typing import Any
 import grpc
 
 from harnest_otel.model import Signal
-from harnest_otel.otlp.admission import Limits
+from harnest_otel.otlp.admission import Limits, TooSlow
 from harnest_otel.otlp.intake import Intake
-from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TooLarge
+from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TOO_MANY_BYTES, TooLarge
 from harnest_otel.otlp.protobuf import parse_protobuf
 from harnest_otel.otlp.reception import RETRY_INFO, Reception, Refused
 
@@ -26,6 +26,7 @@ _OPTIONS = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
 ]
+_DEADLINE_SLACK_SECONDS = 0.2
 _UNREAD_BYTES = 2**19
 """What a call is taken to hold until its message is whole, since the library does not tell its length before."""
 
@@ -49,8 +50,7 @@ def _export_handler(reception: Reception, signal: Signal) -> Any:
                     claim.take(_UNREAD_BYTES)
                     body: Any = await context.read()
                 if not isinstance(body, bytes):
-                    # The library withholds a message that is over its limit.
-                    raise TooLarge(f"more than {MAX_REQUEST_BYTES >> 20} MiB; send smaller batches")
+                    raise _withheld(context.time_remaining())
                 claim.take(max(0, len(body) - _UNREAD_BYTES))
                 return (await reception.accept(signal, body, parse_protobuf)).SerializeToString()
         except Exception as error:  # noqa: BLE001
@@ -59,6 +59,13 @@ def _export_handler(reception: Reception, signal: Signal) -> Any:
 
     # The same on the wire as a unary method, but called before the message is read, so a refusal costs nothing.
     return grpc.stream_unary_rpc_method_handler(export)
+
+
+def _withheld(seconds_left: float | None) -> Exception:
+    """The library gives no message, and no reason, when it is over the limit or its sender stopped waiting."""
+    if seconds_left is not None and seconds_left < _DEADLINE_SLACK_SECONDS:
+        return TooSlow("the request did not arrive before its sender's deadline")
+    return TooLarge(TOO_MANY_BYTES)
 
 
 def _trailers(refused: Refused) -> tuple[tuple[str, bytes], ...]:

@@ -13,7 +13,7 @@ from harnest_otel.otlp.admission import Claim, Limits
 from harnest_otel.otlp.compression import ENCODINGS
 from harnest_otel.otlp.intake import Intake
 from harnest_otel.otlp.json_form import parse_json
-from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TooLarge
+from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TOO_MANY_BYTES, TooLarge
 from harnest_otel.otlp.protobuf import parse_protobuf
 from harnest_otel.otlp.reception import RETRY_SECONDS, Reception, Refusal, Refused
 
@@ -25,7 +25,6 @@ App = Callable[[Event, Receive, Send], Awaitable[None]]
 _JSON, _PROTOBUF = b"application/json", b"application/x-protobuf"
 _PARSERS = {_PROTOBUF: parse_protobuf, b"application/protobuf": parse_protobuf, _JSON: parse_json}
 _SIGNALS = {"/v1/traces": Signal.TRACES, "/v1/logs": Signal.LOGS}
-_TOO_LARGE = f"more than {MAX_REQUEST_BYTES >> 20} MiB; send smaller batches"
 _RETRY_AFTER = (b"retry-after", b"%d" % RETRY_SECONDS)
 _REFUSAL_HEADERS = {
     Refusal.UNAUTHENTICATED: [(b"www-authenticate", b"Bearer")],
@@ -79,7 +78,7 @@ async def _export(
     if encoding not in ("identity", *ENCODINGS):
         raise Refused(Refusal.UNSUPPORTED, "the Content-Encoding must be gzip, zstd or none")
     if int(headers.get(b"content-length", 0)) > MAX_REQUEST_BYTES:
-        raise TooLarge(_TOO_LARGE)
+        raise TooLarge(TOO_MANY_BYTES)
     with reception.admit(headers.get(b"authorization", b"")) as claim:
         body = await _read(receive, claim)
         if encoding != "identity":
@@ -96,7 +95,7 @@ async def _read(receive: Receive, claim: Claim) -> bytes:
                 raise _Disconnected
             chunk, more = event.get("body", b""), event.get("more_body", False)
             if (size := size + len(chunk)) > MAX_REQUEST_BYTES:
-                raise TooLarge(_TOO_LARGE)
+                raise TooLarge(TOO_MANY_BYTES)
             claim.take(len(chunk))
             chunks.append(chunk)
     return b"".join(chunks)

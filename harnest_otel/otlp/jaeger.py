@@ -55,7 +55,7 @@ def _scope_block(span: Json) -> Json:
         "parentSpanId": _parent(span).zfill(16),
         "traceState": fields.get("w3c.tracestate"),
         "name": span.get("operationName"),
-        "kind": _KINDS.get(fields.get("span.kind"), 0),
+        "kind": _KINDS.get(fields.get("span.kind") or "", 0),
         "startTimeUnixNano": start,
         "endTimeUnixNano": start + int(span.get("duration", 0)) * 1000,
         "attributes": _attributes([tag for tag in _tags(span) if tag["key"] not in _FIELD_TAGS]),

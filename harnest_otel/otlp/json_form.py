@@ -11,7 +11,16 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.message import DecodeError, Message
 
 from harnest_otel.model import InputError, Signal
-from harnest_otel.otlp.messages import MAX_REQUEST_ITEMS, REQUESTS, Rejection, Request, TooLarge, stand_in
+from harnest_otel.otlp.messages import (
+    FIELD_NAMES,
+    MAX_REQUEST_ITEMS,
+    REQUESTS,
+    TOO_MANY_ITEMS,
+    Rejection,
+    Request,
+    TooLarge,
+    stand_in,
+)
 
 Json = Any
 
@@ -23,9 +32,19 @@ _SCOPE_KEYS = {
     Signal.TRACES: ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans"),
     Signal.LOGS: ("scopeLogs", "scope_logs", "instrumentationLibraryLogs", "instrumentation_library_logs"),
 }
+_DESCRIPTION_KEYS = ("scope", "instrumentationLibrary", "instrumentation_library")
 _ITEM_KEYS = {Signal.TRACES: ("spans",), Signal.LOGS: ("logRecords", "log_records")}
-_ID_KEYS = {"trace_id": "traceId", "span_id": "spanId", "parent_span_id": "parentSpanId"}
+_ID_KEYS = {"traceId": "trace_id", "spanId": "span_id", "parentSpanId": "parent_span_id"}
+_ID_KEYS |= {name: name for name in _ID_KEYS.values()}
+_NUMBER_KEYS = {
+    "startTimeUnixNano": "start_time_unix_nano",
+    "endTimeUnixNano": "end_time_unix_nano",
+    "kind": "kind",
+    "flags": "flags",
+}
 
+_MAX_CONTAINERS = 5_000_000
+"""Each takes 70 bytes once parsed, and may take 3 on the wire."""
 _MAX_ITEM_DEPTH = 96
 """Messages within an item. Protobuf reads back 100 levels, and a request's envelope takes the rest."""
 _PRUNED_DEPTH = 400
@@ -50,6 +69,8 @@ class _InvalidId(ValueError):
 
 def parse_json(signal: Signal, body: bytes) -> Request:
     """An item that cannot be decoded gives way to a stand-in. Raises InputError if the request itself cannot."""
+    if body.count(b"{") + body.count(b"[") > _MAX_CONTAINERS:
+        raise TooLarge(f"more than {_MAX_CONTAINERS:,} JSON objects and lists in one request")
     try:
         text = body.decode("utf-8-sig")
         try:
@@ -85,29 +106,26 @@ def pruned(text: str) -> str | None:
 
 
 def request_from_json(signal: Signal, document: Json) -> Request:
-    request: Any = REQUESTS[signal]()
-    is_traces = signal is Signal.TRACES
-    parts = 0
+    request = REQUESTS[signal]()
+    resources, scopes, items = FIELD_NAMES[signal]
+    blocks = _listed(document, RESOURCE_KEYS[signal])
+    scope_blocks = [_listed(block, _SCOPE_KEYS[signal]) for block in blocks]
+    counts = (len(_listed(scope, _ITEM_KEYS[signal])) for listed in scope_blocks for scope in listed)
+    if max(len(blocks), sum(count or 1 for count in counts)) > MAX_REQUEST_ITEMS:
+        raise TooLarge(TOO_MANY_ITEMS)
     try:
-        for block in _listed(document, RESOURCE_KEYS[signal]):
-            resource = (request.resource_spans if is_traces else request.resource_logs).add()
+        for block, listed in zip(blocks, scope_blocks, strict=True):
+            resource = getattr(request, resources).add()
             _fill_head(resource, block, "resource", block.get("resource"))
-            for scope_block in _listed(block, _SCOPE_KEYS[signal]):
-                scope = (resource.scope_spans if is_traces else resource.scope_logs).add()
-                described = _first(scope_block, ("scope", "instrumentationLibrary", "instrumentation_library"))
-                _fill_head(scope, scope_block, "scope", described)
-                items = _listed(scope_block, _ITEM_KEYS[signal])
-                if (parts := parts + max(1, len(items))) > MAX_REQUEST_ITEMS:
-                    raise TooLarge(f"more than {MAX_REQUEST_ITEMS:,} spans or log records in one request")
-                for item in items:
-                    _add_item(signal, scope.spans if is_traces else scope.log_records, item)
-            if len(request.resource_spans if is_traces else request.resource_logs) > MAX_REQUEST_ITEMS:
-                raise TooLarge(f"more than {MAX_REQUEST_ITEMS:,} resources in one request")
+            for scope_block in listed:
+                scope = getattr(resource, scopes).add()
+                _fill_head(scope, scope_block, "scope", _first(scope_block, _DESCRIPTION_KEYS))
+                for item in _listed(scope_block, _ITEM_KEYS[signal]):
+                    _add_item(signal, getattr(scope, items), item)
     except _UNREADABLE as error:
         # The library's message may quote the input, which must reach no log.
         raise InputError(f"not an OTLP {signal} request: a resource or scope has the wrong shape") from error
-    result: Request = request
-    return result
+    return request
 
 
 def _first(parent: Json, keys: tuple[str, ...]) -> Json:
@@ -155,22 +173,37 @@ def _depths(value: Json) -> Iterator[int]:
 
 
 def _fill(message: Any, source: Json) -> None:
-    """Sets what `ParseDict` would misread (ids) or be slow at (plain attributes), and leaves it the rest."""
-    rest = {**source}
-    known = message.DESCRIPTOR.fields_by_name
-    for name, key in _ID_KEYS.items():
-        text = rest.pop(key, None), rest.pop(name, None)
-        if name in known and text != (None, None):
-            setattr(message, name, _id(text[0] or text[1] or ""))
-    for pair in rest.pop("attributes", None) or ():
-        value = pair.get("value")
-        if isinstance(value, dict) and isinstance(string := value.get("stringValue"), str):
-            message.attributes.add(key=pair.get("key")).value.string_value = string
+    """Sets what `ParseDict` would misread (ids) or be slow at (what every span has), and leaves it the rest."""
+    known, rest = message.DESCRIPTOR.fields_by_name, {}
+    for key, value in source.items():
+        if not value:
+            continue
+        if key == "attributes":
+            for pair in value:
+                _add_attribute(message.attributes, pair)
+        elif key == "links" and key in known:
+            for link in value:
+                _fill(message.links.add(), link)
+        elif _ID_KEYS.get(key, "") in known:
+            setattr(message, _ID_KEYS[key], _id(value))
+        elif _NUMBER_KEYS.get(key, "") in known and str(value).isdecimal():
+            setattr(message, _NUMBER_KEYS[key], int(value))
+        elif key == "name" and key in known and isinstance(value, str):
+            message.name = value
         else:
-            _parse(pair, message.attributes.add())
-    for link in (rest.pop("links", None) or ()) if "links" in known else ():
-        _fill(message.links.add(), link)
-    _parse(rest, message)
+            rest[key] = value
+    if rest:
+        _parse(rest, message)
+
+
+def _add_attribute(attributes: Any, pair: Json) -> None:
+    value = pair.get("value") or {}
+    if isinstance(string := value.get("stringValue"), str):
+        attributes.add(key=pair.get("key")).value.string_value = string
+    elif "intValue" in value and str(value["intValue"]).isdecimal():
+        attributes.add(key=pair.get("key")).value.int_value = int(value["intValue"])
+    else:
+        _parse(pair, attributes.add())
 
 
 def _parse(source: Json, message: Message) -> None:

@@ -18,10 +18,16 @@ REQUESTS: dict[Signal, type[Request]] = {
     Signal.TRACES: ExportTraceServiceRequest,
     Signal.LOGS: ExportLogsServiceRequest,
 }
+FIELD_NAMES = {
+    Signal.TRACES: ("resource_spans", "scope_spans", "spans"),
+    Signal.LOGS: ("resource_logs", "scope_logs", "log_records"),
+}
 
 MAX_REQUEST_BYTES = 64 * 2**20
 MAX_REQUEST_ITEMS = 200_000
 """Spans or log records. Each costs a few hundred bytes of memory, however short it is on the wire."""
+TOO_MANY_BYTES = f"more than {MAX_REQUEST_BYTES >> 20} MiB in one request; send smaller batches"
+TOO_MANY_ITEMS = f"more than {MAX_REQUEST_ITEMS:,} spans or log records in one request; send smaller batches"
 
 
 class TooLarge(InputError):

@@ -7,7 +7,15 @@ from google.protobuf.message import DecodeError
 
 from harnest_otel.model import InputError, Signal
 from harnest_otel.otlp.framing import CHILD, FIRST, fields, framed
-from harnest_otel.otlp.messages import MAX_REQUEST_ITEMS, REQUESTS, Rejection, Request, TooLarge, stand_in
+from harnest_otel.otlp.messages import (
+    MAX_REQUEST_ITEMS,
+    REQUESTS,
+    TOO_MANY_ITEMS,
+    Rejection,
+    Request,
+    TooLarge,
+    stand_in,
+)
 
 _COUNTED_FROM_BYTES = 2 * 2**20
 _LOG_TAGS = {0x09, 0x10, 0x45, 0x59}  # Time, severity, flags and observed time: no span or metric has these.
@@ -49,7 +57,7 @@ def _items(body: bytes) -> Iterator[tuple[int, int]]:
         for tag, at, stop in fields(body, start, end):
             # An item comes with at most a resource block, a scope block and their two fields each.
             if next(seen) > 7 * MAX_REQUEST_ITEMS:
-                raise TooLarge("the request has too many parts")
+                raise TooLarge(TOO_MANY_ITEMS)
             if tag == wanted:
                 yield at, stop
 
@@ -61,7 +69,7 @@ def _items(body: bytes) -> Iterator[tuple[int, int]]:
 def _check_count(body: bytes) -> None:
     for number, _ in enumerate(_items(body)):
         if number == MAX_REQUEST_ITEMS:
-            raise TooLarge(f"more than {MAX_REQUEST_ITEMS:,} spans or log records in one request")
+            raise TooLarge(TOO_MANY_ITEMS)
 
 
 def _salvage(signal: Signal, body: bytes) -> Request:

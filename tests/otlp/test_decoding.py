@@ -151,6 +151,8 @@ def test_a_flood_of_empty_spans_is_refused_before_it_is_decoded():
         parse_protobuf(Signal.TRACES, framed(0x0A, framed(0x12, b"\x12\x00" * 5_000_000)))
     with pytest.raises(TooLarge, match="200,000"):
         from_json({"resourceSpans": [{"scopeSpans": [{"spans": [{}] * (MAX_REQUEST_ITEMS + 1)}]}]})
+    with pytest.raises(TooLarge, match="JSON objects"):
+        parse_json(Signal.TRACES, b'{"padding": [%s{}]}' % (b"{}," * 5_000_000))
 
 
 @pytest.mark.parametrize("encoding", COMPRESS)
@@ -191,6 +193,7 @@ def mistyped(rng, value):
     return [mistyped(rng, item) for item in value] if isinstance(value, list) else value
 
 
+@pytest.mark.filterwarnings("ignore:Bool value")
 def test_fuzzed_input_is_decoded_or_refused_with_a_cause():
     rng, taken, refused = random.Random(1), 0, 0
     binary = [rich_request().SerializeToString(), logs(record()).SerializeToString()]

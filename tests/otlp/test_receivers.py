@@ -195,6 +195,7 @@ def test_more_than_64_mib_is_refused_before_or_after_decompression(receivers):
         error = receivers.call(bytes(MAX_REQUEST_BYTES + 1), compression=compression)
         assert error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
         assert "google.rpc.retryinfo-bin" not in dict(error.trailing_metadata())
+    assert eventually(lambda: receivers.refusals[5:]) == [("grpc", "too_large")]
     assert receivers.post().status_code == 200
 
 
@@ -234,8 +235,9 @@ def test_slow_senders_time_out(monkeypatch):
             assert in_head.recv(100) == b""
         silent = channel.stream_unary(EXPORT).future(iter(finished.wait, True), timeout=20)
         assert "to arrive" in silent.details()
+        channel.stream_unary(EXPORT).future(iter(finished.wait, True), timeout=0.25).code()
         finished.set()
-    assert receivers.refusals == [("http", "too_slow"), ("grpc", "too_slow")]
+    assert set(receivers.refusals) == {("http", "too_slow"), ("grpc", "too_slow")}
 
 
 def test_bytes_in_flight_are_bounded_and_given_back():
