@@ -46,8 +46,9 @@ class JudgeRequest:
 class ScriptedJudge:
     """A context manager. `reply` may answer a prompt in place of the rules, or return None to leave it to them."""
 
-    def __init__(self, reply: Callable[[str], str | None] | None = None) -> None:
+    def __init__(self, reply: Callable[[str], str | None] | None = None, *, requests_kept: bool = True) -> None:
         self.reply = reply
+        self._requests_kept = requests_kept
         self.fault: Fault | None = None
         self.requests: list[JudgeRequest] = []
         self.most_at_once = 0
@@ -72,7 +73,8 @@ class ScriptedJudge:
 
     def respond(self, request: JudgeRequest) -> tuple[Fault, bytes]:
         with self._lock:
-            self.requests.append(request)
+            if self._requests_kept:
+                self.requests.append(request)
             self._at_once += 1
             self.most_at_once = max(self.most_at_once, self._at_once)
             fault = self.fault or Fault()

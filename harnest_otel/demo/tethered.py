@@ -1,0 +1,17 @@
+"""`harnest-otel`, stopping when its input closes, so that the service cannot outlive a demo that was killed."""
+
+import os
+import signal
+import threading
+
+from harnest_otel.cli.main import main
+
+
+def stop_at_end_of_input() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=stop_at_end_of_input, daemon=True).start()
+    main()
