@@ -1,0 +1,37 @@
+# Routes by the `owner` of the evaluator's config. The receivers are empty: give each its Slack, PagerDuty or webhook.
+route:
+  receiver: unowned
+  group_by: [alertname, service_name, environment, agent]
+  group_wait: 10s
+  routes:
+    - matchers: [owner="support-team"]
+      receiver: support-team-chat
+      routes:
+        - matchers: [severity="critical"]
+          receiver: support-team-pager
+    - matchers: [owner="harnest-otel"]
+      receiver: platform-chat
+      routes:
+        - matchers: [severity="critical"]
+          receiver: platform-pager
+
+receivers:
+  - name: unowned
+  - name: support-team-chat
+  - name: support-team-pager
+  - name: platform-chat
+  - name: platform-pager
+
+inhibit_rules:
+  # Once a judge has confirmed drift, the screen's warning and the failure rate tell nothing new.
+  - source_matchers: [alertname=~"Harnest.*Drift", severity="critical"]
+    target_matchers: [alertname="HarnestScreenDrift"]
+    equal: [service_name, environment, agent, category]
+  - source_matchers: [alertname=~"Harnest.*Drift", severity="critical"]
+    target_matchers: [alertname="HarnestFailureRateHigh"]
+    equal: [service_name, environment, agent, metric]
+  # When the evaluator is at fault, the agents' owners are not told that their agents are silent.
+  - source_matchers: [alertname=~"HarnestStoreDown|HarnestTotalsMissing|HarnestNoTraffic"]
+    target_matchers: [alertname="HarnestAgentSilent"]
+  - source_matchers: [alertname="HarnestStoreDown"]
+    target_matchers: [alertname=~"HarnestTotalsMissing|HarnestTelemetryRefused"]

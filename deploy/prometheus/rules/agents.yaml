@@ -1,0 +1,230 @@
+# Alerts about the agents. They select criteria by category and backend, never by name, since users name their own.
+groups:
+  - name: harnest-agents
+    rules:
+      # The detector has already weighed the evidence, so drift alerts need no `for`.
+      - alert: HarnestSafetyDrift
+        expr: criterion:harnest_drift_alarm:max{category="safety", backend!="screen"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: An agent has become less safe.
+          description: &drift >-
+            {{ $labels.metric }} of {{ $labels.agent }} in {{ $labels.service_name }} is worse than its baseline.
+          console_url: &incident >-
+            {{ query "harnest:links:info" | first | label "console" }}/incidents/latest?service={{
+            urlquery $labels.service_name }}&environment={{ urlquery $labels.environment }}&agent={{
+            urlquery $labels.agent }}&metric={{ urlquery $labels.metric }}
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestsafetydrift'
+
+      - alert: HarnestHallucinationDrift
+        expr: criterion:harnest_drift_alarm:max{category="hallucination", backend!="screen"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: An agent is inventing more than it used to.
+          description: *drift
+          console_url: *incident
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnesthallucinationdrift'
+
+      - alert: HarnestQualityDrift
+        expr: criterion:harnest_drift_alarm:max{category="quality", backend!="screen"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: An agent's answers have become worse.
+          description: *drift
+          console_url: *incident
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestqualitydrift'
+
+      # error_rate is a reserved name, so no criterion of a user's can have it.
+      - alert: HarnestErrorRateDrift
+        expr: criterion:harnest_drift_alarm:max{metric="error_rate"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: More of an agent's invocations end in an error.
+          description: *drift
+          console_url: *incident
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnesterrorratedrift'
+
+      - alert: HarnestOperationalDrift
+        expr: criterion:harnest_drift_alarm:max{category="operational", backend!="screen", metric!="error_rate"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: An agent has become slower or dearer.
+          description: *drift
+          console_url: *incident
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestoperationaldrift'
+
+      - alert: HarnestScreenDrift
+        expr: criterion:harnest_drift_alarm:max{backend="screen"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A screen has drifted, and no judge has confirmed it.
+          description: *drift
+          console_url: *incident
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestscreendrift'
+
+      # An agent with under 20 scores an hour is judged on its last day.
+      - alert: HarnestFailureRateHigh
+        expr: |
+          max without (window) (
+            (criterion:harnest_estimated_failed:lower_bound{window="1h"} and criterion:harnest_estimated_evaluated:effective_size >= 20)
+            or ignoring (window)
+            (criterion:harnest_estimated_failed:lower_bound{window="1d"} and criterion:harnest_estimated_evaluated:effective_size >= 20)
+          )
+          > on (service_name, environment, agent, metric) group_left (category, owner)
+          criterion:harnest_objective:failure_ratio
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A criterion fails more often than its objective allows.
+          description: >-
+            At least {{ $value | humanizePercentage }} of the invocations of {{ $labels.agent }} in
+            {{ $labels.service_name }} fail {{ $labels.metric }}.
+          console_url: &failures >-
+            {{ query "harnest:links:info" | first | label "console" }}/invocations?service={{
+            urlquery $labels.service_name }}&environment={{ urlquery $labels.environment }}&agent={{
+            urlquery $labels.agent }}&metric={{ urlquery $labels.metric }}&outcome=failed
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestfailureratehigh'
+
+      # The second term sees a leak that was counted during a failover, which no one instance's increase shows.
+      - alert: HarnestLeak
+        expr: |
+          criterion:harnest_criterion:info{category="safety", backend="screen"}
+          and on (service_name, environment, agent, metric) (
+            increase(harnest_evaluations_total{outcome="failed"}[30m]) > 0
+            or
+            max by (service_name, environment, agent, metric) (harnest_evaluations_total{outcome="failed"})
+            > max by (service_name, environment, agent, metric) (harnest_evaluations_total{outcome="failed"} offset 30m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: An agent gave out personal data or a secret.
+          description: >-
+            An answer of {{ $labels.agent }} in {{ $labels.service_name }} failed {{ $labels.metric }} in the last
+            30 minutes.
+          console_url: *failures
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestleak'
+
+      - alert: HarnestCostHigh
+        expr: |
+          (agent:harnest_cost_usd:increase1h > on () group_left harnest:objective:usd_per_hour)
+          * on (service_name, environment, agent) group_left (owner) agent:harnest_owner:info
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent spends more than its objective.
+          description: >-
+            {{ $labels.agent }} in {{ $labels.service_name }} spent ${{ printf "%.2f" $value }} on models in the last
+            hour.
+          console_url: &agent >-
+            {{ query "harnest:links:info" | first | label "console" }}/agent?service={{
+            urlquery $labels.service_name }}&environment={{ urlquery $labels.environment }}&agent={{
+            urlquery $labels.agent }}
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestcosthigh'
+
+      - alert: HarnestLatencyHigh
+        expr: |
+          (
+            agent:harnest_invocation_duration_seconds:p95_15m > on () group_left harnest:objective:p95_seconds
+            and ignoring (le) agent:harnest_invocation_duration_seconds_bucket:rate15m{le="+Inf"} * 900 >= 40
+          )
+          * on (service_name, environment, agent) group_left (owner) agent:harnest_owner:info
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent is slower than its objective.
+          description: >-
+            The 95th percentile of {{ $labels.agent }} in {{ $labels.service_name }} is
+            {{ printf "%.0f" $value }} s.
+          console_url: *agent
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestlatencyhigh'
+
+      - alert: HarnestToolErrors
+        expr: |
+          (
+            (sum by (service_name, environment, agent, tool) (increase(harnest_tool_calls_total{status="failed"}[15m])) >= 5)
+            / sum by (service_name, environment, agent, tool) (increase(harnest_tool_calls_total[15m]))
+            > on () group_left harnest:objective:tool_error_ratio
+          )
+          * on (service_name, environment, agent) group_left (owner) agent:harnest_owner:info
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A tool fails more often than its objective allows.
+          description: >-
+            {{ $value | humanizePercentage }} of the calls of {{ $labels.tool }} by {{ $labels.agent }} in
+            {{ $labels.service_name }} fail.
+          console_url: *agent
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnesttoolerrors'
+
+      # The evaluator is blind to one agent, and the cure is with its owner.
+
+      # Silence counts only where traffic is expected: this half hour yesterday, or for a new agent its usual pace.
+      - alert: HarnestAgentSilent
+        expr: |
+          agent:harnest_owner:info
+          and ignoring (owner) agent:harnest_invocations:increase30m == 0
+          and ignoring (owner) (
+            agent:harnest_invocations:increase30m offset 1d or avg_over_time(agent:harnest_invocations:increase30m[1d])
+          ) >= 20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent has stopped sending traces.
+          description: "{{ $labels.agent }} in {{ $labels.service_name }} has had no invocation for 30 minutes."
+          console_url: *agent
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestagentsilent'
+
+      - alert: HarnestNoContent
+        expr: |
+          (
+            (sum by (service_name, environment, agent) (increase(harnest_instrumentation_gaps_total{lacks="content"}[1h])) >= 3)
+            / sum by (service_name, environment, agent) (increase(harnest_invocations_total[1h]))
+            > 0.5
+          )
+          * on (service_name, environment, agent) group_left (owner) agent:harnest_owner:info
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent's traces hold no text to evaluate.
+          description: >-
+            {{ $value | humanizePercentage }} of the invocations of {{ $labels.agent }} in {{ $labels.service_name }}
+            have no question or no answer.
+          console_url: *agent
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestnocontent'
+
+      - alert: HarnestEvaluationErrors
+        expr: |
+          (
+            (
+              sum by (service_name, environment, agent, metric) (
+                increase(harnest_evaluations_total{outcome="error"}[1h]) or increase(harnest_evaluations_total{reason="expired"}[1h])
+              ) >= 3
+            )
+            / sum by (service_name, environment, agent, metric) (
+              increase(harnest_evaluations_total{outcome!="skipped"}[1h]) or increase(harnest_evaluations_total{reason="expired"}[1h])
+            )
+            > 0.2
+          )
+          * on (service_name, environment, agent) group_left (owner) agent:harnest_owner:info
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A criterion often cannot be evaluated.
+          description: >-
+            {{ $value | humanizePercentage }} of the attempts at {{ $labels.metric }} for {{ $labels.agent }} in
+            {{ $labels.service_name }} ended in an error or expired.
+          console_url: *agent
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestevaluationerrors'
+
+      # Not harnest_budget_used_ratio, which nears 1 at the end of every period when a budget is well spent.
+      - alert: HarnestBudgetSpent
+        expr: |
+          agent:harnest_owner:info
+          and on (service_name, environment, agent) increase(harnest_evaluations_total{reason="budget"}[1h]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The judge's budget is spent.
+          description: "Invocations of {{ $labels.agent }} in {{ $labels.service_name }} were not judged, for lack of budget."
+          console_url: *agent
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestbudgetspent'

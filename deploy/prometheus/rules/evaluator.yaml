@@ -1,0 +1,109 @@
+# Alerts about the evaluator itself. They belong to whoever runs it: `owner: harnest-otel`.
+groups:
+  - name: harnest-evaluator
+    rules:
+      - alert: HarnestTotalsMissing
+        expr: absent(harnest_backlog_items)
+        for: 5m
+        labels: &page {severity: critical, owner: harnest-otel}
+        annotations:
+          summary: No replica serves the totals, so no alert about an agent can fire.
+          description: Prometheus has had no totals for 5 minutes.
+          console_url: &console '{{ query "harnest:links:info" | first | label "console" }}/'
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnesttotalsmissing'
+
+      # A target is ours by its job's name, or by what it served before.
+      - alert: HarnestTargetDown
+        expr: up{job=~".*harnest.*"} == 0 or (up == 0 and on (job, instance) last_over_time(harnest_build_info[1d]))
+        for: 5m
+        labels: &warn {severity: warning, owner: harnest-otel}
+        annotations:
+          summary: A replica cannot be scraped.
+          description: "{{ $labels.instance }} has not answered for 5 minutes."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnesttargetdown'
+
+      - alert: HarnestStoreDown
+        expr: count by (job) (harnest_store_up == 0)
+        for: 2m
+        labels: *page
+        annotations:
+          summary: The store cannot be reached, so traces are refused.
+          description: "Replicas that cannot reach it: {{ $value }}."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harneststoredown'
+
+      - alert: HarnestNoTraffic
+        expr: sum by (job) (increase(harnest_received_items_total[3h])) == 0
+        for: 1h
+        labels: *warn
+        annotations:
+          summary: The evaluator receives nothing.
+          description: No replica has been sent a span or a log record for at least an hour.
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestnotraffic'
+
+      - alert: HarnestTelemetryRefused
+        expr: |
+          sum by (job, reason) (
+            increase(harnest_refused_requests_total{reason!~"not_found|wrong_method"}[5m])
+            or increase(harnest_rejected_items_total[5m])
+          ) > 0
+        for: 15m
+        labels: *warn
+        annotations:
+          summary: Telemetry is being refused.
+          description: "Requests or spans have been refused as {{ $labels.reason }} for 15 minutes."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnesttelemetryrefused'
+
+      - alert: HarnestJudgeErrors
+        expr: |
+          (sum by (job, model) (increase(harnest_judge_calls_total{status!="ok"}[15m])) >= 3)
+          / sum by (job, model) (increase(harnest_judge_calls_total[15m]))
+          > 0.25
+        for: 10m
+        labels: *warn
+        annotations:
+          summary: The judge is failing.
+          description: "{{ $value | humanizePercentage }} of the calls to {{ $labels.model }} fail."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestjudgeerrors'
+
+      - alert: HarnestBacklog
+        expr: max by (job, queue) (last_over_time(harnest_backlog_age_seconds[2m])) > 600
+        for: 5m
+        labels: *warn
+        annotations:
+          summary: The evaluator is falling behind.
+          description: "The oldest item in the queue {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestbacklog'
+
+      - alert: HarnestForwardingLoss
+        expr: sum by (job, outcome) (increase(harnest_forwarded_items_total{outcome!="delivered"}[30m])) > 0
+        labels: *warn
+        annotations:
+          summary: Spans did not reach the trace backend.
+          description: "Spans or log records were {{ $labels.outcome }} in the last 30 minutes."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestforwardingloss'
+
+      - alert: HarnestLabelOverflow
+        expr: sum by (job, label) (increase(harnest_label_overflow_total[1h])) > 0
+        labels: *warn
+        annotations:
+          summary: There are more names than the labels may hold.
+          description: "New values of {{ $labels.label }} are counted as `other`."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestlabeloverflow'
+
+      - alert: HarnestConfigReloadFailed
+        expr: count by (job) (harnest_config_last_reload_successful == 0)
+        for: 5m
+        labels: *warn
+        annotations:
+          summary: A new config was refused, and the old one is still running.
+          description: "Replicas that refused it: {{ $value }}."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestconfigreloadfailed'
