@@ -1,11 +1,13 @@
-"""Writes the reference parts of configuration.md and metrics.md. Run: python docs/reference.py"""
+"""Writes the reference parts of configuration.md, metrics.md and series.md. Run: python docs/reference.py"""
 
 import json
+import tomllib
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from prometheus_client.metrics import Counter, MetricWrapperBase
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
@@ -13,6 +15,8 @@ from harnest_otel.config import Config, CustomMetric, Match, Override
 from harnest_otel.config.presets import PRESETS
 from harnest_otel.config.schema import CriteriaSources
 from harnest_otel.config.shapes import without_none
+from harnest_otel.export.health import ProcessHealth
+from harnest_otel.export.series import LEVELS, TOTALS, Level, Total
 from harnest_otel.metrics.catalogue import catalogue
 from harnest_otel.metrics.harness.entries import entries
 from harnest_otel.model import Category, MetricInfo
@@ -21,12 +25,17 @@ MARK = "<!-- The rest of this page is written by `python docs/reference.py`. -->
 
 _TYPES = {str: "text", int: "integer", float: "number", bool: "true or false", Path: "path", Any: "any"}
 _SOURCES = {"adk": "Google ADK", "harness": "Harness", "screen": "Screens"}
+_SUMMARIES = tomllib.loads(Path(__file__).with_name("metric_summaries.toml").read_text("utf-8"))
 _ON_EVERY_PAID_METRIC = ("judge_model_options", "embedding_model")
 
 
 def pages() -> dict[Path, str]:
     folder = Path(__file__).parent
-    parts = {folder / "configuration.md": _configuration(), folder / "metrics.md": _metrics()}
+    parts = {
+        folder / "configuration.md": _configuration(),
+        folder / "metrics.md": _metrics(),
+        folder / "series.md": _series(),
+    }
     return {path: f"{path.read_text('utf-8').partition(MARK)[0]}{MARK}\n{part}\n" for path, part in parts.items()}
 
 
@@ -94,7 +103,8 @@ def _metrics() -> str:
 
 
 def _row(info: MetricInfo) -> tuple[str, ...]:
-    first_sentence = info.description.split(". ")[0].removesuffix(".") + "."
+    ours = info.source == "screen" or info.name == "politeness"
+    summary = info.description.split(". ")[0].removesuffix(".") + "." if ours else _SUMMARIES[info.name]
     options = entries()[info.name].options() if info.source == "harness" else {}
     names = [
         f"**`{name}`**" if option.default is option.empty else f"`{name}`"
@@ -103,11 +113,41 @@ def _row(info: MetricInfo) -> tuple[str, ...]:
     ]
     return (
         f"`{info.name}`",
-        first_sentence + (f" Options: {', '.join(names)}." if names else ""),
+        summary + (f" Options: {', '.join(names)}." if names else ""),
         f"{info.range[0]:g} to {info.range[1]:g}" if info.range else "a count or duration",
         "" if info.default_threshold is None else f"{info.default_threshold:g}",
         f"{info.backend}, per conversation" if info.scope == "conversation" else info.backend,
         ", ".join(info.needs),
+    )
+
+
+def _series() -> str:
+    def row(name: str, kind: str, labels: Iterable[str], meaning: str) -> tuple[str, ...]:
+        return f"`{name}`", kind, ", ".join(f"`{label}`" for label in labels), meaning
+
+    def kind_of(each: Total | Level) -> str:
+        return "gauge" if isinstance(each, Level) else "histogram" if each.value == "histogram" else "counter"
+
+    def stored(of_agent: bool) -> list[tuple[str, ...]]:
+        chosen = [each for each in (*TOTALS, *LEVELS) if each.of_agent is of_agent]
+        return [row(each.name, kind_of(each), each.labels, each.meaning) for each in chosen]
+
+    own = [
+        row(each._name + "_total" * isinstance(each, Counter), each._type, each._labelnames, each._documentation)
+        for each in ProcessHealth(()).registry._collector_to_names
+        if isinstance(each, MetricWrapperBase)
+    ]
+    headings = ("Series", "Type", "Labels", "Meaning")
+    return "\n\n".join(
+        [
+            _table(
+                "## For each agent\n\nThese also have `service_name`, `environment` and `agent`.",
+                headings,
+                stored(True),
+            ),
+            _table("## For the evaluator as a whole", headings, stored(False)),
+            _table("## For each replica\n\nThese start again when its process does.", headings, own),
+        ]
     )
 
 

@@ -37,7 +37,7 @@ TOTALS = (
     Total("harnest_invocations_total", "Invocations.", Family.INVOCATION, ("status",), "count"),
     Total(
         "harnest_invocation_duration_seconds",
-        "Their duration.",
+        "The duration of invocations.",
         Family.INVOCATION,
         ("status",),
         "histogram",
@@ -46,7 +46,7 @@ TOTALS = (
     Total("harnest_tool_calls_total", "Tool calls.", Family.TOOL, _TOOL),
     Total(
         "harnest_tool_duration_seconds",
-        "Their duration, where recorded.",
+        "The duration of tool calls, where recorded.",
         Family.TOOL_DURATION,
         _TOOL,
         "histogram",
@@ -74,7 +74,7 @@ TOTALS = (
     ),
     Total(
         "harnest_evaluations_total",
-        "One for each invocation and criterion.",
+        "Outcomes: one for each invocation and criterion.",
         Family.EVALUATION,
         ("metric", "outcome", "reason"),
     ),
@@ -93,10 +93,18 @@ TOTALS = (
         Sums.W,
     ),
     Total(
-        "harnest_estimated_failed_total", "Failed results, weighted likewise.", Family.ESTIMATE, _METRIC, Sums.W_FAILED
+        "harnest_estimated_failed_total",
+        "Failed results, each weighted by 1 / its probability.",
+        Family.ESTIMATE,
+        _METRIC,
+        Sums.W_FAILED,
     ),
     Total(
-        "harnest_estimated_score_total", "The sum of scores, weighted likewise.", Family.ESTIMATE, _METRIC, Sums.W_SCORE
+        "harnest_estimated_score_total",
+        "The sum of scores, each weighted by 1 / its probability.",
+        Family.ESTIMATE,
+        _METRIC,
+        Sums.W_SCORE,
     ),
     Total(
         "harnest_estimated_squared_weights_total",
@@ -112,7 +120,14 @@ TOTALS = (
         Family.JUDGE_CALL,
         ("model", "status"),
     ),
-    Total("harnest_judge_duration_seconds", "Their duration.", Family.JUDGE_DURATION, _MODEL, "histogram", CALL_BOUNDS),
+    Total(
+        "harnest_judge_duration_seconds",
+        "The duration of judge calls.",
+        Family.JUDGE_DURATION,
+        _MODEL,
+        "histogram",
+        CALL_BOUNDS,
+    ),
     Total("harnest_judge_input_tokens_total", "The judge's input tokens.", Family.JUDGE_USAGE, _MODEL, Usage.INPUT),
     Total("harnest_judge_output_tokens_total", "The judge's output tokens.", Family.JUDGE_USAGE, _MODEL, Usage.OUTPUT),
     Total(
@@ -173,8 +188,10 @@ CRITERION_INFO = Level(
     "The criteria that apply to each agent.",
     ("metric", "category", "backend", "version", "owner"),
 )
-DRIFT_ALARM = Level("harnest_drift_alarm", "1 while the series is in alarm.", _METRIC)
-DRIFT_EVIDENCE = Level("harnest_drift_evidence", "From 0 to 1, where the alarm is raised.", _METRIC)
+DRIFT_ALARM = Level("harnest_drift_alarm", "1 while the drift detector is in alarm.", _METRIC)
+DRIFT_EVIDENCE = Level(
+    "harnest_drift_evidence", "The evidence of drift, from 0 to 1, where the alarm is raised.", _METRIC
+)
 DRIFT_WARMING_UP = Level("harnest_drift_warming_up", "1 while only gross changes can be caught.", _METRIC)
 DRIFT_WARM_UP_LEFT = Level(
     "harnest_drift_warm_up_remaining_seconds", "The time left to warm up, at the pace so far.", _METRIC
@@ -182,7 +199,9 @@ DRIFT_WARM_UP_LEFT = Level(
 BACKLOG = Level(
     "harnest_backlog_items", "What is waiting in the queues: traces, jobs and outbox.", ("queue",), of_agent=False
 )
-BACKLOG_AGE = Level("harnest_backlog_age_seconds", "How long the oldest has waited.", ("queue",), of_agent=False)
+BACKLOG_AGE = Level(
+    "harnest_backlog_age_seconds", "How long the oldest in each queue has waited.", ("queue",), of_agent=False
+)
 BUDGET_USED = Level(
     "harnest_budget_used_ratio",
     "The share of a budget that is spent or reserved in this UTC day or hour.",

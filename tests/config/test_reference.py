@@ -23,7 +23,7 @@ def test_an_example_is_valid_and_earns_no_warning(path, monkeypatch):
     assert warnings(make_plan(load_config(path))[0]) == []
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "metrics.md"])
+@pytest.mark.parametrize("page", ["configuration.md", "metrics.md", "conversations.md"])
 def test_the_config_shown_on_a_page_is_valid(page, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     (shown,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)

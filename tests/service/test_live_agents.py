@@ -41,7 +41,8 @@ def test_scores_latency_and_cost_reach_prometheus_and_the_trace(tmp_path):
         service = Service(tmp_path, config, env=judge.environment)
         job = {"job_name": "harnest", "scrape_interval": "1s", "static_configs": [{"targets": [service.url[7:]]}]}
         (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
-        flags = [f"--web.listen-address={address}", "--enable-feature=exemplar-storage"]
+        flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", f"--web.listen-address={address}"]
+        flags.append("--enable-feature=exemplar-storage")
         with running([prometheus, *flags], tmp_path / "prometheus.log", cwd=tmp_path), service:
             for framework in ("adk", "langgraph"):
                 argv = [sys.executable, AGENTS, framework, str(service.grpc_port), str(service.http_port)]

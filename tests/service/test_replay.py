@@ -26,7 +26,7 @@ def test_every_recording_in_arrival_order(make_rig, tmp_path):
         for capture in captures():
             for request in capture.requests[position : position + 1]:
                 rig.receive(request.message(), request.signal)
-        rig.wait(5)
+        rig.wait(3)
     rig.wait(601)
     assert_same_as_files(rig, captures(), tmp_path)
 

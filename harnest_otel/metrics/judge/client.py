@@ -60,11 +60,13 @@ class JudgeClient:
         if schema and self._takes_schemas:
             parameters["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         sent = token_bound(prompt, system or "", json.dumps(parameters))
+        # Before the call's clock starts, because the first use loads the SDK.
+        create = (await per_loop(self.endpoint, self._connect)).chat.completions.with_raw_response.create
 
         async def send(call: PaidCall) -> str:
             body: dict[str, Any] = {"model": self.model, "messages": messages, self._limit_name: limit, **parameters}
             try:
-                reply = await self._post(call, lambda sdk: sdk.chat.completions.with_raw_response.create, body)
+                reply = await self._post(call, create, body)
             except JudgeError as error:
                 if "max_tokens" in body and _WANTS_NEW_NAME.search(error.said):
                     self._limit_name = "max_completion_tokens"
@@ -83,23 +85,21 @@ class JudgeClient:
         """One finite vector for each text, in order."""
         bounds = PaidCall(model=self.model, max_input_tokens=token_bound(*texts) + 4 * len(texts), max_output_tokens=0)
         body = {"model": self.model, "input": [_sendable(text) for text in texts], "encoding_format": "float"}
+        create = (await per_loop(self.endpoint, self._connect)).embeddings.with_raw_response.create
 
         async def send(call: PaidCall) -> list[list[float]]:
-            reply = await self._post(call, lambda sdk: sdk.embeddings.with_raw_response.create, body)
+            reply = await self._post(call, create, body)
             return replies.embeddings(reply, call, len(texts))
 
         return await paid(bounds, self._settings, send)
 
-    async def _post(
-        self, call: PaidCall, route: "Callable[[AsyncOpenAI], Callable[..., Awaitable[Any]]]", body: Mapping[str, Any]
-    ) -> bytes:
+    async def _post(self, call: PaidCall, create: Callable[..., Awaitable[Any]], body: Mapping[str, Any]) -> bytes:
         import openai
 
         endpoint = self.endpoint
-        sdk = await per_loop(endpoint, self._connect)
         signed = endpoint.key or any(name.lower() == "authorization" for name, _ in endpoint.headers)
         try:
-            response = await route(sdk)(**body, extra_headers=None if signed else {"Authorization": openai.Omit()})
+            response = await create(**body, extra_headers=None if signed else {"Authorization": openai.Omit()})
         except openai.APIStatusError as error:
             call.status = "rejected"
             said = endpoint.without_secrets(error.response.text[:4000])

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: install demo test lint bench lock
+
+install: .venv/installed
+
+demo: install
+	@$(BIN)/harnest-otel demo
+
+test: install
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks.peers
+
+lock: install
+	$(LOCK) --extra postgres --group dev pyproject.toml --output-file requirements-dev.lock
+	$(LOCK) --extra postgres --constraints requirements-dev.lock pyproject.toml --output-file requirements.lock
+
+.venv/installed: pyproject.toml requirements-dev.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $$(grep '^uv==' requirements-dev.lock)
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --requirements requirements-dev.lock
+	$(BIN)/uv pip install --quiet --python .venv --no-deps --no-build-isolation --editable .
+	@touch $@
