@@ -1,22 +1,26 @@
 """Guards every request to the console, which is loaded only when the first one gets through."""
 
 import asyncio
+from urllib.parse import quote, urlencode
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harnest_otel.console.access import is_cross_site
 from harnest_otel.console.site import Site
 
 API = "/api/v1"
+ASSETS = "/assets"
+SIGN_IN = "/sign-in"
 CLOSED = (
     "The console and API are closed, because the service listens beyond loopback and has no token. Set "
     "HARNEST_OTEL_CONSOLE_TOKEN, or pass --open-console if something else guards this port."
 )
 _UNKNOWN_HOST = "The console does not know this host name. Add it to --allowed-hosts or HARNEST_OTEL_ALLOWED_HOSTS."
 _CROSS_SITE = "A page on another site may not change anything here."
+_NO_TOKEN = "Send the value of HARNEST_OTEL_CONSOLE_TOKEN in the header `Authorization: Bearer`."
 
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
@@ -25,7 +29,6 @@ _HEADERS = {
     # Under `no-referrer`, browsers send our own forms with `Origin: null`.
     "referrer-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
-    "cache-control": "no-store",
 }
 
 
@@ -43,22 +46,26 @@ class Entrance:
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
+                lasting = _is_asset(scope) and message["status"] < 400
+                headers["cache-control"] = "max-age=86400" if lasting else "no-store"
             await send(message)
 
         app = self._refusal(Request(scope)) or self._app or await self._load()
         await app(scope, receive, send_with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
-        access = self._site.access
+        access, path = self._site.access, request.scope["path"]
         if access.closed:
             status, reason = 403, CLOSED
         elif not access.knows_host(request):
             status, reason = 400, _UNKNOWN_HOST
         elif request.method not in ("GET", "HEAD") and is_cross_site(request):
             status, reason = 403, _CROSS_SITE
-        else:
+        elif path == SIGN_IN or _is_asset(request.scope) or access.admits(request):
             return None
-        if request.scope["path"].startswith(API):
+        else:
+            return _ask_for_token(request)
+        if path.startswith(API):
             return JSONResponse({"detail": reason}, status)
         return PlainTextResponse(f"{reason}\n", status)
 
@@ -67,6 +74,18 @@ class Entrance:
             # In a thread, since the same event loop is receiving spans.
             self._app = self._app or await asyncio.to_thread(_build, self._site)
             return self._app
+
+
+def _is_asset(scope: Scope) -> bool:
+    return bool(scope["path"].startswith(f"{ASSETS}/"))
+
+
+def _ask_for_token(request: Request) -> Response:
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    if path.startswith(API):
+        return JSONResponse({"detail": _NO_TOKEN}, 401, {"www-authenticate": "Bearer"})
+    to = f"{quote(path)}?{query}".removesuffix("?") if request.method == "GET" else "/"
+    return RedirectResponse(f"{SIGN_IN}?{urlencode({'to': to})}", 303)
 
 
 def _build(site: Site) -> ASGIApp:

@@ -1,0 +1,95 @@
+"""The JSON API."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+
+from harnest_otel.console.entrance import API
+from harnest_otel.console.queries import (
+    AgentQuery,
+    AgentsQuery,
+    IncidentId,
+    IncidentsQuery,
+    InvocationsQuery,
+    Mark,
+    SpanId,
+    TraceId,
+)
+from harnest_otel.console.serving import TheSite
+from harnest_otel.console.views import agreement, incidents, scores
+from harnest_otel.console.views.agent import AgentReport, agent_report
+from harnest_otel.console.views.invocation import InvocationReport, invocation_report
+from harnest_otel.console.views.invocations import InvocationPage
+from harnest_otel.console.views.overview import Overview, overview
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+# Only for the OpenAPI document: the entrance checks the token.
+_BEARER = HTTPBearer(auto_error=False, description="HARNEST_OTEL_CONSOLE_TOKEN, if the service has one.")
+
+router = APIRouter(
+    prefix=API, dependencies=[Depends(_BEARER)], responses={"4XX": {"model": Problem}, 503: {"model": Problem}}
+)
+
+
+@router.get("/agents")
+def list_agents(site: TheSite, query: Annotated[AgentsQuery, Query()]) -> Overview:
+    with site.database.read() as transaction:
+        return overview(transaction, query.period, query.search, query.offset)
+
+
+@router.get("/agent")
+def get_agent(site: TheSite, query: Annotated[AgentQuery, Query()]) -> AgentReport:
+    with site.database.read() as transaction:
+        return agent_report(transaction, query.name, query.period)
+
+
+@router.get("/incidents")
+def list_incidents(site: TheSite, query: Annotated[IncidentsQuery, Query()]) -> incidents.IncidentPage:
+    with site.database.read() as transaction:
+        return incidents.incident_page(
+            transaction, query.name, query.metric, open_only=query.open, before=query.before, most=query.limit
+        )
+
+
+@router.get("/incidents/{incident_id}")
+def get_incident(site: TheSite, incident_id: IncidentId) -> incidents.IncidentReport:
+    with site.database.read() as transaction:
+        return incidents.incident_report(transaction, incident_id)
+
+
+@router.post("/incidents/{incident_id}/accept")
+def accept_incident(site: TheSite, incident_id: IncidentId) -> incidents.IncidentSummary:
+    """Ends the incident, and takes the new level as normal."""
+    return incidents.accept(site.database, incident_id)
+
+
+@router.get("/invocations")
+def list_invocations(site: TheSite, query: Annotated[InvocationsQuery, Query()]) -> InvocationPage:
+    """`metric`, `outcome` and `reason` must hold of one and the same result."""
+    with site.database.read() as transaction:
+        return query.page(transaction)
+
+
+@router.get("/invocations/{trace_id}/{span_id}")
+def get_invocation(site: TheSite, trace_id: TraceId, span_id: SpanId) -> InvocationReport:
+    with site.database.read() as transaction:
+        return invocation_report(transaction, site.config(), trace_id, span_id)
+
+
+@router.post("/invocations/{trace_id}/{span_id}/marks")
+def mark_result(site: TheSite, trace_id: TraceId, span_id: SpanId, mark: Mark) -> scores.Result:
+    """Says whether a result that passed or failed was right to."""
+    with site.database.write() as transaction:
+        return scores.mark(transaction, trace_id, span_id, mark.metric, mark.version, mark.right)
+
+
+@router.get("/agreement")
+def list_agreement(site: TheSite) -> list[agreement.JudgeAgreement]:
+    with site.database.read() as transaction:
+        return agreement.judges(transaction)

@@ -1,0 +1,71 @@
+"""Joins the pages, the API and the assets, and turns errors into answers."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
+
+from harnest_otel.console import api, pages, signing_in
+from harnest_otel.console.entrance import API, ASSETS
+from harnest_otel.console.rendering import render
+from harnest_otel.console.serving import AT_ONCE
+from harnest_otel.console.site import Site
+from harnest_otel.console.views.basics import Conflict, Missing
+from harnest_otel.model import Unavailable
+
+_LARGEST_BODY = 64 * 2**10
+_STORE_AWAY = "The store is not answering. Try again in a moment."
+
+
+def build_app(site: Site) -> FastAPI:
+    app = FastAPI(
+        title="harnest-otel",
+        version="1",
+        description="What the console shows. Estimates come with 95% intervals, and null is 'not measured'.",
+        openapi_url=f"{API}/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        max_body_size=_LARGEST_BODY,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.site, app.state.turns = site, asyncio.Semaphore(AT_ONCE)
+    for router in (api.router, pages.router, signing_in.router):
+        app.include_router(router)
+    app.mount(ASSETS, StaticFiles(directory=Path(__file__).with_name("assets")))
+
+    @app.exception_handler(Missing)
+    def missing(request: Request, error: Missing) -> Response:
+        return _problem(request, 404, str(error))
+
+    @app.exception_handler(Conflict)
+    def conflict(request: Request, error: Conflict) -> Response:
+        return _problem(request, 409, str(error))
+
+    @app.exception_handler(Unavailable)
+    def unavailable(request: Request, _: Unavailable) -> Response:
+        return _problem(request, 503, _STORE_AWAY, {"retry-after": "5"})
+
+    @app.exception_handler(RequestValidationError)
+    def invalid(request: Request, error: RequestValidationError) -> Response:
+        return _problem(request, 422, " ".join(f"`{each['loc'][-1]}`: {each['msg']}." for each in error.errors()))
+
+    @app.exception_handler(HTTPException)
+    def refused(request: Request, error: HTTPException) -> Response:
+        detail = "There is nothing at this address." if error.status_code == 404 else error.detail
+        return _problem(request, error.status_code, detail, error.headers)
+
+    return app
+
+
+def _problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    if request.scope["path"].startswith(API):
+        return JSONResponse({"detail": detail}, status, headers)
+    response = render(request, "problem", status=status, detail=detail)
+    response.headers.update(headers or {})
+    return response

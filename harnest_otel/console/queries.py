@@ -1,0 +1,96 @@
+"""What pages and API calls take from their address."""
+
+from typing import Annotated, Any
+
+from fastapi import Path
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from harnest_otel.console.views.basics import AgentName, Directory
+from harnest_otel.console.views.invocations import CURSOR, InvocationPage, Status, invocation_page, position
+from harnest_otel.console.views.windows import Period
+from harnest_otel.model import Outcome, Reason
+from harnest_otel.store.browsing import Search
+from harnest_otel.store.database import Transaction
+
+_LARGEST_ID = 2**31 - 1
+
+# Some trace backends show ids in capitals, or without their leading zeros.
+TraceId = Annotated[str, Field(pattern="^[0-9a-fA-F]{1,32}$"), AfterValidator(lambda text: text.lower().zfill(32))]
+SpanId = Annotated[str, Field(pattern="^[0-9a-fA-F]{1,16}$"), AfterValidator(lambda text: text.lower().zfill(16))]
+IncidentId = Annotated[int, Path(ge=0, le=_LARGEST_ID)]
+
+
+class _Query(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A form sends the fields that were left empty too."""
+        return {name: value for name, value in given.items() if value != ""}
+
+
+class AgentsQuery(_Query):
+    period: Period | None = Field(None, description="By default, the shortest that shows the traffic, up to a day.")
+    search: str = Field("", description="Part of a service, environment, agent or owner.")
+    offset: int = Field(0, ge=0, le=_LARGEST_ID)
+
+
+class _Named(_Query):
+    service: str = ""
+    environment: str = ""
+    agent: str = ""
+
+    @property
+    def name(self) -> AgentName:
+        return AgentName(self.service, self.environment, self.agent)
+
+
+class AgentQuery(_Named):
+    period: Period | None = None
+
+
+class SeriesQuery(_Named):
+    metric: str = Field("", description="A criterion's name.")
+
+
+class IncidentsQuery(SeriesQuery):
+    open: bool = Field(False, description="Only those that have not ended.")
+    before: int | None = Field(None, ge=0, le=_LARGEST_ID, description="`next` of the previous page.")
+    limit: int = Field(50, ge=1, le=200)
+
+
+class InvocationsQuery(SeriesQuery):
+    outcome: Outcome | None = None
+    reason: Reason | None = Field(None, description="`not_sampled` is only counted, so it finds nothing.")
+    status: Status | None = None
+    conversation: str = ""
+    trace_id: TraceId | None = None
+    before: str | None = Field(None, pattern=CURSOR, description="`next` of the previous page.")
+    limit: int = Field(50, ge=1, le=200)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pasted(cls, given: dict[str, Any]) -> dict[str, Any]:
+        pasted = given.get("trace_id")
+        return given | {"trace_id": pasted.strip() or None} if pasted else given
+
+    def page(self, transaction: Transaction) -> InvocationPage:
+        directory = Directory(transaction)
+        wanted = Search(
+            agent_ids=directory.select(self.name),
+            status=self.status,
+            conversation=self.conversation,
+            trace_id=self.trace_id,
+            metric=self.metric,
+            outcome=self.outcome,
+            reason=self.reason,
+            before=position(self.before) if self.before else None,
+        )
+        return invocation_page(transaction, directory, wanted, self.limit)
+
+
+class Mark(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    metric: str
+    version: str | None = Field(None, description="Needed only when several versions scored the invocation.")
+    right: bool | None = Field(description="Whether the verdict was right. Null takes a mark back.")

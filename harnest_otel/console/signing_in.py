@@ -1,0 +1,49 @@
+"""A browser trades the token for a cookie."""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import RedirectResponse
+
+from harnest_otel.console.access import COOKIE, SESSION_SECONDS
+from harnest_otel.console.entrance import SIGN_IN
+from harnest_otel.console.rendering import render
+from harnest_otel.console.serving import TheSite
+
+# Browsers read `//x` and `/\x` as another host, even with a tab or a line break between.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get(SIGN_IN)
+def form(request: Request, site: TheSite, to: str = "/") -> Response:
+    return _onward(to) if site.access.admits(request) else render(request, "sign_in", to=to, refused=False)
+
+
+@router.post(SIGN_IN)
+def sign_in(
+    request: Request, site: TheSite, token: Annotated[str, Form()] = "", to: Annotated[str, Form()] = "/"
+) -> Response:
+    if not site.access.is_token(token.strip().encode()):
+        return render(request, "sign_in", status=403, to=to, refused=True)
+    response = _onward(to)
+    # Behind a proxy that ends TLS, only the origin tells of it.
+    secure = request.headers.get("origin", request.scope["scheme"]).startswith("https")
+    # Lax, so that a link in an alert arrives signed in.
+    response.set_cookie(
+        COOKIE, site.access.new_session(), SESSION_SECONDS, secure=secure, httponly=True, samesite="lax"
+    )
+    return response
+
+
+@router.post("/sign-out")
+def sign_out() -> Response:
+    response = RedirectResponse(SIGN_IN, 303)
+    response.delete_cookie(COOKIE)
+    return response
+
+
+def _onward(to: str) -> Response:
+    return RedirectResponse(to if _OWN_PATH.fullmatch(to) else "/", 303)

@@ -1,0 +1,1 @@
+"""What the console shows, as plain data. The pages and the API are two renderings of it."""

@@ -1,0 +1,58 @@
+"""What all views share: agents' names, moments, and the error for what is not there."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from harnest_otel.model.names import tidy
+from harnest_otel.store import agents
+from harnest_otel.store.agents import Agent
+from harnest_otel.store.database import Transaction
+
+
+class Missing(Exception):
+    """What was asked for is not in the store. The message is for the user."""
+
+
+class Conflict(Exception):
+    """What was asked for cannot be done to it. The message is for the user."""
+
+
+@dataclass(slots=True, frozen=True)
+class AgentName:
+    """`environment` is empty when the agent states none."""
+
+    service: str
+    environment: str
+    agent: str
+
+
+class Directory:
+    """The agents in the store."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self.agents = {agent.id: agent for agent in agents.list_agents(transaction)}
+
+    def name(self, agent_id: int) -> AgentName:
+        agent = self.agents.get(agent_id)
+        return AgentName(*agent.name) if agent else AgentName(*agents.OVERFLOW)
+
+    def find(self, name: AgentName) -> Agent | None:
+        wanted = tidy(name.service), tidy(name.environment), tidy(name.agent)
+        return next((agent for agent in self.agents.values() if agent.name == wanted), None)
+
+    def select(self, name: AgentName) -> list[int] | None:
+        """The agent of exactly that name, or else all that match the parts given. None when no part is."""
+        wanted = tidy(name.service), tidy(name.environment), tidy(name.agent)
+        if not any(wanted):
+            return None
+        if exact := self.find(name):
+            return [exact.id]
+        return [
+            agent.id
+            for agent in self.agents.values()
+            if all(part in ("", own) for part, own in zip(wanted, agent.name, strict=True))
+        ]
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,78 @@
+"""One criterion's way from received to scored, with everything that was lost on it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from harnest_otel.console.views.cures import CURES, LACK_BEHIND, NOT_APPLIED, WAITING, WAITING_FOR_CONVERSATION
+from harnest_otel.model import Gap, Outcome, Reason
+from harnest_otel.model.tally import Family, Sheet
+from harnest_otel.store.browsing import Waiting
+
+
+class StageName(StrEnum):
+    RECEIVED = "received"
+    ELIGIBLE = "eligible"
+    SAMPLED = "sampled"
+    EVALUATED = "evaluated"
+    SCORED = "scored"
+
+
+@dataclass(slots=True, kw_only=True)
+class Loss:
+    """`reason` is a result's, or `waiting`, `waiting_for_conversation` or `not_applied`, which have no `outcome`."""
+
+    reason: str
+    outcome: Outcome | None
+    invocations: int
+    meaning: str
+    cure: str
+
+
+@dataclass(slots=True)
+class Stage:
+    """How many invocations got this far, and why the rest of the previous stage's did not."""
+
+    name: StageName
+    invocations: int
+    losses: list[Loss]
+
+
+_LOST_BEFORE: dict[str, StageName] = {
+    Reason.NOT_SAMPLED: StageName.SAMPLED,
+    Reason.BUDGET: StageName.EVALUATED,
+    Reason.EXPIRED: StageName.EVALUATED,
+    Reason.CRITERION_CHANGED: StageName.EVALUATED,
+    WAITING: StageName.EVALUATED,
+}
+
+
+def funnel(metric: str, received: int, sheet: Sheet, waiting: Iterable[Waiting], gaps: Iterable[Gap]) -> list[Stage]:
+    lost: Counter[tuple[str, Outcome | None]] = Counter()
+    scored = 0
+    for row in sheet.of(Family.EVALUATION):
+        name, outcome, reason = row.labels
+        if name == metric and reason:
+            lost[reason, Outcome(outcome)] += round(row.values[0])
+        elif name == metric:
+            scored += round(row.values[0])
+    for each in waiting:
+        if each.metric == metric:
+            lost[WAITING_FOR_CONVERSATION if each.for_conversation else WAITING, None] += each.jobs
+    # The queue is read as it is now, and the counts trail it by a moment.
+    left = max(received, scored + lost.total())
+    lost[NOT_APPLIED, None] = left - scored - lost.total()
+
+    exact: dict[str | None, str] = {gap.lacks: gap.cure for gap in gaps}
+    losses: dict[StageName, list[Loss]] = {name: [] for name in StageName}
+    for (reason, ending), count in (+lost).most_common():
+        meaning, cure = CURES[reason]
+        stage = StageName.SCORED if ending is Outcome.ERROR else _LOST_BEFORE.get(reason, StageName.ELIGIBLE)
+        cure = exact.get(LACK_BEHIND.get(reason), cure)
+        losses[stage].append(Loss(reason=str(reason), outcome=ending, invocations=count, meaning=meaning, cure=cure))
+    stages = []
+    for name, own in losses.items():
+        left -= sum(loss.invocations for loss in own)
+        stages.append(Stage(name, left, own))
+    return stages

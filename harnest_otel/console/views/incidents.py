@@ -1,0 +1,178 @@
+"""Drift alarms, with their explanations and examples."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from harnest_otel.console.views import figures
+from harnest_otel.console.views.basics import AgentName, Conflict, Directory, Missing, moment
+from harnest_otel.console.views.figures import Level, Traffic
+from harnest_otel.console.views.invocations import InvocationSummary, summaries
+from harnest_otel.console.views.scores import Result, shown
+from harnest_otel.console.views.windows import Window
+from harnest_otel.model import RESERVED_NAMES, Backend, Category
+from harnest_otel.model import drift as model
+from harnest_otel.model.drift import Cause, Ending, Measure
+from harnest_otel.model.names import tidy
+from harnest_otel.pipeline import watching
+from harnest_otel.store import agents, browsing, drift
+from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.drift import StoredIncident
+
+NO_INCIDENT = "That incident is not in the store. It may have expired."
+_LEAST_CONTEXT_SECONDS = 90
+
+
+@dataclass(slots=True, kw_only=True)
+class IncidentSummary:
+    """`before` and `after` are levels of the `measure`. For `share_above`, `limit` is in seconds or dollars."""
+
+    id: int
+    name: AgentName
+    metric: str
+    version: str
+    measure: Measure
+    began_at: datetime
+    raised_at: datetime
+    ended_at: datetime | None
+    ending: Ending | None
+    before: float
+    after: float
+    limit: float | None
+    scores: int
+    cause: Cause | None
+
+
+@dataclass(slots=True)
+class IncidentPage:
+    """The newest first. Pass `next` as `before` for the page after this one."""
+
+    incidents: list[IncidentSummary]
+    next: int | None
+
+
+@dataclass(slots=True, kw_only=True)
+class Example:
+    """`value` is the score, seconds or dollars. `invocation` is null when it was purged or has expired."""
+
+    trace_id: str
+    span_id: str
+    value: float
+    invocation: InvocationSummary | None = None
+    result: Result | None = None
+    error: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class IncidentReport:
+    """The category, backend, judge and range are the criterion's, while it is configured."""
+
+    incident: IncidentSummary
+    owner: str
+    category: Category | None
+    backend: Backend | None
+    judge_model: str | None
+    range: tuple[float, float] | None
+    examples: list[Example]
+    step_seconds: int
+    level_over_time: list[Level]
+    traffic_over_time: list[Traffic]
+
+
+def incident_page(
+    transaction: Transaction, name: AgentName, metric: str, *, open_only: bool, before: int | None, most: int
+) -> IncidentPage:
+    directory = Directory(transaction)
+    found = drift.list_incidents(
+        transaction,
+        agent_ids=directory.select(name),
+        metric=tidy(metric) or None,
+        open_only=open_only,
+        before_id=before,
+        limit=most + 1,
+    )
+    following = found[most - 1].id if len(found) > most else None
+    return IncidentPage([summary(each, directory) for each in found[:most]], following)
+
+
+def latest_incident_id(transaction: Transaction, name: AgentName, metric: str) -> int | None:
+    """The series' open incident, or else its most recent."""
+    agent = Directory(transaction).find(name)
+    if agent is None:
+        return None
+    for open_only in (True, False):
+        for each in drift.list_incidents(
+            transaction, agent_ids=[agent.id], metric=tidy(metric) or None, open_only=open_only, limit=1
+        ):
+            return each.id
+    return None
+
+
+def incident_report(transaction: Transaction, incident_id: int) -> IncidentReport:
+    stored = drift.get_incident(transaction, incident_id)
+    if stored is None:
+        raise Missing(NO_INCIDENT)
+    incident, directory, now = stored.incident, Directory(transaction), transaction.now
+    listed = agents.list_criteria(transaction)
+    own = next((e for e in listed if (e.agent_id, e.criterion.name) == (stored.agent_id, incident.metric)), None)
+    criterion = own.criterion if own else None
+    end = max(incident.ended_at or now, incident.began_at)
+    context = max(_LEAST_CONTEXT_SECONDS, end - incident.began_at)
+    start = max(incident.began_at - 2 * context, browsing.first_seen(transaction, stored.agent_id) or 0)
+    window = Window.covering(min(start, incident.began_at), min(now, end + context / 2), now)
+    steps = window.read(transaction, stored.agent_id)
+    scored = criterion if incident.metric not in RESERVED_NAMES else None
+    return IncidentReport(
+        incident=summary(stored, directory),
+        owner=own.owner if own else "",
+        category=criterion.info.category if criterion else None,
+        backend=scored.info.backend if scored else None,
+        judge_model=scored.judge_model if scored else None,
+        range=scored.info.range if scored else None,
+        examples=[_example(transaction, directory, incident, each) for each in incident.examples],
+        step_seconds=window.step,
+        level_over_time=figures.levels_over_time(steps, scored) if scored else [],
+        traffic_over_time=figures.traffic_over_time(steps),
+    )
+
+
+def accept(database: Database, incident_id: int) -> IncidentSummary:
+    watching.accept(database, incident_id)
+    with database.read() as transaction:
+        stored = drift.get_incident(transaction, incident_id)
+        if stored is None:
+            raise Missing(NO_INCIDENT)
+        if stored.incident.ending is not Ending.ACCEPTED:
+            raise Conflict("That incident has ended already, so there is no new level to accept.")
+        return summary(stored, Directory(transaction))
+
+
+def summary(stored: StoredIncident, directory: Directory) -> IncidentSummary:
+    incident = stored.incident
+    return IncidentSummary(
+        id=stored.id,
+        name=directory.name(stored.agent_id),
+        metric=incident.metric,
+        version=incident.version,
+        measure=incident.measure,
+        began_at=moment(incident.began_at),
+        raised_at=moment(incident.raised_at),
+        ended_at=moment(incident.ended_at) if incident.ended_at else None,
+        ending=incident.ending,
+        before=incident.before,
+        after=incident.after,
+        limit=incident.limit,
+        scores=incident.scores,
+        cause=incident.cause,
+    )
+
+
+def _example(transaction: Transaction, directory: Directory, incident: model.Incident, of: model.Example) -> Example:
+    example = Example(trace_id=of.trace_id, span_id=of.span_id, value=of.value)
+    if row := browsing.find(transaction, of.trace_id, of.span_id):
+        [example.invocation] = summaries(transaction, directory, [row])
+        results = shown(browsing.results_of(transaction, [row.id])[row.id])
+        same = (each for each in results if (each.metric, each.version) == (incident.metric, incident.version))
+        example.result = next(same, None)
+        if row.status == "failed" and (text := browsing.previews(transaction, [row.id]).get(row.id)):
+            example.error = text.error
+    return example

@@ -1,0 +1,113 @@
+"""All agents at a glance, and what arrived that belongs to none yet."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+from harnest_otel.console.views import figures
+from harnest_otel.console.views.basics import AgentName, Directory, moment
+from harnest_otel.console.views.figures import Level, Traffic
+from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
+from harnest_otel.model import RESERVED_NAMES, Criterion, Lack
+from harnest_otel.model.tally import NO_AGENT, Family, Sheet
+from harnest_otel.store import agents, browsing, drift, totals
+from harnest_otel.store.agents import Agent
+from harnest_otel.store.database import Transaction
+
+PAGE = 20
+_MOST_OPEN_TRACES = 10_000
+
+
+@dataclass(slots=True)
+class Alarm:
+    incident_id: int
+    metric: str
+
+
+@dataclass(slots=True, kw_only=True)
+class AgentSummary:
+    """`criteria` holds the level of each criterion over the period, by name."""
+
+    name: AgentName
+    owner: str
+    last_seen: datetime
+    alarms: list[Alarm]
+    lacks: list[Lack]
+    traffic: Traffic
+    traffic_over_time: list[Traffic]
+    criteria: dict[str, Level]
+
+
+@dataclass(slots=True)
+class UnknownDialect:
+    """Spans that look like GenAI but that no dialect reads."""
+
+    service: str
+    scope: str
+    spans: int
+
+
+@dataclass(slots=True, kw_only=True)
+class Overview:
+    """Agents in alarm come first. `open_traces` have arrived and are not assembled yet; it counts to 10,000."""
+
+    period: Period
+    start: datetime
+    total: int
+    agents: list[AgentSummary]
+    next_offset: int | None
+    open_traces: int
+    unknown_dialects: list[UnknownDialect]
+
+
+def overview(transaction: Transaction, period: Period | None, text: str, offset: int) -> Overview:
+    period = period or fitting_period(transaction)
+    window = Window.of(period, transaction.now, outline=True)
+    alarms = defaultdict(list)
+    for each in drift.list_incidents(transaction, open_only=True, limit=None):
+        alarms[each.agent_id].append(Alarm(each.id, each.incident.metric))
+    criteria = defaultdict(list)
+    for listed in agents.list_criteria(transaction):
+        if listed.criterion.name not in RESERVED_NAMES:
+            criteria[listed.agent_id].append(listed.criterion)
+    matching = [
+        agent
+        for agent in Directory(transaction).agents.values()
+        if text.strip().casefold() in " ".join((*agent.name, agent.owner)).casefold()
+    ]
+    matching.sort(key=lambda agent: (not alarms[agent.id], agent.last_seen < window.start))
+    return Overview(
+        period=period,
+        start=moment(window.start),
+        total=len(matching),
+        agents=[
+            _summary(transaction, agent, window, alarms[agent.id], criteria[agent.id])
+            for agent in matching[offset : offset + PAGE]
+        ],
+        next_offset=offset + PAGE if offset + PAGE < len(matching) else None,
+        open_traces=browsing.open_traces(transaction, _MOST_OPEN_TRACES),
+        unknown_dialects=unknown_dialects(transaction),
+    )
+
+
+def unknown_dialects(transaction: Transaction) -> list[UnknownDialect]:
+    rows = totals.load(transaction, [NO_AGENT]).get(NO_AGENT, Sheet()).of(Family.UNKNOWN)
+    found = [UnknownDialect(row.labels[0], row.labels[1], round(row.values[0])) for row in rows]
+    return sorted(found, key=lambda each: -each.spans)
+
+
+def _summary(
+    transaction: Transaction, agent: Agent, window: Window, alarms: list[Alarm], criteria: list[Criterion]
+) -> AgentSummary:
+    steps = window.read(transaction, agent.id)
+    whole = summed(steps.values())
+    return AgentSummary(
+        name=AgentName(*agent.name),
+        owner=agent.owner,
+        last_seen=moment(browsing.last_seen(transaction, agent.id) or agent.last_seen),
+        alarms=alarms,
+        lacks=[gap.lacks for gap in agent.report.gaps],
+        traffic=figures.traffic(window.start, whole),
+        traffic_over_time=figures.traffic_over_time(steps),
+        criteria={each.name: figures.level(window.start, whole, each) for each in sorted(criteria, key=figures.rank)},
+    )

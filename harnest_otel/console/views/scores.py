@@ -1,0 +1,72 @@
+"""Results as they are shown, and people's marks on them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harnest_otel.console.views.basics import Conflict, Missing
+from harnest_otel.model import Outcome, Reason, Verdict
+from harnest_otel.store import browsing, marks
+from harnest_otel.store.browsing import StoredResult
+from harnest_otel.store.database import Transaction
+
+NO_INVOCATION = "That invocation is not in the store. It has expired, was purged, or has not been assembled yet."
+_ORDER = (Outcome.FAILED, Outcome.ERROR, Outcome.MEASURED, Outcome.PASSED, Outcome.SKIPPED)
+
+
+@dataclass(slots=True, kw_only=True)
+class Result:
+    """`probability` is the chance that the invocation was scored. The explanation and verdicts leave with its text."""
+
+    metric: str
+    version: str
+    outcome: Outcome
+    score: float | None
+    threshold: float | None
+    reason: Reason | None
+    explanation: str | None
+    verdicts: tuple[Verdict, ...]
+    probability: float
+    backfilled: bool
+    marked_right: bool | None
+
+
+def shown(stored: Iterable[StoredResult]) -> list[Result]:
+    """Failures first."""
+    found = [
+        Result(
+            metric=result.metric,
+            version=result.version,
+            outcome=result.outcome,
+            score=result.score,
+            threshold=result.threshold,
+            reason=result.reason,
+            explanation=result.explanation,
+            verdicts=result.verdicts,
+            probability=result.probability,
+            backfilled=backfilled,
+            marked_right=marked_right,
+        )
+        for result, backfilled, marked_right in stored
+    ]
+    return sorted(found, key=lambda each: (_ORDER.index(each.outcome), not each.verdicts))
+
+
+def mark(
+    transaction: Transaction, trace_id: str, span_id: str, metric: str, version: str | None, right: bool | None
+) -> Result:
+    row = browsing.find(transaction, trace_id, span_id)
+    if row is None:
+        raise Missing(NO_INVOCATION)
+    results = shown(browsing.results_of(transaction, [row.id])[row.id])
+    named = [each for each in results if each.metric == metric and version in (None, each.version)]
+    if not named:
+        raise Missing("The invocation has no such result.")
+    verdicts = [each for each in named if each.outcome in (Outcome.PASSED, Outcome.FAILED)]
+    if not verdicts:
+        raise Conflict("Only a result that passed or failed can be right or wrong.")
+    if len(verdicts) > 1:
+        raise Conflict("Several versions of the criterion scored this invocation. Name one with `version`.")
+    [result] = verdicts
+    marks.mark(transaction, row.id, result.metric, result.version, right)
+    result.marked_right = right
+    return result
