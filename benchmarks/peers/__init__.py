@@ -1,0 +1,1 @@
+"""harnest-otel beside MLflow and agentevals: see docs/performance.md."""

@@ -1,0 +1,48 @@
+"""Measures harnest-otel beside MLflow and agentevals, and prints each figure against its target."""
+
+import argparse
+import os
+import signal
+import sys
+import time
+
+from rich.console import Console
+
+from . import chart, cpu, growth, latency, ordinary, overload, starting
+from .environments import ROOT
+from .figures import Report
+
+SECTIONS = {
+    "cpu": cpu.headline,
+    "variants": cpu.variants,
+    "ordinary": ordinary.measure,
+    "latency": latency.measure,
+    "overload": overload.measure,
+    "start": starting.measure,
+    "growth": growth.measure,
+}
+CHART = ROOT / "docs" / "images" / "cost.svg"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="run just these sections")
+    parser.add_argument("--quick", action="store_true", help="a quarter of the traffic, once, and no chart")
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the servers are stopped.
+
+    report = Report(options.quick)
+    for name in options.only:
+        print(f"{name} (load average {os.getloadavg()[0]:.1f})", file=sys.stderr)
+        began = time.monotonic()
+        SECTIONS[name](report)
+        print(f"  took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    console.print(report.table())
+    if report.bars and not options.quick:
+        CHART.write_text(chart.draw(report.bars))
+        console.print(f"Wrote {CHART.relative_to(ROOT)}.")
+
+
+if __name__ == "__main__":
+    main()
