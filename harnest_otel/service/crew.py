@@ -42,8 +42,9 @@ class _Worker:
         return answer
 
     def dismiss(self) -> None:
-        self._kill_at = self._kill_at or time.monotonic() + _KILL_AFTER_SECONDS
-        self.process.terminate()
+        if self._kill_at is None:
+            self._kill_at = time.monotonic() + _KILL_AFTER_SECONDS
+            self.process.terminate()
 
     def gone(self) -> bool:
         if self._kill_at and time.monotonic() > self._kill_at:
@@ -74,7 +75,7 @@ class Crew:
                 if not plan.has_jobs:
                     self._dismiss(self._working)
                 self._hire(plan)
-            except UserError:
+            except Exception:
                 self._dismiss(self._working)
                 self._working = old
                 raise
@@ -97,10 +98,14 @@ class Crew:
                 except UserError as error:
                     logger.error("It did not start: %s", error)
 
-    def stop(self) -> None:
+    def dismiss_all(self) -> None:
+        """Does not wait, for them or for a reload."""
         self._stopping = True
         for worker in self._working:
             worker.dismiss()
+
+    def stop(self) -> None:
+        self.dismiss_all()
         with self._lock:
             self._dismiss(self._working)
             while not all([worker.gone() for worker in self._leaving]):  # noqa: C419 - each must be asked

@@ -1,10 +1,11 @@
 """The three ports. They are bound before anything else starts, so that a taken one is reported at once."""
 
 import asyncio
+import resource
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import grpc
@@ -15,6 +16,7 @@ from harnest_otel.otlp.http import TimedProtocol
 from harnest_otel.service.settings import Tls
 
 CLOSE_SECONDS = 5
+_OPEN_FILES = 65_536
 
 
 class _Server(uvicorn.Server):
@@ -61,6 +63,14 @@ class HttpListener:
             self._running[0].should_exit = True
             await self._running[1]
         self._socket.close()
+
+
+def allow_many_connections() -> None:
+    """At the usual soft limit, a thousand idle senders would leave the store unable to open a file."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    with suppress(ValueError):  # macOS has a lower ceiling than it states.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def tls_context(tls: Tls) -> ssl.SSLContext:

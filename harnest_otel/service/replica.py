@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 import threading
 import time
@@ -29,7 +30,7 @@ from harnest_otel.service.crew import Crew
 from harnest_otel.service.duties import Duty, carry_out
 from harnest_otel.service.forwarding import Courier
 from harnest_otel.service.housekeeping import housekeeping, start_own_counts_at_zero
-from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, bind_grpc, tls_context
+from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, allow_many_connections, bind_grpc, tls_context
 from harnest_otel.service.receiving import TRACE_TOO_LARGE, Receiver
 from harnest_otel.service.scraping import Scraper, snapshot
 from harnest_otel.service.settings import Role, Settings
@@ -41,6 +42,8 @@ from harnest_otel.store.opening import open_database, redaction_key
 logger = logging.getLogger(__name__)
 
 _THREAD_EXIT_SECONDS = 2.0
+_EXIT_SECONDS = 28.0
+"""Inside the 30 s that Kubernetes gives by default."""
 
 
 class Replica:
@@ -68,8 +71,9 @@ class Replica:
         loop, settings = asyncio.get_running_loop(), self._settings
         loop.add_signal_handler(signal.SIGHUP, self._reload_wanted.set)
         for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._stopping.set)
-        # Left in reverse: intake stops first, then the workers drain, and `/metrics` goes last.
+            loop.add_signal_handler(number, self._stop)
+        allow_many_connections()
+        # Left in reverse: intake stops while the workers drain, and `/metrics` goes last.
         async with AsyncExitStack() as stack:
             status = HttpListener(settings.host, settings.port, "--port", settings.tls)
             stack.push_async_callback(status.stop)
@@ -81,11 +85,30 @@ class Replica:
             if Role.RECEIVE in settings.roles:
                 await self._start_receiving(stack)
             self._start_thread(Duty("Checking the store", self._pressure.check, pressure.CHECK_SECONDS))
+            self._start_thread(Duty("Looking for frozen replicas", self._unlock, 2))
             self._start_thread(Duty("Reloading", self._reload_if_wanted, 0.2))
             status.start(status_app(self._health, self._snapshot, self._not_ready, self._console()))
             logger.info("Ready, storing in %s. Metrics: %s/metrics", self._database.description, status.url)
             await self._stopping.wait()
             logger.info("Stopping.")
+            if self._crew:
+                self._crew.dismiss_all()
+
+    def _stop(self) -> None:
+        """A store that has stopped answering must not keep the process alive. Its leases just run out."""
+
+        def give_up() -> None:
+            logger.error("Still waiting after %g s, so stopping now. Nothing acknowledged is lost.", _EXIT_SECONDS)
+            os._exit(1)
+
+        deadline = threading.Timer(_EXIT_SECONDS, give_up)
+        deadline.daemon = True
+        deadline.start()
+        self._stopping.set()
+
+    def _unlock(self) -> None:
+        if self._pressure.store_up and (ended := self._database.end_stalled_sessions()):
+            logger.warning("Ended %d database session(s) that held locks for a process that had stopped.", ended)
 
     def _read_config(self) -> Config:
         config = load_config(self._settings.config_path)
@@ -167,19 +190,23 @@ class Replica:
         if not self._reload_wanted.is_set():
             return
         self._reload_wanted.clear()
-        self._health.reload_ok.set(0 if self._reload_failed() else 1)
+        reloaded = False
+        try:
+            reloaded = self._reload()
+        finally:
+            self._health.reload_ok.set(reloaded)
 
-    def _reload_failed(self) -> bool:
+    def _reload(self) -> bool:
         try:
             config = self._read_config()
             if self._crew:
                 self._crew.follow(config)
         except UserError as error:
             logger.error("The config was not reloaded, and the old one is still running: %s", error)
-            return True
+            return False
         self._config = config
         logger.info("The config was reloaded.")
-        return False
+        return True
 
     def _wind_down(self) -> None:
         if self._crew:

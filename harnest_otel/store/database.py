@@ -1,5 +1,6 @@
 """Connections and transactions, and the few places where SQLite and PostgreSQL differ."""
 
+import re
 import shutil
 import time
 import zlib
@@ -26,9 +27,27 @@ _SQLITE_SETUP = (
 )
 # A frozen replica must not keep its row locks, and nobody may wait for them for ever.
 _POSTGRES_SETUP = ("SET idle_in_transaction_session_timeout = '10s'", "SET lock_timeout = '15s'")
-_POSTGRES_CONNECT = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "application_name": "harnest-otel"}
+_POSTGRES_DEFAULTS = {
+    "application_name": "harnest-otel",
+    "connect_timeout": "3",
+    # Without these, a reply from a server that has vanished is awaited for two hours.
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "tcp_user_timeout": "10000",
+    # After a failover, a connection to the old primary would stay in the pool and refuse every write.
+    "target_session_attrs": "read-write",
+}
+# The idle timeout misses a client that froze in the middle of a batch, or of reading a reply.
+_END_STALLED = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS session
+    WHERE datname = current_database() AND usename = current_user
+      AND application_name = current_setting('application_name')
+      AND state = 'active' AND wait_event_type = 'Client' AND query_start < now() - make_interval(secs => :seconds)
+      AND (backend_xid IS NOT NULL OR EXISTS (SELECT FROM pg_locks WHERE pid = session.pid AND locktype = 'advisory'))
+"""
 _RESERVE_BYTES = 256 * 2**20
 _OUR_FAULTS = (exc.IntegrityError, exc.DataError, exc.ProgrammingError)
+_PAST_A_LIMIT = re.compile("too many SQL variables|number of parameters must be")
 
 
 class Transaction:
@@ -82,7 +101,7 @@ class Database:
                 hide_parameters=True,
                 pool_timeout=5,
                 pool_pre_ping=not self.path,
-                connect_args={"timeout": 15, "isolation_level": None} if self.path else _POSTGRES_CONNECT,
+                connect_args={"timeout": 15, "isolation_level": None} if self.path else {},
             )
         except ModuleNotFoundError as error:
             raise UserError("PostgreSQL needs the `postgres` extra of harnest-otel, or psycopg") from error
@@ -104,13 +123,29 @@ class Database:
         if self.path is None:
             return False
         disk = shutil.disk_usage(self.path.parent)
-        return disk.free < min(_RESERVE_BYTES, disk.total // 5)
+        reserve = min(_RESERVE_BYTES, disk.total // 5)
+        if disk.free >= reserve:
+            return False
+        # The file never shrinks: what retention frees is room inside it. Only the log needs the disk itself.
+        with self.read() as transaction:
+            query = sa.text("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")
+            reusable: int = transaction.execute(query).scalar_one()
+        return disk.free + reusable < reserve or disk.free < reserve // 4
+
+    def end_stalled_sessions(self, seconds: float = 10) -> int:
+        """Takes PostgreSQL's locks back from our processes that have stopped. Returns how many there were."""
+        if self.path:
+            return 0
+        with self.read() as transaction:
+            return len(transaction.execute(sa.text(_END_STALLED), {"seconds": seconds}).all())
 
     def erase_deleted(self) -> None:
         """Empties SQLite's log, where deleted rows otherwise stay readable for a while."""
         if self.path:
             with self._transaction(None) as transaction:
-                transaction.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                blocked, *_ = transaction.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
+            if blocked:
+                raise Unavailable("another process is using the store, so its log still holds deleted rows: try again")
 
     def close(self) -> None:
         self._engine.dispose()
@@ -125,6 +160,8 @@ class Database:
         except _OUR_FAULTS:
             raise
         except exc.DBAPIError as error:
+            if _would_fail_again(error):
+                raise
             raise Unavailable("the store is unavailable: " + str(error.orig).partition("\n")[0]) from error
         except exc.TimeoutError as error:
             raise Unavailable("the store is unavailable: all connections are in use") from error
@@ -133,6 +170,12 @@ class Database:
         for statement in _SQLITE_SETUP if self.path else _POSTGRES_SETUP:
             connection.execute(statement)
         connection.commit()
+
+
+def _would_fail_again(error: exc.DBAPIError) -> bool:
+    """Drivers class a statement that is past a limit with outages. Waiting for it to pass would stop its queue."""
+    state = getattr(error.orig, "sqlstate", None)
+    return state.startswith("54") if state else bool(_PAST_A_LIMIT.match(str(error.orig)))
 
 
 def url_of_folder(folder: Path) -> str:
@@ -145,8 +188,10 @@ def _parse(url: str) -> sa.URL:
         address = sa.make_url(url)
     except (exc.ArgumentError, ValueError):
         raise UserError(usage) from None  # The cause would show the password.
+    if "@" in (address.host or ""):  # The rest of the password would be shown as the host.
+        raise UserError(f"{usage}, with %40 for an @ in the password")
     if address.get_backend_name() in ("postgres", "postgresql"):
-        return address.set(drivername="postgresql+psycopg")
+        return address.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **address.query})
     if address.drivername != "sqlite" or address.database in (None, "", ":memory:"):
         raise UserError(usage)
     return address

@@ -1,6 +1,7 @@
 """Opens a store, creating or migrating it first."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,9 @@ def _private_file(path: Path | None) -> Iterator[None]:
         fcntl.flock(handle, fcntl.LOCK_EX)
         if not path.exists():
             path.touch(mode=0o600)  # SQLite gives its side files the same mode.
+        # A restored backup has whatever mode its copy was given.
+        if (status := path.stat()).st_mode & 0o007 and status.st_uid == os.geteuid():
+            path.chmod(0o600)
         yield
 
 
