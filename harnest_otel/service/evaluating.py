@@ -110,11 +110,14 @@ class Evaluator:
             return self._end(job, stored, case)
         gate = self._purse.gate(stored.agent_id, profile.limits)
         evaluation = await run(bound, case, gate)
+        known_outage = self._breakers[lane].open
         if lane != jobs.LOCAL_LANE:
             self._breakers[lane].note(evaluation, time.monotonic())
         if isinstance(evaluation, Failure):
             logger.warning("The criterion %s gave an error: %s.", job.criterion.name, evaluation.reason)
-            if probing and evaluation.reason is Reason.JUDGE_UNAVAILABLE:
+            # A probe that times out may just be too long for the judge, and would be paid for again and again.
+            excused = (Reason.JUDGE_UNAVAILABLE,) if probing else (Reason.JUDGE_UNAVAILABLE, Reason.TIMEOUT)
+            if known_outage and evaluation.reason in excused:
                 return await persistently(self._database, lambda tx: jobs.give_back(tx, [job]))
         return self._end(job, stored, evaluation)
 

@@ -23,6 +23,8 @@ from harnest_otel.store.database import Database
 
 _ASSEMBLY_SECONDS = 0.25
 _ORPHAN_SECONDS = 2.0
+_STUCK_SECONDS = 300
+_PULSE_SECONDS = 1.0
 
 
 def main(parent: Connection) -> None:
@@ -49,6 +51,7 @@ def _assemble(parent: Connection, database: Database, plan: Plan, key: bytes) ->
     parent.send(None)
     carry_out(
         stop,
+        Duty("Keeping alive", _put_off_death, _PULSE_SECONDS),
         Duty("Assembly", assembler.step, _ASSEMBLY_SECONDS),
         Duty("Closing conversations", dispatcher.close_idle_conversations, 0.5),
         Duty("Expiring jobs", dispatcher.expire_jobs, 1.0),
@@ -68,11 +71,21 @@ async def _evaluate(parent: Connection, database: Database, config: Config, key:
         stop.set()
         loop.call_later(DRAIN_SECONDS, work.cancel)
 
+    def pulse() -> None:
+        _put_off_death()
+        loop.call_later(_PULSE_SECONDS, pulse)
+
+    pulse()
     loop.add_signal_handler(signal.SIGTERM, drain)
     _watch(parent, lambda: loop.call_soon_threadsafe(work.cancel))
     parent.send(plan)
     with suppress(asyncio.CancelledError, Unavailable):
         await work
+
+
+def _put_off_death() -> None:
+    """The kernel ends a worker that stops calling this, even inside C code, and its claim counts as a crash."""
+    signal.alarm(_STUCK_SECONDS)
 
 
 def _watch(parent: Connection, on_death: Callable[[], object]) -> None:
