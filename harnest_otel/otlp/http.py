@@ -22,6 +22,8 @@ Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
 App = Callable[[Event, Receive, Send], Awaitable[None]]
 
+MAX_HEADER_BYTES = 64 * 2**10
+
 _JSON, _PROTOBUF = b"application/json", b"application/x-protobuf"
 _PARSERS = {_PROTOBUF: parse_protobuf, b"application/protobuf": parse_protobuf, _JSON: parse_json}
 _SIGNALS = {"/v1/traces": Signal.TRACES, "/v1/logs": Signal.LOGS}
@@ -102,10 +104,11 @@ async def _read(receive: Receive, claim: Claim) -> bytes:
 
 
 class TimedProtocol(HttpToolsProtocol):
-    """For uvicorn's `http` setting. By itself it waits for ever for headers, and for the rest of a refused body."""
+    """For uvicorn's `http` setting. By itself it takes headers of any size, and waits for ever for a request's end."""
 
     seconds = Limits().read_seconds + 5
     _deadline: asyncio.TimerHandle | None = None
+    _header_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -113,9 +116,17 @@ class TimedProtocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._start_clock()
+        self._header_bytes += len(data)
         super().data_received(data)
+        if self._header_bytes > MAX_HEADER_BYTES:
+            self.transport.abort()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
+        self._header_bytes = 0
         self._stop_clock()
         super().on_message_complete()
 

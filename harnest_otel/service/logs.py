@@ -2,6 +2,8 @@
 
 import json
 import logging
+import sys
+import threading
 import time
 import traceback
 from datetime import UTC, datetime
@@ -63,3 +65,11 @@ def set_up_logging(log_format: str) -> None:
     logging.captureWarnings(True)
     for name in ("harnest_otel", "__main__"):
         logging.getLogger(name).setLevel(logging.INFO)
+    # Python's own report would print the exception's message.
+    sys.excepthook = lambda _kind, error, _frames: _log_uncaught(error)
+    threading.excepthook = lambda raised: _log_uncaught(raised.exc_value)
+    sys.unraisablehook = lambda raised: _log_uncaught(raised.exc_value)
+
+
+def _log_uncaught(error: BaseException | None) -> None:
+    logging.getLogger(__name__).error("An error was not handled.", exc_info=error)
