@@ -13,9 +13,9 @@ from tests.support.programs import free_port, require
 
 
 class Postgres:
-    def __init__(self, *options):
+    def __init__(self, *options, within=None):
         self._bin = Path(require("initdb")).resolve().parent
-        self.folder = Path(tempfile.mkdtemp(prefix="harnest-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="harnest-postgres-", dir=within))
         # PostgreSQL refuses to run as root.
         self._user = "postgres" if os.geteuid() == 0 else None
         if self._user:
@@ -33,10 +33,14 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def start(self):
-        self._run("pg_ctl", "start", "--wait", "-o", self._options, "-l", self.folder / "log")
+        self._run("pg_ctl", "start", "--wait", "--timeout=300", "-o", self._options, "-l", self.folder / "log")
 
     def stop(self, mode="immediate", check=True):
-        self._run("pg_ctl", "stop", "--wait", "-m", mode, check=check)
+        self._run("pg_ctl", "stop", "--wait", "--timeout=300", "-m", mode, check=check)
+
+    @property
+    def pid(self):
+        return int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
 
     def url(self, name="postgres"):
         return f"postgresql://harnest@127.0.0.1:{self.port}/{name}"

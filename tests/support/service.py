@@ -17,6 +17,14 @@ from tests.support.programs import eventually, free_port
 QUICK = {"quiet_seconds": 0.3, "max_wait_seconds": 2, "conversation_idle_seconds": 1}
 
 
+def family_of(pid):
+    """The process and its descendants, or nothing when it has gone."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
+    return []
+
+
 class Samples:
     """One scrape."""
 
@@ -36,17 +44,17 @@ class Samples:
 
 
 class Service:
-    def __init__(self, folder, config=None, *, database=None, env=None, flags=(), client=None):
-        self.folder = Path(folder)
+    def __init__(self, folder, config=None, *, database=None, env=None, flags=(), client=None, host="127.0.0.1"):
+        self.folder, self.host = Path(folder), host
         self.folder.mkdir(parents=True, exist_ok=True)
         self.grpc_port, self.http_port, self.port = free_port(), free_port(), free_port()
         scheme = "https" if "--tls-cert" in flags else "http"
-        self.url, self.otlp_url = (f"{scheme}://127.0.0.1:{port}" for port in (self.port, self.http_port))
+        self.url, self.otlp_url = (f"{scheme}://{host}:{port}" for port in (self.port, self.http_port))
         self.config_path, self.log_path = self.folder / "config.json", self.folder / "log"
         self.configure(config or {})
         self.store_flags = ["--database", database] if database else ["--data", str(self.folder / "data")]
         ports = ["--grpc-port", self.grpc_port, "--http-port", self.http_port, "--port", self.port]
-        words = ["serve", "--config", self.config_path, *self.store_flags, *ports, *flags]
+        words = ["serve", "--config", self.config_path, *self.store_flags, "--host", host, *ports, *flags]
         self.argv = [sys.executable, "-m", "harnest_otel", *map(str, words)]
         self.env = {**os.environ, **(env or {})}
         self.client = client or httpx.Client(timeout=30)
@@ -98,9 +106,15 @@ class Service:
         self.process.terminate()
         return self.process.wait(60)
 
+    def processes(self):
+        return family_of(self.process.pid)
+
     def worker(self, kind):
-        children = psutil.Process(self.process.pid).children()
-        return next((each for each in children if each.status() != "zombie" and kind in each.cmdline()), None)
+        for each in self.processes()[1:]:
+            with suppress(psutil.NoSuchProcess):
+                if kind in each.cmdline():
+                    return each
+        return None
 
     def post(self, body, path="/v1/traces", content_type="application/x-protobuf", **headers):
         return self.client.post(self.otlp_url + path, content=body, headers={"content-type": content_type, **headers})
