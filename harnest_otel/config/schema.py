@@ -188,6 +188,8 @@ class Redaction(Section):
     @classmethod
     def _compile(cls, patterns: dict[str, str]) -> dict[str, str]:
         for name, pattern in patterns.items():
+            if "\b" in pattern:
+                raise ValueError(f"{name!r} holds a backspace: write \\b in single quotes, or as \\\\b in JSON")
             try:
                 compiled = re.compile(pattern)
             except (re.error, OverflowError, RecursionError) as error:

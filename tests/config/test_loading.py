@@ -97,6 +97,7 @@ def test_text_stays_as_it_was_typed(load, typed):
         ("criteria: [{threshold: 1}]", "criteria[0]: a criterion in a list needs a `metric_id`"),
         ("preset: rags", "unknown value 'rags'; did you mean `rag`?"),
         ("prices:\n  m: {input_per_million: 1}", "line 2: prices.m.output_per_million: this key is required"),
+        ('redaction:\n  patterns: {staff: "\\bE[0-9]"}', "line 2: redaction.patterns: 'staff' holds a backspace"),
         ("redaction:\n  patterns: {order: '('}", "line 2: redaction.patterns: 'order' is not a valid regular"),
         ("forward:\n  endpoint: tempo:4318", "line 2: forward.endpoint: expected an address"),
         ("forward: {endpoint: 'http://tempo:port'}", "forward.endpoint: expected an address"),
