@@ -1,0 +1,163 @@
+"""Is an agent getting worse, and since when?"""
+
+from collections.abc import Callable
+
+from grafana_foundation_sdk.builders import common, statetimeline
+from grafana_foundation_sdk.builders.dashboard import Dashboard, FieldColor, Row
+from grafana_foundation_sdk.models.common import VisibilityMode
+from grafana_foundation_sdk.models.dashboard import FieldColorModeId, ValueMap, ValueMappingResult
+
+from deploy.grafana.source import parts
+from deploy.grafana.source.parts import CRITERION, CRITERION_LEGEND, bars, chart, figure, in_range, query, rate
+
+CRITERIA = f'{parts.AGENTS}, metric=~"$criterion"'
+SCORED = f'{CRITERIA}, outcome=~"passed|failed|measured"'
+EVALUATIONS = "harnest_evaluations_total"
+_LABELS = CRITERION.split(", ")
+_STATES = {"0": ("Steady", "green"), "1": ("Warming up", "blue"), "2": ("Alarm", "red")}
+
+
+def dashboard() -> Dashboard:
+    board = parts.agent_board(
+        "harnest-quality", "Quality and drift", "Whether each agent is getting worse, and since when.", CRITERIA
+    )
+    board.with_variable(parts.choice("criterion", f"harnest_criterion_info{{{parts.AGENTS}}}", "metric"))
+    for add_section in (_figures, _drift, _scores, _coverage):
+        add_section(board)
+    return board
+
+
+def _figures(board: Dashboard) -> None:
+    scored = in_range(EVALUATIONS, SCORED)
+    errors = in_range(EVALUATIONS, f'{CRITERIA}, outcome="error"')
+    board.with_panel(
+        figure(
+            "In alarm",
+            "Criteria that are worse than their baseline now.",
+            "none",
+            f"sum({_level('alarm')})",
+            (None, "green"),
+            (1, "red"),
+        ).data_links([parts.console_link("Open the incidents", "/incidents")])
+    )
+    board.with_panel(
+        figure(
+            "Warming up",
+            "Criteria with so short a baseline that only a gross change is caught.",
+            "none",
+            f"sum({_level('warming_up')})",
+        )
+    )
+    board.with_panel(figure("Scores", "Results with a score in this time range.", "short", scored).decimals(0))
+    board.with_panel(
+        figure(
+            "Could not be evaluated",
+            "Attempts in this time range that ended in an error. They are in no rate or mean here.",
+            "short",
+            parts.or_zero(errors, in_range(EVALUATIONS, CRITERIA)),
+            (None, "green"),
+            (1, "orange"),
+        ).decimals(0)
+    )
+
+
+def _drift(board: Dashboard) -> None:
+    incident = parts.console_link("Open the latest incident", "/incidents/latest", *_LABELS)
+    states = ValueMap(options={value: ValueMappingResult(text, colour) for value, (text, colour) in _STATES.items()})
+    timeline = statetimeline.Panel().span(12).height(8).mappings([states]).show_value(VisibilityMode.AUTO)
+    timeline.color_scheme(FieldColor().mode(FieldColorModeId.FIXED)).legend(
+        common.VizLegendOptions().show_legend(False)
+    )
+    state = query(f"clamp_max(2 * {_level('alarm')} + {_level('warming_up')}, 2)", CRITERION_LEGEND).range()
+    board.with_row(Row("Drift"))
+    board.with_panel(
+        parts.described(timeline, "State", "Click a bar for the incident and its cause.", "none", state).data_links(
+            [incident]
+        )
+    )
+    board.with_panel(
+        chart(
+            "Evidence of a change",
+            "The detector's evidence. The alarm is raised at 100%, and some wandering below that is normal.",
+            "percentunit",
+            query(_level("evidence"), CRITERION_LEGEND),
+        )
+        .max(1)
+        .data_links([incident])
+    )
+
+
+def _scores(board: Dashboard) -> None:
+    failures = parts.console_link("Open the failures", "/invocations", *_LABELS, more="outcome=failed")
+    weighted = "Each score is weighted by 1 / its sampling probability, so this describes all traffic."
+    board.with_row(Row("Scores"))
+    board.with_panel(
+        chart(
+            "Failure rate",
+            f"Of the criteria that have a threshold. {weighted}",
+            "percentunit",
+            query(_failure_rate(rate), CRITERION_LEGEND),
+        ).data_links([failures])
+    )
+    board.with_panel(
+        bars(
+            "Failure rate over the time range",
+            f"Steadier than the chart for an agent with little traffic. {weighted}",
+            "percentunit",
+            query(_failure_rate(in_range), CRITERION_LEGEND),
+        ).data_links([failures])
+    )
+    board.with_panel(
+        chart(
+            "Mean score",
+            f"In each metric's own range. {weighted}",
+            "none",
+            query(_per_evaluated(rate, "harnest_estimated_score_total"), CRITERION_LEGEND),
+        )
+    )
+    board.with_panel(
+        chart(
+            "Low scores, with traces",
+            "The 10th percentile of the sample, to a tenth of the metric's range. Each dot opens a trace.",
+            "none",
+            query(parts.quantile(0.1, "harnest_score", CRITERIA, CRITERION), CRITERION_LEGEND, exemplars=True),
+        )
+    )
+
+
+def _coverage(board: Dashboard) -> None:
+    every = rate(EVALUATIONS, CRITERIA, "metric")
+    scored = parts.or_zero(rate(EVALUATIONS, SCORED, "metric"), every)
+    board.with_row(Row("Coverage"))
+    board.with_panel(
+        chart(
+            "Share scored",
+            "Of the invocations that each criterion applies to. The rest were not sampled, skipped, or met an error.",
+            "percentunit",
+            query(f"{scored} / ({every} > 0)", "{{metric}}"),
+        )
+    )
+    board.with_panel(
+        chart(
+            "Outcomes and reasons",
+            "One for each invocation and criterion. The agent's page in the console gives the cure for each reason.",
+            "opm",
+            query(f"60 * {rate(EVALUATIONS, CRITERIA, 'outcome, reason')}", "{{outcome}} {{reason}}"),
+        )
+    )
+
+
+def _level(name: str) -> str:
+    return f"max by ({CRITERION}) (harnest_drift_{name}{{{CRITERIA}}})"
+
+
+def _per_evaluated(over: Callable[[str, str, str], str], series: str) -> str:
+    return (
+        f"{over(series, CRITERIA, CRITERION)} / ({over('harnest_estimated_evaluated_total', CRITERIA, CRITERION)} > 0)"
+    )
+
+
+def _failure_rate(over: Callable[[str, str, str], str]) -> str:
+    """A criterion with no threshold never fails, and must not be shown as flawless."""
+    verdicts = over(EVALUATIONS, f'{CRITERIA}, outcome=~"passed|failed"', CRITERION)
+    return f"{_per_evaluated(over, 'harnest_estimated_failed_total')} and {verdicts} > 0"
