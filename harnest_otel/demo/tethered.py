@@ -9,7 +9,8 @@ from harnest_otel.cli.main import main
 
 def stop_at_end_of_input() -> None:
     os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+    # This process leads a group of its own. Its workers go with it, even those that are still starting.
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":
