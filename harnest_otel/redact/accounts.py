@@ -22,6 +22,7 @@ _ISSUED = re.compile(
     r"|3[47]\d{13}|3[0689]\d{12}"  # American Express, Diners
     r"|35\d{14,17}|(?:2131|1800)\d{11}"  # JCB
     r"|(?:5[06-8]|6\d)\d{14,17}"  # Discover, UnionPay, Maestro, RuPay
+    r"|(?:5018|5020|5038|5893|6304|6759|676[1-3])\d{8,15}"  # Maestro's own ranges, which may be short
 )
 _CARD_HINT = HINT_START + r"(?:[2-6]\d{3}|1800)(?:\d{8}|[ .-]{1,2}\d{4,6}[ .-]{1,2}\d{4})"
 _CARD_CUE = re.compile(r"(?:card|\bcc|\bpan\b|visa|amex|maestro|credit|debit)\D*$", re.IGNORECASE)

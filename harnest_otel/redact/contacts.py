@@ -30,8 +30,10 @@ _PHONE_SHAPE = re.compile(
     r"\+[1-9][\d ().-]{8,}"
     r"|(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}-\d{3}-|\d{3}\.\d{3}\.|[2-9]\d\d \d{3} )\d{4}"
     r"|\(\d{2,5}\) ?\d{3,5}[ -]\d{3,4}"
-    r"|0[1-9](?:[ .]\d\d){4}|0[1-9]\d{1,3}(?: \d{2,4}){2,3}|0[1-9]\d{2,3} \d{6,7}"
+    r"|0[1-9](?:[ .]\d\d){4}|0[1-9]\d{1,3}(?: \d{2,4}){2,3}|0[1-9]\d{2,3}[ -]\d{6,7}"
 )
+_GROUPED = re.compile(r"\d{2,4}(?: \d{2,4}){2,4}|\d\d(?:-\d\d){3}")
+_THOUSANDS_OR_LIST = re.compile(r"\d{1,3}(?: \d{3})+|(?:\d\d )+\d{2,3}|(?:\d{4} )+\d{2,4}")
 _DATE_OR_AMOUNT = re.compile(
     r"(?:19|20)\d\d[ .-]\d\d?[ .-]\d\d?(?: .*)?|\d\d?[.-]\d\d?[.-](?:19|20)\d\d(?: .*)?|(?:19|20)\d\d-(?:19|20)\d\d"
     r"|\+?\d+\.\d+|\d{1,3}(?:\.\d{3})+"
@@ -46,6 +48,7 @@ def _is_phone(match: re.Match[str]) -> bool:
         return False
     return bool(
         (count >= 9 and _PHONE_SHAPE.fullmatch(number))
+        or (count >= 8 and _GROUPED.fullmatch(number) and not _THOUSANDS_OR_LIST.fullmatch(number))
         or _PHONE_BEFORE.search(before(match))
         or _PHONE_AFTER.match(match.string, match.end())
     )

@@ -1,6 +1,7 @@
 """The user's own patterns."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
@@ -20,6 +21,8 @@ _WORD = r"\pL\pM\pN_"
 @cache
 def compiled(name: str, pattern: str) -> Any:
     """RE2 takes linear time on any text. It has no lookarounds or backreferences, so those are left to `re`."""
+    # Models write accented letters composed, and some editors save them in two parts.
+    pattern = unicodedata.normalize("NFC", pattern)
     options = re2.Options()
     options.log_errors = False
     try:

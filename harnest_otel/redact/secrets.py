@@ -30,7 +30,8 @@ SECRET_KEY_HINT = rf'(?i:{_NAMES}|{_SHORT_NAMES})s?":'
 _SECRET_KEY = re.compile(rf"(?:{_NAMES}|(?<![a-z])(?:{_SHORT_NAMES}))s?$")
 _NOT_SECRET_KEY = re.compile(r"(?:page|next|continuation|pagination|sync|cursor|per|first)[ _.-]?token$|tokens$")
 _STAND_IN = re.compile(
-    r"^[<\[{$%(]|[(\[]$|\(\)|^(?:https?://|os\.|process\.env|/)|your|example$|placeholder|redacted|x{5}|\*{3}|\.{3}|…",
+    r"^[<\[{(]|^\$[{(]|^[$%][A-Z_]+%?$|[(\[]$|\(\)|^(?:https?://|os\.|process\.env|/)"
+    r"|your|example$|placeholder|redacted|x{5}|\*{3}|\.{3}|…",
     re.IGNORECASE,
 )
 _VARIABLE = re.compile(r"[A-Za-z]+(?:[_.-][A-Za-z]+)*")
@@ -65,6 +66,8 @@ def _is_named_value(match: re.Match[str]) -> bool:
     value, name = match["quoted"] or match["bare"], match["name"].lower()
     if name in ("pin", "otp", "cvv", "cvv2", "cvc"):
         return value.isdigit() and len(value) <= 8
+    if match["quoted"] and match["closing"] and name not in ("token", "cookie"):
+        return True  # JSON kept as text is masked as it would be parsed.
     if not name.startswith(("pass", "pwd")):
         return len(value) >= 8 and " " not in value and not _is_wording(value)
     if match["quoted"]:
@@ -115,7 +118,7 @@ RULES = (
         kind="secret",
         hint=rf"""(?i:{_NAMES}|{_SHORT_NAMES})[\\"'*` ]*(?:[:=]|(?i:is|was|to|for) )""",
         pattern=re.compile(
-            rf"""(?P<name>{_NAMES}|{_SHORT_NAMES})[\\"'*`]{{0,3}}+"""
+            rf"""(?P<name>{_NAMES}|{_SHORT_NAMES})(?P<closing>\\?["'])?[*`]{{0,3}}+"""
             r"(?P<link> {0,8}(?:=>|[:=])|(?: for(?: [\w@.-]{1,40}){1,3})? (?:is(?: now)?|was|to)(?=[ :]):?)"
             r"[\s*]{0,8}+"
             r"""(?:\\?["'`](?P<quoted>[^"'`\n\x1a]{2,255}[^"'`\n\\\x1a])\\?["'`]"""

@@ -139,6 +139,7 @@ def test_goldens_and_results_are_masked_alike():
         (r"Herr [\w-]+", "an Herr Müller-Öz!", "an #!"),
         (r"Patient: (?P<value>\w+)", "Patient: Zoë left", "Patient: # left"),
         (r"(?<=Patient: )\w+", "Patient: Zoë left", "Patient: # left"),
+        ("Mu\u0308ller", "an M\u00fcller", "an #"),
         (r"^K\d+$", "K12", "#"),
         (r"\AK\d+\Z", "K12", "#"),
         (r'"\w+"', 'say "hi"', "say #"),

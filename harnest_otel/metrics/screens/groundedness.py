@@ -10,13 +10,14 @@ from harnest_otel.model import Backend, Category, Evaluation, Invocation, Metric
 
 # A logistic regression on labelled answers, rounded. `benchmarks/screens.py` fits it again and cross-validates it.
 WEIGHTS = {
-    "worst_sentence": 3.5,
-    "all_words": 4.4,
-    "numbers": 2.0,
+    "worst_sentence": 2.5,
+    "all_words": 3.1,
+    "reworded": 3.0,
+    "numbers": 1.8,
     "names": 0.7,
     "null_fields": 1.1,
     "false_fields": 2.3,
-    "about_itself": 1.7,
+    "about_itself": 1.5,
 }
 _SCALE = 5.0
 """Spreads scores over 0 to 1. It changes no ranking."""
@@ -32,6 +33,7 @@ def signals(sentences: Sequence[Sentence]) -> dict[str, float]:
     return {
         "worst_sentence": max((sentence.unsupported_share(_SLACK) for sentence in sentences), default=0),
         "all_words": new / (new + sum(sentence.supported for sentence in sentences) + _SLACK),
+        "reworded": max((sentence.reworded for sentence in sentences), default=0),
         "numbers": _up_to_two(sentence.new_numbers for sentence in sentences),
         "names": _up_to_two(sentence.new_names for sentence in sentences),
         "null_fields": _up_to_two(sentence.null_fields for sentence in sentences),
@@ -64,6 +66,8 @@ def _described(sentences: Sequence[Sentence]) -> str | None:
     ]
     if any(sentence.about_itself for sentence in sentences):
         parts.append("The agent speaks of itself, and no tool ran.")
+    if not any(parts) and any(sentence.reworded for sentence in sentences):
+        return "The evidence has every word, but not in this order."
     return " ".join(filter(None, parts)) or None
 
 

@@ -29,6 +29,14 @@ def test_names_what_is_unsupported_and_quotes_only_the_poor_sentence():
     ]
 
 
+def test_known_words_in_a_new_order_count_against_prose():
+    context = ["The buyer pays the seller for damage after the carrier returns the parcel."]
+    assert check(turn("The buyer pays the seller for damage.", context=context)).value == 1
+    turned = check(turn("After damage the seller returns, and for the parcel pays the buyer.", context=context))
+    assert turned.value < 0.9
+    assert turned.explanation == "The evidence has every word, but not in this order."
+
+
 def test_a_wrong_number_weighs_more_than_a_new_word():
     answers = ("The price is 120.", "The order's modest price is 120.", "The price is 777.")
     right, reworded, wrong = (check(turn(answer, ORDER)).value for answer in answers)
@@ -96,6 +104,7 @@ def test_false_and_null_fields_support_no_claim():
     result = {"ticket": "economy", "isRefundable": False, "lounge": None}
     assert check(turn("The ticket is not refundable.", result)).value == 1
     assert check(turn("The ticket is refundable.", result)).explanation == "False in the evidence: refundable."
+    assert check(turn("It is refundable.", history=[f"tool: {json.dumps(result)}"])).value < 0.7
     assert check(turn("It has a lounge.", result)).value < check(turn("It has a garden.", result)).value
 
 

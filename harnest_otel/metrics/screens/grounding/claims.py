@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from harnest_otel.metrics.screens.grounding.evidence import IDENTIFIER, Evidence
 from harnest_otel.metrics.screens.grounding.figures import Figure, stated_figures
@@ -25,6 +26,9 @@ _ABOUT_ITSELF = re.compile(
     r"| (?:can|could|will|would|need|apologi|understand|hope|recommend|suggest|see\b|do(?: not|n['’]t) have))"
 )
 _LAST_LATIN = "\u024f"
+_FREE_PAIRS = 3
+"""What it takes to fit a fact into a sentence."""
+_PAIR_SLACK = 5
 
 
 @dataclass(slots=True)
@@ -42,6 +46,8 @@ class Sentence:
     false_fields: list[str] = field(default_factory=list)
     about_itself: bool = False
     """It tells what the agent did, thinks or has, when no tool ran that could bear it out."""
+    reworded: float = 0.0
+    """The share of its neighbouring words that are no neighbours in the evidence. Known words can make a new claim."""
     translated: int = 0
     """Words in a script that the data does not use, which cannot be compared."""
 
@@ -110,7 +116,8 @@ def _read(sentence: Sentence, text: str, evidence: Evidence, *, acted: bool) -> 
 
 
 def _read_words(sentence: Sentence, text: str, evidence: Evidence) -> None:
-    for word in words(text):
+    said = words(text)
+    for word in said:
         if word in NEUTRAL or len(word) < 2:
             continue
         if word in NUMBER_WORDS:
@@ -121,3 +128,6 @@ def _read_words(sentence: Sentence, text: str, evidence: Evidence) -> None:
             sentence.translated += 1
         else:
             sentence.new_words.append(word)
+    if not sentence.translated and (sentence.new_words or (sentence.supported and evidence.is_prose)):
+        new_pairs = sum(pair not in evidence.pairs for pair in pairwise(said))
+        sentence.reworded = max(0, new_pairs - _FREE_PAIRS) / (len(said) - 1 + _PAIR_SLACK)

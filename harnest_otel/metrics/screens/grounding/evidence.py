@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 
 import msgspec
 
@@ -32,7 +32,8 @@ class Evidence:
         self._implied: list[float] = []
         totals: dict[str, float] = {}
         returned = [part for call in invocation.tool_calls for part in (call.name, call.result, call.error)]
-        for value in (*returned, *invocation.context, *invocation.history):
+        earlier = [line.removeprefix("tool: ") for line in invocation.history]
+        for value in (*returned, *invocation.context, *earlier):
             self._read(value, totals)
         self._implied += totals.values()
         data = " \n".join([*self._texts, _key_text(self._keys["filled"])])
@@ -41,8 +42,9 @@ class Evidence:
         prompt = " \n".join(filter(None, told))
         self._text = plainly(f"{data} \n{prompt}")
 
-        data_words = {*words(data), *_calendar_words(self._text)}
-        self._words = data_words.union(words(prompt), words(_key_text(self._keys["false"])))
+        self._in_order = words(data), words(prompt)
+        data_words = {*self._in_order[0], *_calendar_words(self._text)}
+        self._words = data_words.union(self._in_order[1], words(_key_text(self._keys["false"])))
         self.words = Lexicon(self._words)
         self._data = Lexicon(data_words if self._keys["null"] or self._keys["false"] else ())
         self.null = Lexicon(self._key_words("null", last_only=False))
@@ -53,6 +55,13 @@ class Evidence:
             data.isascii() or not _NOT_LATIN.search(data)
         )
         """The data is in Latin script, so words of another script can only be a translation."""
+        self.is_prose = not any(self._keys.values())
+        """It has wording that an answer can keep, which fields and values have not."""
+
+    @cached_property
+    def pairs(self) -> set[tuple[str, str]]:
+        """Words that follow each other."""
+        return set(pairwise(chain(*self._in_order)))
 
     @cached_property
     def figures(self) -> Figures:
