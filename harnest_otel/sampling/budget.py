@@ -48,13 +48,17 @@ class Pacer:
             return self.scale
         horizon = account.period * min(1.0, max(_LOOK_AHEAD, _CALLS_TO_MEASURE * account.per_call / account.limit))
         last, self._last = self._last, (now, account)
+        if last is None and self.scale == 1:
+            # Nothing was held back before, so the first seconds are not taken for the lasting pace.
+            self._exposure = horizon
         if last is None or last[1].start != account.start or now <= last[0]:
             return self.scale
-        kept = exp((last[0] - now) / horizon)
-        self._spent = max(0.0, self._spent * kept + account.committed - last[1].committed)
+        affordable, spent = _affordable(account, now, horizon), account.committed - last[1].committed
+        # The past fades with time, and also with spending, or a calm past would hide a burst for too long.
+        kept = exp((last[0] - now) / horizon - max(0.0, spent) / affordable)
+        self._spent = max(0.0, self._spent * kept + spent)
         self._exposure = self._exposure * kept + self.scale * (now - last[0])
         wanted = self._spent / self._exposure * horizon
-        affordable = _affordable(account, now, horizon)
         # A quiet moment at a small scale says little about demand, so the scale climbs step by step.
         self.scale = max(MIN_SCALE, min(1.0, 2 * self.scale, affordable / wanted if wanted else 1.0))
         return self.scale
@@ -78,4 +82,6 @@ def _affordable(account: Account, now: float, horizon: float) -> float:
     reached = min(1.0, (elapsed + horizon) / account.period)
     line = account.limit * (_HEAD_START + (_USABLE - _HEAD_START) * reached)
     evenly = left * horizon / (account.period - elapsed + horizon)
-    return max(line - account.committed, evenly / 2)
+    # Near the end, what is left has less than a horizon to last.
+    haste = horizon / min(horizon, max(account.period - elapsed, horizon / 4))
+    return max((line - account.committed) * haste, evenly / 2)
