@@ -76,7 +76,7 @@ class Baseline(Struct, array_like=True):
         behind = sum(each.sums.count for each in self.waiting)
         while not hold and self.waiting:
             behind -= self.waiting[0].sums.count
-            if self.usable and behind < min(_MAX_LAG, self.learnt.sums.count / 4):
+            if self.usable and behind < min(_MAX_LAG, BATCH + self.learnt.sums.count / 8):
                 break
             self.learn(self.waiting.pop(0))
         if len(self.waiting) > _MAX_WAITING:
@@ -107,6 +107,11 @@ class Baseline(Struct, array_like=True):
         # A baseline of the last few minutes is at the same point of the cycle as we are.
         swing *= min(1.0, 0.4 + self.seconds / (8 * HOUR))
         highest = _widened(self.bound(), swing)
+        around = [usual for near in (-1, 0, 1) if (usual := self.hours.get((hour + near) % 24)) and usual.w]
+        if len(around) == 3 and not self.learnt.values:
+            # Hours that are known to be calm need less room, or a fault could hide in them all night.
+            calm = _widened(max(wilson(usual.mean, usual.size, 3.0) for usual in around), swing)
+            highest = min(highest, max(calm, self.bound()))
         for usual in (self.hours.get(hour % 24), self.hours.get((hour + 1) % 24)):
             if usual and usual.w:
                 highest = max(highest, _widened(wilson(usual.mean, usual.size, -3.0), swing / 2))

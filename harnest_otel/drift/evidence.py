@@ -15,6 +15,8 @@ MONTH = 30 * DAY
 
 _ODDS = (1.7, 3.0, 7.0, 20.0)
 """The changes that are bet on, as odds ratios."""
+_SHARES = (0.36, 0.22, 0.17, 0.25)
+"""Of each stake. The smallest change is the slowest to show, and no other bet helps with it."""
 _OVERSHOOT = 1.7
 """The capital passes 1 by a jump, so alarms are rarer than the stakes allow: by simulation, about half as common."""
 _MAX_STAKE = 0.002
@@ -76,10 +78,10 @@ class Worsening(Struct, array_like=True):
     def update(self, loss: float, weight: float, false_alarms: float) -> bool:
         """`false_alarms` is this score's share of those allowed. True when the alarm is due."""
         self.stake = min(_MAX_STAKE, false_alarms * _OVERSHOOT)
-        each, excess = self.stake / len(_ODDS), weight * (loss - self.reference)
+        stake, excess = self.stake, weight * (loss - self.reference)
         capitals = self.capitals
         for index, bet in enumerate(self.bets):
-            capitals[index] = (capitals[index] + each) * (1 + bet * excess)
+            capitals[index] = (capitals[index] + stake * _SHARES[index]) * (1 + bet * excess)
             if capitals[index] < 0:
                 capitals[index] = 0.0
         return sum(capitals) >= 1

@@ -75,12 +75,18 @@ class Stretch(Struct, array_like=True):
 class History(Struct, array_like=True):
     stretches: list[Stretch] = []
     latest: list[Point] = []
+    since_onset: int = 0
+    """During an alarm, the scores since the change began. No stretch spans that moment, so it stays sharp."""
 
     def add(self, point: Point) -> None:
         self.latest.append(point)
+        if self.since_onset:
+            self.since_onset += 1
         if len(self.latest) == 2 * _LATEST:
-            self.stretches.append(Stretch.of(self.latest[:_LATEST]))
-            del self.latest[:_LATEST]
+            before_onset = len(self.latest) - self.since_onset
+            length = before_onset if 0 < before_onset < _LATEST else _LATEST
+            self.stretches.append(Stretch.of(self.latest[:length]))
+            del self.latest[:length]
             if len(self.stretches) > _MAX_STRETCHES:
                 self._shorten()
 
@@ -90,11 +96,12 @@ class History(Struct, array_like=True):
     def _shorten(self) -> None:
         """Joins the neighbours that are shortest for their age, or lets the oldest go."""
         counts = [stretch.sums.count for stretch in self.stretches]
-        age, best, shortest = float(_LATEST), 0, float("inf")
+        age, best, shortest = float(len(self.latest)), 0, float("inf")
         for index in range(len(counts) - 2, -1, -1):
-            if (length := (counts[index] + counts[index + 1]) / age) <= shortest:
-                best, shortest = index, length
+            length = (counts[index] + counts[index + 1]) / age
             age += counts[index + 1]
+            if length <= shortest and age != self.since_onset:
+                best, shortest = index, length
         if age > 30_000:
             del self.stretches[0]
         else:

@@ -188,7 +188,7 @@ class Series(Struct, array_like=True):
         incident.began_at = min(change.after.start, incident.raised_at)
         incident.before = self._level(change.before.whole[3] / change.before.whole[2])
         incident.after = self._level(change.after.whole[3] / change.after.whole[2])
-        incident.scores = round(change.after.sums.count)
+        incident.scores = self.history.since_onset = round(change.after.sums.count)
         incident.cause = self._cause(change)
         incident.examples = self._examples(change)
         return incident

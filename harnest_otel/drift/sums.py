@@ -8,7 +8,7 @@ from msgspec import Struct
 class Sums(Struct, array_like=True):
     """Each field is the sum of the product that it spells, where w is a weight and x a loss."""
 
-    count: float = 0
+    count: float = 0.0
     w: float = 0.0
     ww: float = 0.0
     wx: float = 0.0

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from zstandard import ZstdError
+
 from harnest_otel.config import Config
 from harnest_otel.drift import UnreadableState, Watch
 from harnest_otel.model.drift import Ending, Incident, Observation
@@ -113,7 +115,7 @@ def _open(transaction: Transaction, agent_id: int) -> _Opened:
     if state.packed is not None:
         try:
             return _Opened(agent_id, state.revision, Watch.load(unpack(state.packed)), [])
-        except UnreadableState as error:
+        except (UnreadableState, ZstdError) as error:
             logger.warning("An agent's drift state cannot be read (%s), so it starts new baselines.", error)
     orphans = [
         replace(each.incident, ended_at=transaction.now, ending=Ending.SUPERSEDED)
