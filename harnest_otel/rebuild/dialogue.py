@@ -57,6 +57,8 @@ def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call])
         answers = [index for index, text in enumerate(texts) if text.strip() == final.strip()]
         if answers:
             final = texts.pop(answers[-1])
+        elif texts and calls[-1].steps[0].cut and final.startswith(texts[-1]):
+            texts.pop()  # The same answer, cut shorter.
     invocation.final_response, invocation.intermediate_responses = final, texts
 
 

@@ -125,9 +125,13 @@ def _failure(outer: list[Step], nodes: list[Node], spoken: list[Call]) -> str | 
     error = agent.error() if agent and (last is None or agent.span.end_ns >= last.start_ns) else None
     if last and last.error and not last.text:
         error = error or last.error
-    if error and any((reply := step.reply()) and reply.texts and not step.error() for step in outer):
-        return None
-    return error
+    return None if error and any(map(_has_answered, outer)) else error
+
+
+def _has_answered(step: Step) -> bool:
+    """Words beside a tool call are no answer: a stream that failed leaves those of its last good step."""
+    reply = step.reply()
+    return reply is not None and bool(reply.texts) and not reply.calls and not step.error()
 
 
 def _is_loose(calls: list[Call]) -> bool:

@@ -1,6 +1,8 @@
 """The attributes that an invocation keeps, for rules to match and goldens to read."""
 
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from harnest_otel.model import Attributes
@@ -36,6 +38,8 @@ _LEFT_OUT = (
     "traceloop.entity.input",
     "traceloop.entity.output",
 )
+# Some instrumentations copy a client's settings, or a request's headers, into attributes.
+_CREDENTIAL = re.compile(r"api[_.-]?key|secret|password|credential|authorization|cookie|token$", re.IGNORECASE)
 
 
 def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) -> dict[str, Any]:
@@ -43,10 +47,10 @@ def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) 
     labels: dict[str, Any] = {}
     for attributes in (*[step.labels() for step in outer], resource):
         for key, value in attributes.items():
-            if key in labels or len(labels) >= MAX_LABELS or key.startswith(_LEFT_OUT):
+            if key in labels or len(labels) >= MAX_LABELS or len(key) > MAX_LABEL_LENGTH or _is_left_out(key):
                 continue
             if type(value) is str:
-                if 0 < len(value) <= MAX_LABEL_LENGTH and len(key) <= MAX_LABEL_LENGTH:
+                if 0 < len(value) <= MAX_LABEL_LENGTH:
                     labels[key] = value
             elif type(value) in (int, float, bool):
                 labels[key] = scrub(value)
@@ -55,3 +59,8 @@ def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) 
         if OWN_PREFIX in "".join(attributes):
             own.update({key: attributes[key] for key in attributes if key.startswith(OWN_PREFIX) and key not in own})
     return labels | {key: bounded(scrub(value)) for key, value in own.items()} if own else labels
+
+
+@lru_cache(maxsize=4096)
+def _is_left_out(key: str) -> bool:
+    return key.startswith(_LEFT_OUT) or _CREDENTIAL.search(key) is not None

@@ -8,7 +8,7 @@ from itertools import islice
 from harnest_otel.model import ToolCall
 from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.tree import Node
-from harnest_otel.rebuild.values import bounded, dumps
+from harnest_otel.rebuild.values import bounded, dumps, structured
 
 _LOOKAHEAD = 32
 Lane = tuple[Node | None, str | None]
@@ -97,7 +97,7 @@ def _from_spans(nodes: list[Node], requests: _Requests) -> list[ToolCall]:
         if request := requests.take(node, tool):
             order = request.call.record.start_ns, request.position, number
             tool.call_id = tool.call_id or request.asked.call_id
-            if request.asked.args is not None and (type(tool.args) is not dict or node.step.cut):
+            if request.asked.args is not None and (node.step.cut or _is_bare_value(request.asked, tool)):
                 tool.args = request.asked.args
             if tool.result is None and (shown := requests.result(request) or request.asked):
                 tool.result, tool.error = shown.result, tool.error or shown.error
@@ -159,8 +159,17 @@ def _shown_results(call: Call, following: Call) -> list[ToolCall | None]:
     return [by_id.get(call_id or "") for call_id in asked]
 
 
+def _is_bare_value(asked: ToolCall, tool: ToolCall) -> bool:
+    """Whether the span has lost the arguments' names. A single argument's value can itself be an object."""
+    if type(tool.args) is not dict:
+        return True
+    if type(asked.args) is not dict or len(asked.args) != 1 or asked.args.keys() == tool.args.keys():
+        return False
+    return dumps(structured(*asked.args.values())) == dumps(tool.args)
+
+
 def _same_arguments(asked: ToolCall, tool: ToolCall) -> bool:
     """Some spans hold only the value of a tool's single argument."""
-    if type(asked.args) is dict and type(tool.args) is not dict:
-        return [dumps(value) for value in asked.args.values()] == [dumps(tool.args)]
+    if type(asked.args) is dict and _is_bare_value(asked, tool):
+        return [dumps(structured(value)) for value in asked.args.values()] == [dumps(tool.args)]
     return dumps(asked.args) == dumps(tool.args) or (len(dumps(tool.args)) < 1000 and asked.args == tool.args)

@@ -12,7 +12,7 @@ from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH, read_definitions
 from harnest_otel.rebuild.dialects.genai import CAPTURE_CONTENT, OPERATION, GenAIStep, read_usage
 from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages
 from harnest_otel.rebuild.step import Role, Step
-from harnest_otel.rebuild.values import as_count, as_dict, as_name, structured
+from harnest_otel.rebuild.values import as_count, as_dict, as_list, as_name, structured
 
 SCOPE = "gcp.vertex.agent"
 markers = (SCOPE.encode(),)
@@ -23,7 +23,9 @@ _TOOL_ARGUMENTS = "gcp.vertex.agent.tool_call_args"
 _TOOL_RESPONSE = "gcp.vertex.agent.tool_response"
 MERGED_TOOLS = "execute_tool (merged)"
 # The clients of these models report reasoning beside the output. LiteLLM's and OpenAI's report it inside.
-_DISJOINT_REASONING = re.compile(r"(?:(?:projects|models|publishers|tunedModels|apigee(?!/openai))/|gem|claude)")
+_DISJOINT_REASONING = re.compile(
+    r"(?:(?:projects|models|publishers|tunedModels|apigee(?!/openai))/|(?:gem|claude)[^/]*$)"
+)
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
@@ -142,9 +144,11 @@ class AdkStep(GenAIStep):
 
     def _thoughts_are_unmarked(self) -> bool:
         """In the conventions' messages ADK writes a thought as one more text part, before the answer."""
-        messages = self.json(self.find("gen_ai.output.messages"))
-        if not as_count(self.attributes.get("gen_ai.usage.reasoning.output_tokens")) or type(messages) is not list:
+        # LiteLLM gives an answer as one part, and many of its models think without counting the tokens.
+        is_litellm = not _DISJOINT_REASONING.match(as_name(self.attributes.get("gen_ai.request.model")) or "gem")
+        if not (is_litellm or as_count(self.attributes.get("gen_ai.usage.reasoning.output_tokens"))):
             return False
+        messages = as_list(self.json(self.find("gen_ai.output.messages")))
         parts = as_dict(messages[0]).get("parts") if len(messages) == 1 else None
         return type(parts) is list and all(as_dict(part).get("type") != "reasoning" for part in parts)
 

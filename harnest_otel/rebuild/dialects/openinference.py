@@ -13,6 +13,7 @@ from harnest_otel.rebuild.messages import Message, read_message, read_messages, 
 from harnest_otel.rebuild.step import Role, Step
 from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import (
+    as_count,
     as_dict,
     as_list,
     as_name,
@@ -204,6 +205,10 @@ class AdkStep(OpenInferenceStep):
     def model_call(self) -> ModelCall:
         call = super().model_call()
         call.provider = as_name(self.attributes.get("gen_ai.provider.name"))
+        if call.cached_input_tokens is None and self.span.dropped:
+            # ADK's own attributes are the oldest, so the limit of 128 takes them first.
+            usage = as_dict(as_dict(structured(self.attributes.get("output.value"))).get("usage_metadata"))
+            call.cached_input_tokens = as_count(usage.get("cached_content_token_count"))
         # The instrumentation corrects ADK's count in some versions only.
         is_adks = call.output_tokens == self.attributes.get("gen_ai.usage.output_tokens")
         return adk.count_reasoning_once(call) if is_adks else call
@@ -211,7 +216,9 @@ class AdkStep(OpenInferenceStep):
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()
         if tool.args is None:
-            tool.args = structured(scrub(self.attributes.get("tool.parameters")))
+            # Hidden arguments leave a placeholder, and empty ones nothing.
+            is_empty = "input.value" not in self.attributes and "tool.name" in self.attributes and not self.span.dropped
+            tool.args = structured(scrub(self.attributes.get("tool.parameters", {} if is_empty else None)))
         tool.result = adk.unwrap_result(as_dict(tool.result).get("response", tool.result))
         if self.span.error and (error := as_dict(tool.result).get("error")):
             tool.error = dumps(error)[:1000]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from harnest_otel.model import Lack, LogRecord, Span, ToolCall
 from harnest_otel.rebuild.dialects import genai
-from harnest_otel.rebuild.messages import Message, said, tool_result
+from harnest_otel.rebuild.messages import Message, read_messages, said, tool_result
 from harnest_otel.rebuild.step import Role, Step
-from harnest_otel.rebuild.values import as_name, scrub, structured
+from harnest_otel.rebuild.values import as_count, as_list, as_name, scrub, structured
 
 markers = (b"pydantic-ai",)
 
@@ -30,6 +30,14 @@ class PydanticAIStep(genai.GenAIStep):
         Lack.CONTENT: "Instrument with InstrumentationSettings(include_content=True).",
         Lack.CONVERSATION_ID: "Pass conversation_id to agent.run().",
     }
+
+    def prompt(self) -> list[Message]:
+        """A failed model call records no prompt, which leaves the agent's copy of the whole conversation."""
+        if self.role is not Role.AGENT or not self.span.error:
+            return super().prompt()
+        start = as_count(self.attributes.get("pydantic_ai.new_message_index")) or 0
+        turn = read_messages(as_list(self.json(self.attributes.get("pydantic_ai.all_messages")))[start:])
+        return [message for message in turn if message.role == "user" and not message.results][:1]
 
     def reply(self) -> Message | None:
         return super().reply() if self.role is Role.MODEL else said("assistant", self.attributes.get("final_result"))

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Sequence
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 
-from harnest_otel.model import LogRecord, Span
+from harnest_otel.model import ConfigError, LogRecord, Span
 from harnest_otel.rebuild.dialects import (
     adk,
     any_agent,
@@ -50,7 +50,18 @@ _log = logging.getLogger(__name__)
 def dialects() -> tuple[Dialect, ...]:
     """Plugins come first, so that one can take over spans that a built-in dialect misreads."""
     plugins = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
-    return (*(point.load() for point in plugins), *_BUILT_IN)
+    return (*map(_load, plugins), *_BUILT_IN)
+
+
+def _load(point: EntryPoint) -> Dialect:
+    try:
+        dialect: Dialect = point.load()
+        is_whole = callable(dialect.read) and all(type(marker) is bytes and marker for marker in dialect.markers)
+    except Exception as error:
+        raise ConfigError(f"The dialect plugin {point.name} could not be loaded: {error}") from error
+    if not is_whole:
+        raise ConfigError(f"The dialect plugin {point.name} needs a function `read`, and `markers`, a tuple of bytes.")
+    return dialect
 
 
 def genai_markers() -> tuple[bytes, ...]:
