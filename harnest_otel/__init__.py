@@ -1,5 +1,8 @@
 """Online evaluation of AI agents from their OpenTelemetry traces. What is listed here is the whole Python API."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from harnest_otel.api import read, score
 from harnest_otel.metrics.own.declaration import metric
 from harnest_otel.model import (
@@ -24,6 +27,9 @@ from harnest_otel.model import (
     Verdict,
 )
 
+if TYPE_CHECKING:
+    from harnest_otel.rebuild import Message, Role, Step
+
 __all__ = [
     "AgentDetails",
     "Case",
@@ -33,14 +39,17 @@ __all__ = [
     "InputError",
     "Invocation",
     "LogRecord",
+    "Message",
     "ModelCall",
     "Need",
     "Outcome",
     "Reason",
     "Result",
+    "Role",
     "Score",
     "Skip",
     "Span",
+    "Step",
     "ToolCall",
     "ToolDefinition",
     "Verdict",
@@ -48,3 +57,10 @@ __all__ = [
     "read",
     "score",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """A dialect's types bring every dialect with them, which would triple the cost of importing the package."""
+    if name in ("Message", "Role", "Step"):
+        return getattr(import_module("harnest_otel.rebuild"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
