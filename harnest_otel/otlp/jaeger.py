@@ -48,7 +48,7 @@ def _resource(process: Json) -> Json:
 def _scope_block(span: Json) -> Json:
     fields = {tag["key"]: tag.get("value") for tag in _tags(span) if tag["key"] in _FIELD_TAGS}
     failed = fields.get("otel.status_code") == "ERROR" or fields.get("error") in (True, "true")
-    start = int(span["startTime"]) * 1000
+    start = _nanoseconds(span["startTime"], "startTime")
     converted = {
         "traceId": span["traceID"].zfill(32),
         "spanId": span["spanID"].zfill(16),
@@ -57,12 +57,19 @@ def _scope_block(span: Json) -> Json:
         "name": span.get("operationName"),
         "kind": _KINDS.get(fields.get("span.kind") or "", 0),
         "startTimeUnixNano": start,
-        "endTimeUnixNano": start + int(span.get("duration", 0)) * 1000,
+        "endTimeUnixNano": start + _nanoseconds(span.get("duration", 0), "duration"),
         "attributes": _attributes([tag for tag in _tags(span) if tag["key"] not in _FIELD_TAGS]),
         "events": [_event(log) for log in span.get("logs") or ()],
         "status": {"code": _ERROR if failed else 0, "message": fields.get("otel.status_description")},
     }
     return {"scope": {"name": fields.get("otel.scope.name") or fields.get("otel.library.name")}, "spans": [converted]}
+
+
+def _nanoseconds(microseconds: Json, key: str) -> int:
+    try:
+        return int(microseconds) * 1000
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"not a Jaeger trace: a `{key}` is {microseconds!a:.40}, not a number") from None
 
 
 def _parent(span: Json) -> str:
@@ -78,7 +85,7 @@ def _event(log: Json) -> Json:
     fields = log.get("fields") or ()
     return {
         "name": next((field.get("value") for field in fields if field["key"] == "event"), ""),
-        "timeUnixNano": int(log.get("timestamp", 0)) * 1000,
+        "timeUnixNano": _nanoseconds(log.get("timestamp", 0), "timestamp"),
         "attributes": _attributes([field for field in fields if field["key"] != "event"]),
     }
 

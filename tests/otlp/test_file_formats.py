@@ -149,6 +149,8 @@ def test_other_files_are_told_apart(data, cause):
         (gzip.compress(BINARY[0])[:-9], "damaged"),
         (zstandard.compress(BINARY[0]) + zstandard.compress(BINARY[3])[:-3], "cut short"),
         (json.dumps(JAEGER).replace("startTime", "begin").encode(), "Jaeger trace: 'startTime' is missing"),
+        (json.dumps(JAEGER).replace("1000000", '"n/a"').encode(), "`startTime` is 'n/a', not a number"),
+        (json.dumps(JAEGER).replace("250", "NaN").encode(), "`duration` is nan, not a number"),
     ],
 )
 def test_a_damaged_trace_file_is_never_taken_for_another_kind(data, cause):
