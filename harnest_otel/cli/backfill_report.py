@@ -17,7 +17,7 @@ from harnest_otel.store.spend import Unit
 
 
 def print_quotes(out: Console, quotes: Mapping[str, Quote], backlog: Backlog) -> None:
-    headings = ("To score", "To skip", "Already done", "Left to the service", "Judge calls", "Estimated cost")
+    headings = ("To score", "To skip", "Already done", "Left to the service", "Judge calls", "Likely cost")
     listed = table(Column("Criterion", no_wrap=True), *(Column(heading, justify="right") for heading in headings))
     for name, quote in quotes.items():
         counts = (quote.to_score, quote.to_skip, quote.already_done, quote.left_to_service, quote.judge_calls)

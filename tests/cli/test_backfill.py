@@ -93,7 +93,7 @@ def test_it_states_the_cost_asks_scores_once_and_leaves_the_counters_alone(rig, 
     quote = backfill("done", "--dry-run", "--json")["quote"]
     assert (quote["to_score"], quote["to_skip"], quote["judge_calls"]) == (9, 1, 9)
     refused = backfill("done", input="n\n", exit_code=1)
-    assert refused.index("Estimated cost") < refused.index("Go ahead?")
+    assert refused.index("Likely cost") < refused.index("Go ahead?")
     assert (judge.requests, stored(rig)) == ([], {})
 
     report = backfill("done", "--yes", "--json")
