@@ -19,8 +19,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from harnest_otel.model import InputError, Signal, Unavailable
 from harnest_otel.otlp.admission import Admission, Claim, Limits, TooSlow
 from harnest_otel.otlp.compression import decompress, decompressed_size
+from harnest_otel.otlp.density import check_density
 from harnest_otel.otlp.intake import Intake, Receipt
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, Request, TooLarge
+from harnest_otel.otlp.protobuf import parse_protobuf
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +109,8 @@ class Reception:
         return content
 
     async def accept(self, signal: Signal, body: bytes, parse: Parse) -> Response:
+        if parse is parse_protobuf and len(body) > _UNMEASURED_BYTES:
+            await self._in_thread(check_density, signal, body)
         request = parse(signal, body) if len(body) <= _INLINE_BYTES else await self._in_thread(parse, signal, body)
         return _response(signal, await self._intake.accept(signal, request, len(body)))
 
