@@ -1,6 +1,7 @@
 """One `serve` process: starts its roles, reloads them on SIGHUP, and drains them on SIGTERM."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -42,6 +43,7 @@ from harnest_otel.store.opening import open_database, redaction_key
 logger = logging.getLogger(__name__)
 
 _THREAD_EXIT_SECONDS = 2.0
+_SILENCE_SECONDS = 10.0
 _EXIT_SECONDS = 28.0
 """Inside the 30 s that Kubernetes gives by default."""
 
@@ -56,7 +58,8 @@ class Replica:
         self._database = open_database(settings.database_url)
         self._health = ProcessHealth(settings.roles)
         self._pressure = pressure.Pressure(self._database, self.config)
-        self._health.store_up.set_function(lambda: self._pressure.store_up)
+        self._checked_at = time.monotonic()
+        self._health.store_up.set_function(self._store_up)
         self._leadership: leadership.Leadership | None = None
         self._crew: Crew | None = None
         self._threads: list[threading.Thread] = []
@@ -84,10 +87,14 @@ class Replica:
                 await asyncio.to_thread(self._start_exporting, status.address)
             if Role.RECEIVE in settings.roles:
                 await self._start_receiving(stack)
-            self._start_thread(Duty("Checking the store", self._pressure.check, pressure.CHECK_SECONDS))
+            self._checked_at = time.monotonic()
+            self._start_thread(Duty("Checking the store", self._check_store, pressure.CHECK_SECONDS))
             self._start_thread(Duty("Looking for frozen replicas", self._unlock, 2))
             self._start_thread(Duty("Reloading", self._reload_if_wanted, 0.2))
             status.start(status_app(self._health, self._snapshot, self._not_ready, self._console()))
+            # What is loaded by now stays for good. Searching it for cycles would hold up acknowledgements.
+            gc.freeze()
+            gc.set_threshold(10_000)
             logger.info("Ready, storing in %s. Metrics: %s/metrics", self._database.description, status.url)
             await self._stopping.wait()
             logger.info("Stopping.")
@@ -106,8 +113,16 @@ class Replica:
         deadline.start()
         self._stopping.set()
 
+    def _check_store(self) -> None:
+        self._pressure.check()
+        self._checked_at = time.monotonic()
+
+    def _store_up(self) -> bool:
+        """A server that has frozen gives no error: the check just never returns."""
+        return self._pressure.store_up and time.monotonic() - self._checked_at < _SILENCE_SECONDS
+
     def _unlock(self) -> None:
-        if self._pressure.store_up and (ended := self._database.end_stalled_sessions()):
+        if self._store_up() and (ended := self._database.end_stalled_sessions()):
             logger.warning("Ended %d database session(s) that held locks for a process that had stopped.", ended)
 
     def _read_config(self) -> Config:
@@ -177,14 +192,14 @@ class Replica:
         self._threads.append(thread)
 
     def _snapshot(self, scraper: Scraper) -> Snapshot | None:
-        if self._leadership and self._leadership.held() and self._pressure.store_up:
+        if self._leadership and self._leadership.held() and self._store_up():
             return snapshot(self._database, self._config, scraper)
         return None
 
     def _not_ready(self) -> str | None:
         if self._stopping.is_set():
             return "stopping"
-        return None if self._pressure.store_up else pressure.STORE_DOWN
+        return None if self._store_up() else pressure.STORE_DOWN
 
     def _reload_if_wanted(self) -> None:
         if not self._reload_wanted.is_set():
@@ -215,6 +230,6 @@ class Replica:
         deadline = time.monotonic() + _THREAD_EXIT_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
-        if self._leadership and self._pressure.store_up:
+        if self._leadership and self._store_up():
             with suppress(Unavailable):
                 self._leadership.resign()

@@ -175,7 +175,7 @@ class Database:
 def _would_fail_again(error: exc.DBAPIError) -> bool:
     """Drivers class a statement that is past a limit with outages. Waiting for it to pass would stop its queue."""
     state = getattr(error.orig, "sqlstate", None)
-    return state.startswith("54") if state else bool(_PAST_A_LIMIT.match(str(error.orig)))
+    return state.startswith("54") if state else bool(_PAST_A_LIMIT.search(str(error.orig)))
 
 
 def url_of_folder(folder: Path) -> str:
