@@ -19,6 +19,7 @@ SPANS = 3
 ROOT, MODEL_CALL, TOOL_CALL = 1, 2, 3
 _TURNS = 3
 _SENDERS = 2
+_CATCH_UP_SECONDS = 2
 _RESOURCE, _SCOPE = Resource({"service.name": "shop"}), InstrumentationScope("faults")
 
 
@@ -124,7 +125,7 @@ class Traffic:
         self.resent_spans += len(spans)
 
     def _send_share(self, index, rng):
-        exporters, spans = self._exporters(), []
+        exporters, spans, next_at = self._exporters(), [], time.monotonic()
         size = rng.randint(1, self._per_second)
         for number in range(index, self._invocations, _SENDERS):
             while number >= self.released and not self._stop.wait(0.05):
@@ -133,7 +134,10 @@ class Traffic:
             pausing = number + _SENDERS >= self.released
             while len(spans) >= size or (spans and pausing):
                 batch, spans = spans[:size], spans[size:]
-                next_at = time.monotonic() + len(batch) / SPANS * _SENDERS / self._per_second
+                next_at = (
+                    max(next_at, time.monotonic() - _CATCH_UP_SECONDS)
+                    + len(batch) / SPANS * _SENDERS / self._per_second
+                )
                 if not self._deliver(batch, exporters, rng):
                     return
                 self._acknowledged_spans[index] += len(batch)
