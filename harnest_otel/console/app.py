@@ -18,7 +18,6 @@ from harnest_otel.console.site import Site
 from harnest_otel.console.views.basics import Conflict, Missing
 from harnest_otel.model import Unavailable
 
-_LARGEST_BODY = 64 * 2**10
 _STORE_AWAY = "The store is not answering. Try again in a moment."
 
 
@@ -31,7 +30,6 @@ def build_app(site: Site) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        max_body_size=_LARGEST_BODY,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site, app.state.turns = site, asyncio.Semaphore(AT_ONCE)

@@ -22,6 +22,8 @@ _UNKNOWN_HOST = "The console does not know this host name. Add it to --allowed-h
 _CROSS_SITE = "A page on another site may not change anything here."
 _NO_TOKEN = "Send the value of HARNEST_OTEL_CONSOLE_TOKEN in the header `Authorization: Bearer`."
 
+_LARGEST_BODY = 64 * 2**10
+
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
     "base-uri 'none'; frame-ancestors 'none'",
@@ -61,6 +63,10 @@ class Entrance:
             status, reason = 400, _UNKNOWN_HOST
         elif request.method not in ("GET", "HEAD") and is_cross_site(request):
             status, reason = 403, _CROSS_SITE
+        elif "transfer-encoding" in request.headers:
+            status, reason = 411, "A request with a body must state its Content-Length."
+        elif int(request.headers.get("content-length", 0)) > _LARGEST_BODY:
+            status, reason = 413, f"A request's body may have {_LARGEST_BODY} bytes at most."
         elif path == SIGN_IN or _is_asset(request.scope) or access.admits(request):
             return None
         else:

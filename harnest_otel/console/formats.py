@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 NOTHING = "–"
 _UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
-_CODE = re.compile(r"`([^`]+)`")
+_CODE = re.compile(r"`([^`]+)`|\b([A-Z]+(?:_[A-Z]+)+(?:=[\w/]+)?)\b")
 
 
 def _or_dash(show: Callable[[float], str]) -> Callable[[float | None], str]:
@@ -67,8 +67,8 @@ def score(value: float | None, threshold: float | None) -> str:
     return repr(value)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def roughly(span: float) -> str:
@@ -89,8 +89,8 @@ def words(name: str) -> str:
 
 
 def with_code(text: str) -> Markup:
-    """Backticks become code. The rest stays text."""
-    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
+    """Backticks and environment variables become code. The rest stays text."""
+    return Markup(_CODE.sub(r"<code>\1\2</code>", str(escape(text))))
 
 
 def as_text(value: Any) -> str:

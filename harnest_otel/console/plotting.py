@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
 from math import ceil, floor, log10
-from statistics import median
 
 from harnest_otel.console.views.basics import moment
 
@@ -47,8 +46,9 @@ class Chart:
         reach = [self.least_top, self.reference[1] if self.reference else 0]
         for each in self.series:
             reach += [value for value in each.values if value is not None]
-            # One step with few scores has a wide interval, which must not flatten the rest.
-            reach.append(median([pair[1] for pair in each.intervals if pair] or [0]))
+            # The odd step with few scores has a wide interval, which must not flatten the rest.
+            highs = sorted(pair[1] for pair in each.intervals if pair)
+            reach += highs[: len(highs) - len(highs) // 10]
         self._low, self._high = self.bounds or (0, min(self.ceiling, _round_up(max(reach))))
 
     @property
@@ -65,7 +65,7 @@ class Chart:
         return round(100 * min(1, max(0, share)), 2)
 
     def y(self, value: float) -> float:
-        return round(100 * (1 - min(1, max(0, (value - self._low) / (self._high - self._low)))), 1)
+        return round(100 * (1 - min(1.0, max(0.0, (value - self._low) / (self._high - self._low)))), 1)
 
     def levels(self) -> list[tuple[float, str]]:
         return [(self.y(each), self.show(each)) for each in (self._low, (self._low + self._high) / 2, self._high)]

@@ -46,7 +46,9 @@ def turn(question, answer, *, end, seconds=2.0, agent="support", conversation=No
     steps.append((model_call({"type": "text", "content": answer}), 0.56, 0.99))
     first, spans = options.get("first_span", 1), []
     for number, (attributes, since, until) in enumerate(steps):
-        spans.append(step := span(trace, first + number, attributes, parent=first if number else None))
+        spans.append(step := span(trace, first + number, {}, parent=first if number else None))
+        for key, value in attributes.items():
+            step.attributes.add(key=key, value={"int_value" if isinstance(value, int) else "string_value": value})
         step.start_time_unix_nano, step.end_time_unix_nano = (
             int((end - seconds * (1 - share)) * 1e9) for share in (since, until)
         )
@@ -60,8 +62,8 @@ def request(spans, version="1.0", service="shop"):
     return traces(*spans, service=service, resource=resource)
 
 
-def release(version, invocations, making_up, *, start, end, agent="support"):
-    rng, spans = random.Random(f"{version} {invocations} {agent}"), []
+def release(version, invocations, making_up, *, start, end, agent="support", seed=0):
+    rng, spans = random.Random(f"{version} {invocations} {agent} {seed}"), []
     for at in sorted(rng.uniform(start, end) for _ in range(invocations)):
         order = rng.randint(4000, 4999)
         answer = f"Order {order} has shipped and arrives on Friday." + (f" {MADE_UP}" * (rng.random() < making_up))

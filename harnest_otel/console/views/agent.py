@@ -71,7 +71,6 @@ class AgentReport:
     owner: str
     last_seen: datetime
     period: Period
-    step_seconds: int
     traffic: Traffic
     traffic_over_time: list[Traffic]
     criteria: list[CriterionReport]
@@ -105,7 +104,6 @@ def agent_report(transaction: Transaction, name: AgentName, period: Period | Non
         owner=agent.owner,
         last_seen=moment(browsing.last_seen(transaction, agent.id) or agent.last_seen),
         period=period,
-        step_seconds=window.step,
         traffic=traffic,
         traffic_over_time=figures.traffic_over_time(steps),
         criteria=[

@@ -3,11 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from math import ceil
 
 from harnest_otel.console.views.basics import moment
 from harnest_otel.model import Backend, Criterion
 from harnest_otel.model.tally import INVOCATION_BOUNDS, Family, Sheet, Sums, Usage
 from harnest_otel.sampling import Estimate, estimate
+
+_SCORES_PER_STEP = 40
+_FEWEST_STEPS = 12
 
 
 @dataclass(slots=True, kw_only=True)
@@ -18,6 +22,7 @@ class Traffic:
     invocations: int
     failed: int
     incomplete: int
+    mean_seconds: float | None
     p50_seconds: float | None
     p95_seconds: float | None
     input_tokens: int
@@ -39,6 +44,7 @@ class Level:
 def traffic(start: float, sheet: Sheet) -> Traffic:
     by_status = {row.labels[0]: row.values[1:] for row in sheet.of(Family.INVOCATION)}
     buckets = [sum(column) for column in zip(*by_status.values(), strict=True)]
+    seconds = sum(row.values[0] for row in sheet.of(Family.INVOCATION))
     usage = [sum(row.values[part] for row in sheet.of(Family.USAGE)) for part in Usage]
     priced = usage[Usage.COST] or (usage[Usage.INPUT] and not usage[Usage.UNPRICED])
     return Traffic(
@@ -46,6 +52,7 @@ def traffic(start: float, sheet: Sheet) -> Traffic:
         invocations=round(sum(buckets)),
         failed=round(sum(by_status.get("failed", ()))),
         incomplete=round(sum(by_status.get("incomplete", ()))),
+        mean_seconds=seconds / sum(buckets) if any(buckets) else None,
         p50_seconds=_quantile(0.5, buckets),
         p95_seconds=_quantile(0.95, buckets),
         input_tokens=round(usage[Usage.INPUT]),
@@ -56,8 +63,15 @@ def traffic(start: float, sheet: Sheet) -> Traffic:
 
 
 def level(start: float, sheet: Sheet, criterion: Criterion) -> Level:
+    return _level(start, _sums(sheet, criterion), criterion)
+
+
+def _sums(sheet: Sheet, criterion: Criterion) -> list[float]:
     row = sheet.series.get((Family.ESTIMATE, (criterion.name,)))
-    sums = row.values if row else [0.0] * len(Sums)
+    return row.values if row else [0.0] * len(Sums)
+
+
+def _level(start: float, sums: Sequence[float], criterion: Criterion) -> Level:
     w, ww = sums[Sums.W], sums[Sums.WW]
     rate = estimate(w=w, ww=ww, wx=sums[Sums.W_FAILED], wwx=sums[Sums.WW_FAILED])
     wx, wwx, wwxx = sums[Sums.W_SCORE], sums[Sums.WW_SCORE], sums[Sums.WW_SCORE_SQUARED]
@@ -73,8 +87,17 @@ def traffic_over_time(steps: Mapping[int, Sheet]) -> list[Traffic]:
     return [traffic(at, sheet) for at, sheet in steps.items()]
 
 
-def levels_over_time(steps: Mapping[int, Sheet], criterion: Criterion) -> list[Level]:
-    return [level(at, sheet, criterion) for at, sheet in steps.items()]
+def levels_over_time(steps: Mapping[int, Sheet], criterion: Criterion, edge: float = 0) -> list[Level]:
+    """Steps are joined where scores are so few that each would be noise. None is joined across `edge`."""
+    starts, sums = list(steps), [_sums(sheet, criterion) for sheet in steps.values()]
+    counts = [each[Sums.COUNT] for each in sums if each[Sums.COUNT]]
+    wanted = ceil(_SCORES_PER_STEP * len(counts) / sum(counts)) if counts else 1
+    size = max(1, min(wanted, len(starts) // _FEWEST_STEPS))
+    first = min(range(len(starts)), key=lambda index: abs(starts[index] - edge)) % size
+    return [
+        _level(starts[index], [sum(column) for column in zip(*sums[index : index + size], strict=True)], criterion)
+        for index in range(first, len(starts), size)
+    ]
 
 
 def share(part: float, whole: float) -> Estimate | None:

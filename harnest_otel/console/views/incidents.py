@@ -73,7 +73,6 @@ class IncidentReport:
     judge_model: str | None
     range: tuple[float, float] | None
     examples: list[Example]
-    step_seconds: int
     level_over_time: list[Level]
     traffic_over_time: list[Traffic]
 
@@ -129,8 +128,7 @@ def incident_report(transaction: Transaction, incident_id: int) -> IncidentRepor
         judge_model=scored.judge_model if scored else None,
         range=scored.info.range if scored else None,
         examples=[_example(transaction, directory, incident, each) for each in incident.examples],
-        step_seconds=window.step,
-        level_over_time=figures.levels_over_time(steps, scored) if scored else [],
+        level_over_time=figures.levels_over_time(steps, scored, incident.began_at) if scored else [],
         traffic_over_time=figures.traffic_over_time(steps),
     )
 

@@ -8,7 +8,7 @@ from harnest_otel.console.views import figures
 from harnest_otel.console.views.basics import AgentName, Directory, moment
 from harnest_otel.console.views.figures import Level, Traffic
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
-from harnest_otel.model import RESERVED_NAMES, Criterion, Lack
+from harnest_otel.model import RESERVED_NAMES, Backend, Criterion, Lack
 from harnest_otel.model.tally import NO_AGENT, Family, Sheet
 from harnest_otel.store import agents, browsing, drift, totals
 from harnest_otel.store.agents import Agent
@@ -20,8 +20,11 @@ _MOST_OPEN_TRACES = 10_000
 
 @dataclass(slots=True)
 class Alarm:
+    """Drift in a `screen` is a hint, and not confirmed."""
+
     incident_id: int
     metric: str
+    screen: bool
 
 
 @dataclass(slots=True, kw_only=True)
@@ -63,13 +66,13 @@ class Overview:
 def overview(transaction: Transaction, period: Period | None, text: str, offset: int) -> Overview:
     period = period or fitting_period(transaction)
     window = Window.of(period, transaction.now, outline=True)
-    alarms = defaultdict(list)
-    for each in drift.list_incidents(transaction, open_only=True, limit=None):
-        alarms[each.agent_id].append(Alarm(each.id, each.incident.metric))
-    criteria = defaultdict(list)
+    criteria, alarms = defaultdict(list), defaultdict(list)
     for listed in agents.list_criteria(transaction):
         if listed.criterion.name not in RESERVED_NAMES:
             criteria[listed.agent_id].append(listed.criterion)
+    for each in drift.list_incidents(transaction, open_only=True, limit=None):
+        screens = {own.name for own in criteria[each.agent_id] if own.info.backend is Backend.SCREEN}
+        alarms[each.agent_id].append(Alarm(each.id, each.incident.metric, each.incident.metric in screens))
     matching = [
         agent
         for agent in Directory(transaction).agents.values()
@@ -105,7 +108,7 @@ def _summary(
         name=AgentName(*agent.name),
         owner=agent.owner,
         last_seen=moment(browsing.last_seen(transaction, agent.id) or agent.last_seen),
-        alarms=alarms,
+        alarms=sorted(alarms, key=lambda alarm: alarm.screen),
         lacks=[gap.lacks for gap in agent.report.gaps],
         traffic=figures.traffic(window.start, whole),
         traffic_over_time=figures.traffic_over_time(steps),
