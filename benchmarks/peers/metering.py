@@ -31,9 +31,12 @@ def metered(server: Server, turns: int, shown: Callable[[], float | None] | None
     meter, before = Meter(), shown()
     began = server.cpu_seconds()
     yield meter
-    if before is not None:
-        server.wait_until(lambda: (shown() or 0) >= before + turns, f"show {turns} more turns")
-    server.settle()
+
+    def finished() -> bool:
+        server.settle()  # Asking costs CPU too, so a busy server is not asked.
+        return before is None or (shown() or 0) >= before + turns
+
+    server.wait_until(finished, f"show {turns} more turns", every=0)
     meter.cpu_seconds = server.cpu_seconds() - began
 
 

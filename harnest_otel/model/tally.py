@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from functools import cache
+from operator import add
 
 NO_AGENT = 0
 """The agent id of counts about the evaluator itself."""
@@ -82,7 +83,9 @@ class Series:
     updated_at: float = 0.0
 
     def add(self, values: Sequence[float]) -> None:
-        self.values = [mine + theirs for mine, theirs in zip(self.values, values, strict=True)]
+        if len(values) != len(self.values):
+            raise ValueError(f"a series of {self.family} has {len(self.values)} values, not {len(values)}")
+        self.values = list(map(add, self.values, values))
 
 
 @dataclass(slots=True)
@@ -98,12 +101,12 @@ class Sheet:
         return found
 
     def count(self, family: Family, labels: tuple[str, ...] = (), amount: float = 1) -> Series:
-        row = self.row(family, labels)
+        row = self.series.get((family, labels)) or self.row(family, labels)
         row.values[0] += amount
         return row
 
     def observe(self, family: Family, labels: tuple[str, ...], bounds: Sequence[float], value: float) -> Series:
-        row = self.row(family, labels, len(bounds) + 2)
+        row = self.series.get((family, labels)) or self.row(family, labels, len(bounds) + 2)
         row.values[0] += value
         row.values[1 + bisect_left(bounds, value)] += 1
         return row

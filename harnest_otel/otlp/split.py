@@ -59,8 +59,8 @@ class Splitter:
             children: _Groups = defaultdict(list)
             for scope_block, items in scope_blocks:
                 scope = _head(scope_block.scope, scope_block.schema_url)
-                marked = self._marked(scope_block.scope.name.encode())
                 split.accepted += len(items)
+                marked = self._all_marked(scope_block)
                 for trace_id, parts in group(items, marked, strip_ordinary, traces.genai, split.rejected).items():
                     traces.copied += len(resource) + len(scope)
                     if traces.copied > _MAX_COPIED_BYTES:
@@ -77,6 +77,12 @@ class Splitter:
         ]
         return split
 
+    def _all_marked(self, scope_block: Any) -> bool | None:
+        """Whether all its items are marked, or none. None when each must be searched."""
+        if self._marked(scope_block.scope.name.encode()):
+            return True
+        return None if self._marked(scope_block.SerializeToString()) else False
+
     def _marked(self, data: bytes) -> bool:
         # Searching bytes in place of text, or using `any`, each takes about twice as long.
         text = data.decode("latin-1")
@@ -85,7 +91,9 @@ class Splitter:
                 return True
         return False
 
-    def _group_spans(self, spans: Any, marked: bool, strip: bool, genai: set[bytes], rejected: Counter[str]) -> _Groups:
+    def _group_spans(
+        self, spans: Any, marked: bool | None, strip: bool, genai: set[bytes], rejected: Counter[str]
+    ) -> _Groups:
         groups: _Groups = defaultdict(list)
         for span in spans:
             trace_id, span_id = span.trace_id, span.span_id
@@ -98,18 +106,19 @@ class Splitter:
             ):
                 rejected[rejection(trace_id)] += 1
                 continue
-            data = span.SerializeToString()
-            if marked or self._marked(data):
+            if marked or (marked is None and self._marked(span.SerializeToString())):
                 genai.add(trace_id)
             elif strip:
                 span.ClearField("attributes")
                 span.ClearField("events")
                 span.ClearField("links")
-                data = span.SerializeToString()
+            data = span.SerializeToString()
             groups[trace_id] += (prefix(CHILD, len(data)), data)
         return groups
 
-    def _group_logs(self, logs: Any, marked: bool, strip: bool, genai: set[bytes], rejected: Counter[str]) -> _Groups:
+    def _group_logs(
+        self, logs: Any, marked: bool | None, strip: bool, genai: set[bytes], rejected: Counter[str]
+    ) -> _Groups:
         groups: _Groups = defaultdict(list)
         for record in logs:
             trace_id = record.trace_id
@@ -120,7 +129,7 @@ class Splitter:
                 trace_id = b""
             data = record.SerializeToString()
             # A record outside any trace can join no invocation, whatever it says.
-            if trace_id and (marked or self._marked(data)):
+            if trace_id and (marked or (marked is None and self._marked(data))):
                 genai.add(trace_id)
             elif strip:
                 continue

@@ -1,8 +1,10 @@
 """Turns due traces into stored invocations, their screens' results and their jobs, exactly once."""
 
+import gc
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -52,6 +54,20 @@ class Batch:
     groups: list[tuple[Group, list[_Prepared]]]
     broken: list[Trace]
 
+    def apply(self, stage: Callable[[_Prepared], None]) -> None:
+        """To each new invocation. A group for which it fails is broken."""
+        sound = []
+        for group, prepared in self.groups:
+            try:
+                for each in prepared:
+                    if not each.ended.counted_before:
+                        stage(each)
+                sound.append((group, prepared))
+            except (ValueError, TypeError, OverflowError, RecursionError):
+                logger.exception("The trace %s cannot be stored.", group.readings[0].trace.trace_id)
+                self.broken += [reading.trace for reading in group.readings]
+        self.groups = sound
+
 
 class Assembler:
     def __init__(self, database: Database, plan: Plan, redactor: Redactor, dispatcher: Dispatcher) -> None:
@@ -69,14 +85,15 @@ class Assembler:
         self._claim = self._claim or self.claim()
         if self._claim is None:
             return False
-        try:
-            self._batch = self._batch or self.prepare(self._claim)
-            self.commit(self._batch)
-        except Unavailable:
-            raise
-        except Exception:
-            logger.exception("A batch of traces failed. Each will be tried again alone.")
-        self._claim = self._batch = None
+        with _no_collection():
+            try:
+                self._batch = self._batch or self.prepare(self._claim)
+                self.commit(self._batch)
+            except Unavailable:
+                raise
+            except Exception:
+                logger.exception("A batch of traces failed. Each will be tried again alone.")
+            self._claim = self._batch = None
         return True
 
     def claim(self) -> Claim | None:
@@ -102,13 +119,9 @@ class Assembler:
                 _Prepared(each, profile, agent_id, _plausible_time(invocation, each.last_arrival))
                 for each, ((invocation, profile), agent_id) in zip(group.ended, identities, strict=False)
             ]
-            try:
-                for each in prepared:
-                    self._triage(each, ended, claim.at)
-                batch.groups.append((group, prepared))
-            except (ValueError, TypeError, OverflowError, RecursionError):
-                logger.exception("The trace %s cannot be stored.", group.readings[0].trace.trace_id)
-                batch.broken += [reading.trace for reading in group.readings]
+            batch.groups.append((group, prepared))
+        batch.apply(partial(self._triage, batch=ended, now=claim.at))
+        batch.apply(_make_row)
         return batch
 
     def commit(self, batch: Batch) -> None:
@@ -136,13 +149,10 @@ class Assembler:
             ledger.commit(transaction)
 
     def _triage(self, prepared: _Prepared, batch: Sequence[Ended], now: float) -> None:
-        if prepared.ended.counted_before:
-            return
         invocation, profile = prepared.ended.draft.invocation, prepared.profile
         upstream = upstream_probability(invocation.trace_state)
         found = triage(invocation, profile, self._redactor, partial(self._turn_keys, invocation, batch), upstream)
-        key = turn_key(invocation.user_text or "") if profile.settings.eval_sets else None
-        prepared.found, prepared.row = found, NewInvocation.of(found.case, prepared.agent_id, prepared.at, key)
+        prepared.found = found
         prepared.results = [(profile.criteria[result.metric], result) for result in found.results]
         chances = self._dispatcher.sample(invocation, prepared.agent_id, profile, found.runnable, found.results, now)
         for criterion, probability in zip(found.runnable, chances, strict=True):
@@ -218,6 +228,22 @@ class Assembler:
             _count_lateness(ledger, group)
         traces.close(transaction, closings)
         traces.note_counted(transaction, joined)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A batch is freed whole when it is done. Searching it for cycles as it grows took a tenth of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def _make_row(prepared: _Prepared) -> None:
+    assert prepared.found is not None
+    key = turn_key(prepared.ended.draft.invocation.user_text or "") if prepared.profile.settings.eval_sets else None
+    prepared.row = NewInvocation.of(prepared.found.case, prepared.agent_id, prepared.at, key)
 
 
 def _plausible_time(invocation: Invocation, arrived: float) -> float:

@@ -1,6 +1,7 @@
 """Counts invocations, calls and results."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from harnest_otel.model import Criterion, Invocation, ModelCall, Outcome, Result, ToolCall
 from harnest_otel.model.names import tidy
@@ -17,6 +18,7 @@ from harnest_otel.model.tally import (
 )
 
 UNKNOWN_MODEL = "unknown"
+_USAGE_WIDTH, _SUMS_WIDTH = len(Usage), len(Sums)
 _STATUSES = ("ok", "failed", "incomplete")
 
 
@@ -45,7 +47,7 @@ def count_calls(
 ) -> None:
     for call in model_calls:
         model = (tidy(call.model or UNKNOWN_MODEL),)
-        count_usage(sheet.row(Family.USAGE, model, len(Usage)), call)
+        count_usage(sheet.row(Family.USAGE, model, _USAGE_WIDTH), call)
         if call.end_ns > call.start_ns:
             seconds = (call.end_ns - call.start_ns) / 1e9
             _exemplify(
@@ -82,16 +84,20 @@ def count_result(sheet: Sheet, invocation: Invocation, criterion: Criterion, res
     score = result.score
     if score is None:
         return
-    ends = (repr(criterion.info.range[0]), repr(criterion.info.range[1])) if criterion.info.range else ("", "")
-    _exemplify(
-        sheet.observe(Family.SCORE, (result.metric, *ends), score_bounds(*ends), score), invocation, score, at, failed
-    )
+    labels, bounds = _score_histogram(result.metric, criterion.info.range)
+    _exemplify(sheet.observe(Family.SCORE, labels, bounds, score), invocation, score, at, failed)
     w = 1 / result.probability
     ww, squared = w * w, score * score
-    row = sheet.row(Family.ESTIMATE, (result.metric,), len(Sums))
+    row = sheet.row(Family.ESTIMATE, (result.metric,), _SUMS_WIDTH)
     row.add((1, w, ww, w * failed, ww * failed, w * score, ww * score, w * squared, ww * squared))
     if failed:
         _exemplify(row, invocation, w, at, failed)
+
+
+@lru_cache(maxsize=1024)
+def _score_histogram(metric: str, scores: tuple[float, float] | None) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    ends = (repr(scores[0]), repr(scores[1])) if scores else ("", "")
+    return (metric, *ends), score_bounds(*ends)
 
 
 def _exemplify(row: Series, invocation: Invocation, value: float, at: float, failed: bool) -> None:

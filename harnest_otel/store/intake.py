@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS, Fragment, Signal
+from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.packing import pack
 from harnest_otel.store.schema import fragments, traces
@@ -55,12 +56,13 @@ def append(transaction: Transaction, batch: Sequence[Packed], quiet_seconds: flo
             row["due_at"], row["unread_since"] = now + quiet_seconds, now
 
     # Writers that lock rows in one order cannot deadlock.
-    stored = transaction.execute(_upsert(transaction.postgres, quiet_seconds), [rows[key] for key in sorted(rows)])
-    ids = {trace_id: row_id for row_id, trace_id, spans, size in stored.all() if not over_limit(spans, size)}
-    transaction.execute_many(
+    stored = bulk.insert(transaction, _upsert(transaction.postgres, quiet_seconds), [rows[key] for key in sorted(rows)])
+    ids = {trace_id: row_id for row_id, trace_id, spans, size in stored if not over_limit(spans, size)}
+    bulk.insert(
+        transaction,
         _INSERT_FRAGMENT,
         [
-            {"trace": row_id, "signal": packed.fragment.signal.value, "received_at": now, "payload": packed.payload}
+            {"trace": row_id, "signal": str(packed.fragment.signal), "received_at": now, "payload": packed.payload}
             for packed in batch
             if (row_id := ids.get(packed.fragment.trace_id))
         ],
@@ -73,7 +75,7 @@ def over_limit(spans: int, size: int) -> bool:
 
 
 @lru_cache(maxsize=4)
-def _upsert(postgres: bool, quiet_seconds: float) -> sa.Executable:
+def _upsert(postgres: bool, quiet_seconds: float) -> sa.Insert:
     insert: postgresql.Insert | sqlite.Insert = postgresql.insert(traces) if postgres else sqlite.insert(traces)
     old, new = traces.c, insert.excluded
     quiet = sa.literal_column(repr(float(quiet_seconds)), sa.Double)

@@ -9,12 +9,14 @@ import sqlalchemy as sa
 
 from harnest_otel.model import Case, Golden, Invocation
 from harnest_otel.model.names import tidy
+from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.packing import pack, unpack
 from harnest_otel.store.schema import invocations, texts
 
 _MAX_MODELS = 8
 _MAX_INTEGER = 2**63 - 1
+_INSERT_TEXT = sa.insert(texts)
 
 
 @dataclass(slots=True)
@@ -73,15 +75,13 @@ def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | No
     if not new:
         return []
     now = transaction.now
-    insert = transaction.insert(invocations).on_conflict_do_nothing()
-    added = transaction.execute(
-        insert.returning(invocations.c.id, invocations.c.trace_id, invocations.c.span_id),
-        [{**each.row, "stored_at": now} for each in new],
-    )
-    by_key = {(trace_id, span_id): row_id for row_id, trace_id, span_id in added.all()}
+    insert = bulk.insert_unless_present(invocations, transaction.postgres, "id", "trace_id", "span_id")
+    added = bulk.insert(transaction, insert, [{**each.row, "stored_at": now} for each in new])
+    by_key = {(trace_id, span_id): row_id for row_id, trace_id, span_id in added}
     ids = [by_key.pop((each.row["trace_id"], each.row["span_id"]), None) for each in new]
-    transaction.execute_many(
-        sa.insert(texts),
+    bulk.insert(
+        transaction,
+        _INSERT_TEXT,
         [
             {"invocation_id": row_id, "stored_at": now, "body": each.body}
             for row_id, each in zip(ids, new, strict=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
+from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.schema import links
 
@@ -15,7 +16,7 @@ _KEYS_PER_QUERY = 500
 
 def offer(transaction: Transaction, offers: Iterable[tuple[str, int]]) -> None:
     rows = [{"key": key, "trace": trace} for key, trace in sorted(offers)]
-    transaction.execute_many(transaction.insert(links).on_conflict_do_nothing(), rows)
+    bulk.insert(transaction, bulk.insert_unless_present(links, transaction.postgres), rows)
 
 
 def find(transaction: Transaction, keys: Collection[str]) -> dict[str, list[int]]:

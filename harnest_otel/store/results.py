@@ -8,6 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from harnest_otel.model import Outcome, Reason, Result, Verdict
+from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.schema import results
 
@@ -33,7 +34,7 @@ def row_of(invocation_id: int, agent_id: int, result: Result) -> dict[str, Any]:
 
 def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
     # A backfill may have scored the invocation while its live job was waiting.
-    transaction.execute_many(transaction.insert(results).on_conflict_do_nothing(), rows)
+    bulk.insert(transaction, bulk.insert_unless_present(results, transaction.postgres), rows)
 
 
 def load_live(transaction: Transaction, invocation_ids: Collection[int]) -> dict[int, list[Result]]:

@@ -1,6 +1,5 @@
 """Lease and commit for traces: claim due ones, work outside any transaction, and commit only if nothing changed."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from uuid import uuid4
@@ -8,6 +7,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from harnest_otel.model import MAX_TRACE_BYTES, Fragment, Signal
+from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.intake import over_limit
 from harnest_otel.store.packing import unpack
@@ -17,6 +17,7 @@ LEASE_SECONDS = 15.0
 _CLAIM_TRACES = 256
 _CLAIM_BYTES = 16 * 2**20
 _SPAN_ID_LENGTH = 16
+_SIGNALS = {str(signal): signal for signal in Signal}
 
 
 @dataclass(slots=True)
@@ -40,7 +41,8 @@ class Trace:
         return over_limit(self.spans, self.bytes)
 
     def counted_spans(self) -> set[str]:
-        ids = self.counted or ""
+        if not (ids := self.counted):
+            return set()
         return {ids[start : start + _SPAN_ID_LENGTH] for start in range(0, len(ids), _SPAN_ID_LENGTH)}
 
 
@@ -73,8 +75,26 @@ _IDS = sa.bindparam("ids", expanding=True, type_=sa.BigInteger)
 _NOW = sa.bindparam("now", type_=sa.Double)
 _CLAIMABLE = (traces.c.due_at <= _NOW) & (traces.c.leased_until.is_(None) | (traces.c.leased_until < _NOW))
 _ANY_DUE = sa.select(traces.c.id).where(_CLAIMABLE).limit(1)
-_DUE = sa.select(*COLUMNS).where(_CLAIMABLE).order_by(traces.c.due_at).limit(_CLAIM_TRACES)
-_BY_ROW = traces.c.id == sa.bindparam("row")
+_DUE = (
+    sa.select(*COLUMNS)
+    .where(_CLAIMABLE)
+    .order_by(traces.c.due_at)
+    .limit(_CLAIM_TRACES)
+    .with_for_update(skip_locked=True)
+)
+_LEASE = sa.update(traces).where(traces.c.id.in_(_IDS)).values(attempts=traces.c.attempts + 1)
+_FRAGMENTS = sa.select(fragments.c.trace, fragments.c.signal, fragments.c.received_at, fragments.c.payload).where(
+    fragments.c.trace.in_(_IDS)
+)
+_STANDING = sa.select(traces.c.id, traces.c.version, traces.c.lease, traces.c.counted).where(traces.c.id.in_(_IDS))
+# The order is that of intake, whose keys are sorted as bytes.
+_LOCK_STANDING = _STANDING.order_by(traces.c.trace_id.collate("C")).with_for_update()
+_OVERDUE = (
+    sa.select(traces.c.due_at).where(traces.c.due_at <= _NOW).order_by(traces.c.due_at).limit(sa.bindparam("most"))
+).subquery()
+_BACKLOG = sa.select(sa.func.count(), sa.func.min(_OVERDUE.c.due_at))
+_UPDATE_ROW = sa.update(traces).where(traces.c.id == sa.bindparam("row"))
+_CLOSE_ROW = _UPDATE_ROW.values(lease=sa.null(), leased_until=sa.null(), unread_since=sa.null())
 
 
 def any_due(transaction: Transaction) -> bool:
@@ -83,7 +103,7 @@ def any_due(transaction: Transaction) -> bool:
 
 
 def claim(transaction: Transaction) -> Claim:
-    due = transaction.execute(_DUE.with_for_update(skip_locked=True), {"now": transaction.now}).all()
+    due = transaction.execute(_DUE, {"now": transaction.now}).all()
     taken: list[Trace] = []
     size = 0
     for row in due:
@@ -96,8 +116,7 @@ def claim(transaction: Transaction) -> Claim:
     lease = uuid4().hex
     if taken:
         until = transaction.now + LEASE_SECONDS * (1 + taken[0].attempts)
-        update = sa.update(traces).values(lease=lease, leased_until=until, attempts=traces.c.attempts + 1)
-        transaction.execute(update.where(traces.c.id.in_(_IDS)), {"ids": [trace.id for trace in taken]})
+        transaction.execute(_LEASE, {"ids": [trace.id for trace in taken], "lease": lease, "leased_until": until})
     return Claim(lease, transaction.now, taken)
 
 
@@ -109,30 +128,21 @@ def read(transaction: Transaction, ids: Collection[int]) -> list[Trace]:
 
 
 def load_fragments(transaction: Transaction, wanted: Sequence[Trace]) -> None:
-    query = sa.select(fragments.c.trace, fragments.c.signal, fragments.c.received_at, fragments.c.payload)
-    stored = defaultdict(list)
-    for row_id, *rest in transaction.execute(
-        query.where(fragments.c.trace.in_(_IDS)), {"ids": [trace.id for trace in wanted]}
-    ).all():
-        stored[row_id].append(rest)
+    by_id = {trace.id: trace for trace in wanted}
     for trace in wanted:
-        trace.fragments = [
-            (received_at, Fragment(trace.trace_id, Signal(signal), unpack(payload), items=0, genai=True))
-            for signal, received_at, payload in stored[trace.id]
-        ]
+        trace.fragments = []
+    for row_id, signal, received_at, payload in transaction.execute(_FRAGMENTS, {"ids": list(by_id)}).all():
+        trace = by_id[row_id]
+        trace.fragments.append((received_at, Fragment(trace.trace_id, _SIGNALS[signal], unpack(payload), 0, True)))
 
 
 def lock(transaction: Transaction, ids: Iterable[int]) -> dict[int, Standing]:
-    # The order is that of intake, whose keys are sorted as bytes.
-    order = traces.c.trace_id.collate("C") if transaction.postgres else traces.c.id
-    query = sa.select(traces.c.id, traces.c.version, traces.c.lease, traces.c.counted).where(traces.c.id.in_(_IDS))
-    rows = transaction.execute(query.order_by(order).with_for_update(), {"ids": list(ids)}).all()
+    rows = transaction.execute(_LOCK_STANDING if transaction.postgres else _STANDING, {"ids": list(ids)}).all()
     return {row_id: Standing(version, lease, counted) for row_id, version, lease, counted in rows}
 
 
 def close(transaction: Transaction, closings: Sequence[Closing]) -> None:
     """Ends the lease on traces that were read to the end."""
-    update = sa.update(traces).values(lease=sa.null(), leased_until=sa.null(), unread_since=sa.null())
     rows = [
         {
             "due_at": closing.due_at,
@@ -142,13 +152,13 @@ def close(transaction: Transaction, closings: Sequence[Closing]) -> None:
         }
         for closing in closings
     ]
-    transaction.execute_many(update.where(_BY_ROW), rows)
+    bulk.update(transaction, _CLOSE_ROW, rows)
 
 
 def note_counted(transaction: Transaction, counted: Sequence[tuple[Trace, Sequence[str]]]) -> None:
     """For traces that were joined to a claimed one without being claimed."""
     rows = [_counting(trace, span_ids, transaction.now) for trace, span_ids in counted]
-    transaction.execute_many(sa.update(traces).where(_BY_ROW), rows)
+    bulk.update(transaction, _UPDATE_ROW, rows)
 
 
 def release(transaction: Transaction, lease: str, ids: Sequence[int]) -> None:
@@ -166,9 +176,7 @@ def set_aside(transaction: Transaction, lease: str, ids: Sequence[int]) -> int:
 
 def backlog(transaction: Transaction, up_to: int) -> tuple[int, float]:
     """How many traces are overdue, and by how long at worst."""
-    overdue = sa.select(traces.c.due_at).where(traces.c.due_at <= transaction.now).order_by(traces.c.due_at)
-    window = overdue.limit(up_to).subquery()
-    count, oldest = transaction.execute(sa.select(sa.func.count(), sa.func.min(window.c.due_at))).one()
+    count, oldest = transaction.execute(_BACKLOG, {"now": transaction.now, "most": up_to}).one()
     return count, transaction.now - oldest if count else 0.0
 
 
