@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 
 from harnest_otel.config import Redaction
+from harnest_otel.config.schema import RedactionKind
 from harnest_otel.model import AgentDetails, Golden, Invocation, Result, ToolCall
 from harnest_otel.redact.finder import finder_for
 from harnest_otel.redact.masking import Masking
@@ -24,6 +26,7 @@ _TEXT_FIELDS = (
     "final_response",
     "error",
 )
+_MAX_REMEMBERED_BYTES = 65_536
 _encode = msgspec.json.Encoder().encode
 
 
@@ -33,6 +36,7 @@ class Redactor:
     def __init__(self, config: Redaction, key: bytes) -> None:
         self._config = config
         self._key = key
+        self._patterns = tuple(config.patterns.items())
         for name, pattern in config.patterns.items():
             compiled(name, pattern)
 
@@ -44,25 +48,27 @@ class Redactor:
         content = (
             [getattr(invocation, name) for name in _TEXT_FIELDS],
             [(call.args, call.result, call.error) for call in invocation.tool_calls],
-            [(call.text, call.error) for call in invocation.model_calls],
-            invocation.agents,
+            [(call.text != invocation.final_response and call.text, call.error) for call in invocation.model_calls],
         )
-        return self._mask(invocation, self._invocation) if self._suspects(content) else invocation
+        if self._suspects(content) or self._suspects(invocation.agents, recurring=True):
+            return self._mask(invocation, self._invocation)
+        return invocation
 
     def golden(self, golden: Golden) -> Golden:
         return self._mask(golden, self._golden) if self._suspects(golden) else golden
 
     def result(self, result: Result) -> Result:
-        return self._mask(result, _result) if self._suspects((result.explanation, result.verdicts)) else result
+        if (result.explanation or result.verdicts) and self._suspects((result.explanation, result.verdicts)):
+            return self._mask(result, _result)
+        return result
 
-    def _suspects(self, content: object) -> bool:
+    def _suspects(self, content: object, *, recurring: bool = False) -> bool:
         try:
             encoded = _encode(content)
         except (TypeError, ValueError):  # Not JSON, such as half of a surrogate pair. It is looked at piece by piece.
             return True
-        if finder_for(self._config.kinds).suspects(encoded):
-            return True
-        return bool(self._config.patterns) and any_own(self._config.patterns, msgspec.json.decode(encoded))
+        test = _remembered if recurring and len(encoded) <= _MAX_REMEMBERED_BYTES else _may_hold
+        return test(encoded, self._config.kinds, self._patterns)
 
     def _mask(self, record: Record, mask: Callable[[Masking, Record], Record]) -> Record:
         masking = Masking(self._config, self._key)
@@ -109,6 +115,16 @@ class Redactor:
             scenario=masking.value(golden.scenario),
             rubrics=masking.value(golden.rubrics),
         )
+
+
+def _may_hold(encoded: bytes, kinds: tuple[RedactionKind, ...], patterns: tuple[tuple[str, str], ...]) -> bool:
+    if finder_for(kinds).suspects(encoded):
+        return True
+    return bool(patterns) and any_own(dict(patterns), msgspec.json.decode(encoded))
+
+
+_remembered = lru_cache(maxsize=128)(_may_hold)
+"""An agent's instructions and tools come with each of its invocations."""
 
 
 def _result(masking: Masking, result: Result) -> Result:

@@ -1,7 +1,7 @@
 """What all screens share: their catalogue entry, and the cases in which they cannot tell."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harnest_otel.metrics.needs import unmet
 from harnest_otel.model import Case, Criterion, Evaluation, Failure, Invocation, Lack, MetricInfo, Reason, Skip
@@ -16,6 +16,10 @@ class Screen:
     """Called only with an invocation that has what `info.needs` names."""
     quotes: bool = False
     """Its evidence quotes the answer, in pieces too small for redaction to recognise afterwards."""
+    _criterion: Criterion = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_criterion", Criterion(name=self.info.name, info=self.info, version=""))
 
     def check(self, invocation: Invocation, redacted: Invocation | None = None) -> Evaluation:
         """Never raises. A screen that quotes reads the redacted invocation, if given."""
@@ -23,9 +27,8 @@ class Screen:
             invocation = redacted
         if not invocation.complete:
             return Skip(Reason.INCOMPLETE, "Some of its spans never arrived.")
-        criterion = Criterion(name=self.info.name, info=self.info, version="")
         try:
-            return unmet(criterion, Case(invocation)) or self.score(invocation)
+            return unmet(self._criterion, Case(invocation)) or self.score(invocation)
         except Exception as error:  # noqa: BLE001 - one odd trace must not stop the others
             return Failure(Reason.METRIC_ERROR, f"The screen raised {type(error).__name__}.")
 

@@ -4,6 +4,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 _STEM = 5
 _MAX_WORD = 40
@@ -50,16 +51,18 @@ class Lexicon:
         return bool(self._stems)
 
     def __contains__(self, word: str) -> bool:
-        if word[:_STEM] in self._stems:
-            return True
-        root = _ENDING.sub("", word[:_MAX_WORD])
-        # English doubles a last consonant: ship, shipped.
-        root = root[:-1] if root != word and root[-2:] == root[-1] * 2 and len(root) > 3 else root
-        if not 2 < len(root) < _STEM:
-            return False
-        return any(
-            (root + ending)[:_STEM] in self._stems for ending in (*_ENDINGS, root[-1], root[-1] + "e", root[-1] + "i")
-        )
+        return word[:_STEM] in self._stems or not self._stems.isdisjoint(_inflected_stems(word[:_MAX_WORD]))
+
+
+@lru_cache(maxsize=8192)
+def _inflected_stems(word: str) -> tuple[str, ...]:
+    """Those of a short root, whose first five letters differ with its ending."""
+    root = _ENDING.sub("", word)
+    # English doubles a last consonant: ship, shipped.
+    root = root[:-1] if root != word and root[-2:] == root[-1] * 2 and len(root) > 3 else root
+    if not 2 < len(root) < _STEM:
+        return ()
+    return tuple({(root + ending)[:_STEM] for ending in (*_ENDINGS, root[-1], root[-1] + "e", root[-1] + "i")})
 
 
 def _pairs(match: re.Match[str]) -> str:
