@@ -54,7 +54,7 @@ def print_reports(out: Console, backfill: Backfill, *, seeding: bool) -> None:
 
 def print_lines(quotes: Mapping[str, Quote], backfill: Backfill | None = None) -> None:
     for name, quote in quotes.items():
-        line = {"metric": name, "quote": asdict(quote)}
+        line: dict[str, object] = {"metric": name, "quote": asdict(quote)}
         if backfill:
             report = backfill.reports[name]
             line |= {
