@@ -37,7 +37,7 @@ class Roster:
         self._plan = plan
         self._ids: dict[AgentName, int] = {}
         self._described: set[tuple[int, str]] = set()
-        self._warned: set[tuple[int, str]] = set()
+        self._warned: set[tuple[str, str, str]] = set()
         self._fresh_until = 0.0
 
     def identify(self, seen: Sequence[tuple[Invocation, Profile]], now: float) -> list[int]:
@@ -75,14 +75,15 @@ class Roster:
                 start_at_zero(tally.sheet(agent_id, now), profile.criteria.values())
             totals.add(transaction, tally)
         self._described.update(news)
-        for (agent_id, _), (invocation, profile) in news.items():
-            self._warn_of_gaps(agent_id, invocation, profile)
+        for invocation, profile in news.values():
+            self._warn_of_gaps(invocation, profile)
 
-    def _warn_of_gaps(self, agent_id: int, invocation: Invocation, profile: Profile) -> None:
+    def _warn_of_gaps(self, invocation: Invocation, profile: Profile) -> None:
         for gap in invocation.gaps:
-            if (agent_id, gap.lacks) in self._warned or len(self._warned) > _MOST_WARNINGS:
+            subject = tidy(invocation.service), profile.name, gap.lacks
+            if subject in self._warned or len(self._warned) > _MOST_WARNINGS:
                 continue
-            self._warned.add((agent_id, gap.lacks))
+            self._warned.add(subject)
             blocked = blocked_criteria(gap.lacks, profile.criteria.values())
             logger.warning(
                 "The service %r (%s) records no %s%s. %s",

@@ -1,6 +1,7 @@
 """`/metrics`, `/healthz` and `/readyz`, with the console behind them."""
 
 import logging
+import threading
 from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry
@@ -21,6 +22,8 @@ from harnest_otel.service.scraping import Scraper
 logger = logging.getLogger(__name__)
 
 _PROMETHEUS_HEADER = "x-prometheus-scrape-timeout-seconds"
+_SCRAPES_AT_ONCE = 2
+_TURN_SECONDS = 8.0
 
 
 def status_app(
@@ -29,7 +32,19 @@ def status_app(
     not_ready: Callable[[], str | None],
     console: ASGIApp | None,
 ) -> Starlette:
+    # Each holds all the totals in memory, and a scraper that times out asks again while its last scrape still runs.
+    turns = threading.Semaphore(_SCRAPES_AT_ONCE)
+
     def metrics(request: Request) -> Response:
+        if not turns.acquire(timeout=_TURN_SECONDS):
+            logger.warning("A scrape had no totals: earlier ones are still running.")
+            return _exposition(request, health.registry)
+        try:
+            return with_totals(request)
+        finally:
+            turns.release()
+
+    def with_totals(request: Request) -> Response:
         address = request.client.host if request.client else ""
         scraper = Scraper(
             f"{address} {request.headers.get('user-agent', '')[:100]}", _PROMETHEUS_HEADER in request.headers
@@ -42,8 +57,7 @@ def status_app(
         except Unavailable as error:
             # Absent totals go stale in Prometheus, where zeros would be a counter reset.
             logger.warning("A scrape had no totals: %s", error)
-        encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(registry), headers={"content-type": content_type})
+        return _exposition(request, registry)
 
     async def alive(_: Request) -> Response:
         return PlainTextResponse("ok\n")
@@ -59,3 +73,8 @@ def status_app(
         Route("/readyz", ready),
     ]
     return Starlette(routes=[*routes, Mount("", console)] if console else routes)
+
+
+def _exposition(request: Request, registry: CollectorRegistry) -> Response:
+    encode, content_type = choose_encoder(request.headers.get("accept", ""))
+    return Response(encode(registry), headers={"content-type": content_type})

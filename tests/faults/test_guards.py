@@ -1,13 +1,20 @@
 """Hostile input against one real service under a cap on memory. `python -m benchmarks.guards` times it."""
 
-import pytest
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from starlette.testclient import TestClient
+
+from harnest_otel.export.health import ProcessHealth
 from harnest_otel.model import Signal
 from harnest_otel.otlp import density
 from harnest_otel.otlp.framing import framed
 from harnest_otel.otlp.messages import TooLarge
+from harnest_otel.service import status
 from tests.faults import hostile
 from tests.support.export_requests import agent_turn, span, traces
+from tests.support.programs import eventually
 from tests.support.service import Service
 
 INVOCATIONS, EVALUATIONS = "harnest_invocations_total", "harnest_evaluations_total"
@@ -75,3 +82,17 @@ def test_density_is_told_from_fields_and_not_from_bytes_that_look_like_them(monk
     for parts in (b"\x5a\x00", b"\x5a\x80\x00", group + b"\x6a\x00", framed(0x4A, framed(0x12, nested))):
         with pytest.raises(TooLarge):
             density.check_density(Signal.TRACES, request(parts * 1100))
+
+
+def test_scrapes_that_pile_up_do_not_each_load_the_totals(monkeypatch):
+    monkeypatch.setattr(status, "_TURN_SECONDS", 0)
+    loading, finish = [], threading.Event()
+    app = status.status_app(ProcessHealth(()), lambda _: loading.append(1) or (finish.wait(60) and None), str, None)
+    with TestClient(app) as client, ThreadPoolExecutor() as pool:
+        slow = [pool.submit(client.get, "/metrics") for _ in range(2)]
+        eventually(lambda: len(loading) == 2)
+        assert "harnest_store_up" in client.get("/metrics").text
+        finish.set()
+        assert [each.result().status_code for each in slow] == [200, 200]
+        client.get("/metrics")
+    assert len(loading) == 3

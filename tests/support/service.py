@@ -78,7 +78,7 @@ class Service:
 
     def launch(self):
         with self.log_path.open("ab") as log:
-            self.process = subprocess.Popen(self.argv, stdout=log, stderr=log, env=self.env, start_new_session=True)
+            self.process = subprocess.Popen(self.argv, stdout=log, stderr=log, env=self.env, process_group=0)
 
     def start(self):
         self.launch()
