@@ -173,4 +173,4 @@ def last_seen(transaction: Transaction, agent_id: int | None) -> float | None:
 def open_traces(transaction: Transaction, up_to: int) -> int:
     """Traces that have arrived and are not yet assembled."""
     window = sa.select(traces.c.due_at).where(traces.c.due_at.is_not(None)).limit(up_to).subquery()
-    return transaction.execute(sa.select(sa.func.count()).select_from(window)).scalar_one()
+    return int(transaction.execute(sa.select(sa.func.count()).select_from(window)).scalar_one())

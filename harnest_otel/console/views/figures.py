@@ -111,7 +111,7 @@ def _quantile(fraction: float, buckets: Sequence[float]) -> float | None:
         return None
     for high, count in zip(INVOCATION_BOUNDS, buckets, strict=False):
         if count >= rank:
-            return low + (high - low) * rank / count
+            return float(low + (high - low) * rank / count)
         rank, low = rank - count, high
     return low
 

@@ -14,7 +14,7 @@ from harnest_otel.store import agents, browsing, drift, totals
 from harnest_otel.store.agents import Agent
 from harnest_otel.store.database import Transaction
 
-PAGE = 20
+PAGE = 12
 _MOST_OPEN_TRACES = 10_000
 
 

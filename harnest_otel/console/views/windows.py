@@ -1,11 +1,13 @@
 """Stretches of time, and the counts in them, read from the rollups."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import groupby
 from math import ceil
 
-from harnest_otel.model.tally import Sheet
+from harnest_otel.model.tally import Series, Sheet
 from harnest_otel.store import browsing, totals
 from harnest_otel.store.database import Transaction
 
@@ -61,9 +63,12 @@ class Window:
     def read(self, transaction: Transaction, agent_id: int) -> dict[int, Sheet]:
         """The counts of each step, by its start. A step with no traffic has an empty sheet."""
         steps = {at: Sheet() for at in range(self.start, int(self.end) + 1, self.step)}
-        for at, _, sheet in totals.history(transaction, self.width, self.start, agent_id):
-            if (step := steps.get(at - (at - self.start) % self.step)) is not None:
-                _add(step, sheet)
+        rollups = totals.history(transaction, self.width, self.start, agent_id)
+        # Step by step: holding every rollup at once sets off full garbage collections, which triple a page's time.
+        for start, own in groupby(rollups, lambda each: each[0] - (each[0] - self.start) % self.step):
+            if start not in steps:
+                break
+            steps[start] = summed([sheet for _, _, sheet in own])
         return steps
 
 
@@ -75,13 +80,12 @@ def fitting_period(transaction: Transaction, agent_id: int | None = None) -> Per
     return next((period for period in Period if Window.of(period, now).start <= reach), Period.DAYS_90)
 
 
-def summed(sheets: Iterable[Sheet]) -> Sheet:
-    whole = Sheet()
+def summed(sheets: Collection[Sheet]) -> Sheet:
+    """It may be one of the sheets itself, so nothing is to be added to it."""
+    if len(sheets) == 1:
+        return next(iter(sheets))
+    rows = defaultdict(list)
     for sheet in sheets:
-        _add(whole, sheet)
-    return whole
-
-
-def _add(whole: Sheet, part: Sheet) -> None:
-    for row in part.series.values():
-        whole.row(row.family, row.labels, len(row.values)).add(row.values)
+        for key, row in sheet.series.items():
+            rows[key].append(row.values)
+    return Sheet({key: Series(*key, list(map(sum, zip(*values, strict=True)))) for key, values in rows.items()})
