@@ -10,7 +10,7 @@ demo: install
 	@$(BIN)/harnest-otel demo
 
 test: install
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

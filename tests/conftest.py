@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 # Set before any library is imported, and inherited by every process that a test starts.
 os.environ.update(NO_GCE_CHECK="true", DO_NOT_TRACK="1", LANGSMITH_TRACING="false", NO_COLOR="1", COLUMNS="160")
+# The fault tests start processes while gRPC exporters send, and its fork handlers can hang.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 for name in list(os.environ):
     if name.startswith(("OPENAI_", "GOOGLE_", "GEMINI_", "ANTHROPIC_", "OTEL_", "HARNEST_OTEL_")):
         del os.environ[name]
