@@ -81,10 +81,14 @@ class Assembler:
         self._batch: Batch | None = None
 
     def step(self) -> bool:
-        """False when nothing was due. After Unavailable it resumes the same claim, so that outages blame no trace."""
+        """False when it has caught up, so that the next batch has time to fill.
+
+        After Unavailable it resumes the same claim, so that outages blame no trace.
+        """
         self._claim = self._claim or self.claim()
         if self._claim is None:
             return False
+        more = self._claim.more
         with _no_collection():
             try:
                 self._batch = self._batch or self.prepare(self._claim)
@@ -94,7 +98,7 @@ class Assembler:
             except Exception:
                 logger.exception("A batch of traces failed. Each will be tried again alone.")
             self._claim = self._batch = None
-        return True
+        return more
 
     def claim(self) -> Claim | None:
         with self._database.read() as transaction:

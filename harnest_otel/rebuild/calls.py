@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 
 from harnest_otel.model import ModelCall
 from harnest_otel.rebuild.messages import Message
-from harnest_otel.rebuild.step import Step
-from harnest_otel.rebuild.tree import AGENT, CHAIN, MODEL, Branch, Node, span_order
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, Step
+from harnest_otel.rebuild.tree import Branch, Node, span_order
 
 _FILLED_FIELDS = (
     "model",

@@ -9,8 +9,8 @@ from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH
 from harnest_otel.rebuild.links import user_words
 from harnest_otel.rebuild.messages import Message, last_user_index
-from harnest_otel.rebuild.step import Step
-from harnest_otel.rebuild.tree import AGENT, TOOL, Node
+from harnest_otel.rebuild.step import AGENT, TOOL, Step
+from harnest_otel.rebuild.tree import Node
 from harnest_otel.rebuild.values import bounded, dumps
 
 MAX_HISTORY_ITEMS = 40

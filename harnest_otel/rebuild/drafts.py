@@ -11,9 +11,9 @@ from harnest_otel.rebuild.labels import read_labels
 from harnest_otel.rebuild.links import requested_ids, returned_ids
 from harnest_otel.rebuild.prices import PriceBook
 from harnest_otel.rebuild.runs import Run
-from harnest_otel.rebuild.step import Step
+from harnest_otel.rebuild.step import AGENT, CHAIN, OTHER, RETRIEVAL, TOOL, Step
 from harnest_otel.rebuild.trajectory import read_trajectory
-from harnest_otel.rebuild.tree import AGENT, CHAIN, OTHER, RETRIEVAL, TOOL, Node
+from harnest_otel.rebuild.tree import Node
 from harnest_otel.rebuild.values import as_name
 
 _MAX_OUTER_STEPS = 6

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from harnest_otel.model import Attributes
@@ -54,11 +55,13 @@ def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) 
                     labels[key] = value
             elif type(value) in (int, float, bool):
                 labels[key] = scrub(value)
+    sources = [*[step.attributes for step in steps], resource]
+    if OWN_PREFIX not in "".join(chain.from_iterable(sources)):
+        return labels
     own: dict[str, Any] = {}
-    for attributes in (*[step.attributes for step in steps], resource):
-        if OWN_PREFIX in "".join(attributes):
-            own.update({key: attributes[key] for key in attributes if key.startswith(OWN_PREFIX) and key not in own})
-    return labels | {key: bounded(scrub(value)) for key, value in own.items()} if own else labels
+    for attributes in sources:
+        own.update({key: attributes[key] for key in attributes if key.startswith(OWN_PREFIX) and key not in own})
+    return labels | {key: bounded(scrub(value)) for key, value in own.items()}
 
 
 @lru_cache(maxsize=4096)

@@ -5,7 +5,8 @@ from hashlib import blake2b
 
 from harnest_otel.rebuild.calls import Call, reply_signature, usage_signature
 from harnest_otel.rebuild.messages import last_user_index
-from harnest_otel.rebuild.tree import AGENT, CHAIN, Branch
+from harnest_otel.rebuild.step import AGENT, CHAIN
+from harnest_otel.rebuild.tree import Branch
 
 _MAX_RETURNED_IDS = 64
 _WINDOW_NS = 2 * 10**9

@@ -46,9 +46,9 @@ class PriceBook:
             return None
         for rates in self._rates(call.model, call.provider, call.start_ns // (_PERIOD_SECONDS * 10**9)):
             if total_input > rates.above:
-                cached = min(call.cached_input_tokens or 0, total_input)
-                written = min(call.cache_write_tokens or 0, total_input - cached)
-                reasoning = min(call.reasoning_tokens or 0, output)
+                cached = min(call.cached_input_tokens, total_input) if call.cached_input_tokens else 0
+                written = min(call.cache_write_tokens, total_input - cached) if call.cache_write_tokens else 0
+                reasoning = min(call.reasoning_tokens, output) if call.reasoning_tokens else 0
                 return rates.per_request + 1e-6 * (
                     (total_input - cached - written) * rates.input
                     + cached * rates.cached_input

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from harnest_otel.rebuild.calls import Call, merge_duplicates
 from harnest_otel.rebuild.links import requested_ids, returned_ids, user_words
-from harnest_otel.rebuild.tree import AGENT, OTHER, TOOL, Branch, span_order
+from harnest_otel.rebuild.step import AGENT, OTHER, TOOL
+from harnest_otel.rebuild.tree import Branch, span_order
 
 _CANDIDATES = 16
 

@@ -27,6 +27,10 @@ class Role(Enum):
     """Understood, and of no consequence."""
 
 
+# Python looks an enum's member up several times more slowly than a name.
+AGENT, CHAIN, MODEL, TOOL, RETRIEVAL, OTHER = Role
+
+
 class Step:
     """What one span means. A dialect overrides the methods for which it records something.
 

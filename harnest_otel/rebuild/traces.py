@@ -12,7 +12,8 @@ from harnest_otel.rebuild.drafts import Draft, draft
 from harnest_otel.rebuild.links import Links, link_traces
 from harnest_otel.rebuild.prices import PriceBook
 from harnest_otel.rebuild.runs import gather_runs
-from harnest_otel.rebuild.tree import AGENT, CHAIN, MODEL, grow_branches
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL
+from harnest_otel.rebuild.tree import grow_branches
 
 _log = logging.getLogger(__name__)
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from harnest_otel.model import LogRecord, Span
 from harnest_otel.rebuild.dialects.registry import looks_like_genai, read_step
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Step
 from harnest_otel.rebuild.values import as_name
 
-AGENT, CHAIN, MODEL, TOOL, RETRIEVAL, OTHER = Role
 SpanKey = tuple[str, str | None]
 
 
@@ -97,7 +96,7 @@ class _Grower:
         while pending:
             span, root, branch, parent, above = pending.pop()
             key = span.trace_id, span.span_id
-            step = read_step(span, self._logs.get(key, ()))
+            step = read_step(span, self._logs.get(key, ()) if self._logs else ())
             if span.remote_parent or (span.resource is not root.resource and service_of(span) != service_of(root)):
                 root, above = span, ()
             if step is None:

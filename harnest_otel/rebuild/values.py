@@ -19,7 +19,7 @@ MAX_NAME_LENGTH = 256
 _MAX_LITERAL_LENGTH = 20_000
 _MIN_MEDIA_LENGTH = 256
 _DATA_URL = re.compile(r"data:(image|audio|video|application)/[\w.+-]{1,80};base64,[A-Za-z0-9+/=]+")
-_MEDIA_HINT = re.compile(rb'base64|"(?:image|audio|video)')
+_MEDIA_HINTS = (b"base64", b'"image', b'"audio', b'"video')
 _MEDIA_KINDS = ("image", "audio", "video")
 
 _decode = msgspec.json.Decoder().decode
@@ -29,9 +29,9 @@ _pack = msgspec.msgpack.Encoder().encode
 
 def as_name(value: Any) -> str | None:
     """A name or an id, short enough for a label and a database column."""
-    if type(value) is int:
-        return str(value)
-    if type(value) is not str or not value or value in HIDDEN:
+    if type(value) is not str:
+        return str(value) if type(value) is int else None
+    if value in HIDDEN:
         return None
     return value[:MAX_NAME_LENGTH].replace("\0", "") or None
 
@@ -150,14 +150,15 @@ def bounded(value: Any) -> Any:
         return None
     try:
         encoded = _encode(value)
-        if encoded.count(b"{") + encoded.count(b"[") > MAX_NESTING and _is_too_deep(value):
+        if len(encoded) > 2 * MAX_NESTING and _is_too_deep(value, encoded):
             return encoded.decode()
         _pack(value)
     except RecursionError:
         return "[nested too deeply]"
     except (OverflowError, ValueError):
         return bounded(scrub(value))
-    return _without_media(value) if len(encoded) > 4 * _MIN_MEDIA_LENGTH and _MEDIA_HINT.search(encoded) else value
+    may_hold_media = len(encoded) > 4 * _MIN_MEDIA_LENGTH and any(map(encoded.__contains__, _MEDIA_HINTS))
+    return _without_media(value) if may_hold_media else value
 
 
 def unflatten(attributes: Attributes, prefix: str) -> list[Any]:
@@ -191,7 +192,10 @@ def _digits(number: int) -> str:
     return str(number) if number.bit_length() < 10_000 else "[number]"
 
 
-def _is_too_deep(value: Any) -> bool:
+def _is_too_deep(value: Any, encoded: bytes) -> bool:
+    # Taking a character out is several times quicker than counting it.
+    if len(encoded) - len(encoded.replace(b"{", b"").replace(b"[", b"")) <= MAX_NESTING:
+        return False
     level = [value]
     for _ in range(MAX_NESTING):
         level = [

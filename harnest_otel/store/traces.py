@@ -51,6 +51,8 @@ class Claim:
     lease: str
     at: float
     traces: list[Trace]
+    more: bool
+    """Further traces may be due."""
 
 
 @dataclass(slots=True)
@@ -117,7 +119,7 @@ def claim(transaction: Transaction) -> Claim:
     if taken:
         until = transaction.now + LEASE_SECONDS * (1 + taken[0].attempts)
         transaction.execute(_LEASE, {"ids": [trace.id for trace in taken], "lease": lease, "leased_until": until})
-    return Claim(lease, transaction.now, taken)
+    return Claim(lease, transaction.now, taken, more=len(taken) < len(due) or len(due) == _CLAIM_TRACES)
 
 
 def read(transaction: Transaction, ids: Collection[int]) -> list[Trace]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolD
 from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH, read_definitions
 from harnest_otel.rebuild.dialects.genai import CAPTURE_CONTENT, OPERATION, GenAIStep, read_usage
 from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Role, Step
 from harnest_otel.rebuild.values import as_count, as_dict, as_list, as_name, structured
 
 SCOPE = "gcp.vertex.agent"
@@ -34,21 +34,21 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
         return None
     operation = attributes.get(OPERATION)
     if name == "call_llm" and operation is None:
-        return LegacyModelStep(span, Role.MODEL, logs, None, False)
+        return LegacyModelStep(span, MODEL, logs, None, False)
     if name == "invocation" or name.startswith("invocation ["):
         # An agent used as a tool opens the same span, with nothing to tell it by.
-        return AdkStep(span, Role.CHAIN, logs)
+        return AdkStep(span, CHAIN, logs)
     if operation == "invoke_workflow":
         workflow = as_name(attributes.get("gen_ai.workflow.name"))
-        return AdkStep(span, Role.CHAIN, logs, workflow, not attributes.get("gen_ai.workflow.nested"))
+        return AdkStep(span, CHAIN, logs, workflow, not attributes.get("gen_ai.workflow.nested"))
     if name.startswith("agent_run ["):
-        return AdkStep(span, Role.AGENT, logs, as_name(name[len("agent_run [") : -1]), False)
+        return AdkStep(span, AGENT, logs, as_name(name[len("agent_run [") : -1]), False)
     if operation == "invoke_agent":
-        role = Role.AGENT
+        role = AGENT
     elif operation == "generate_content":
-        role = Role.MODEL
+        role = MODEL
     else:
-        role = Role.TOOL if name.startswith("execute_tool") and name != MERGED_TOOLS else Role.OTHER
+        role = TOOL if name.startswith("execute_tool") and name != MERGED_TOOLS else OTHER
     return AdkStep(span, role, logs, as_name(attributes.get("gen_ai.agent.name")), False)
 
 
@@ -79,10 +79,10 @@ class AdkStep(GenAIStep):
     instrumentation = "Google ADK"
 
     def prompt(self) -> list[Message]:
-        return without_wrapping(self._messages()) if self.role is Role.MODEL else []
+        return without_wrapping(self._messages()) if self.role is MODEL else []
 
     def reply(self) -> Message | None:
-        reply = super().reply() if self.role is Role.MODEL else None
+        reply = super().reply() if self.role is MODEL else None
         if reply and len(reply.texts) > 1 and self._thoughts_are_unmarked():
             del reply.texts[:-1]
         return _with_known_results(reply)
@@ -169,16 +169,17 @@ class LegacyModelStep(AdkStep):
 
     def __init__(self, span: Span, role: Role, logs: Sequence[LogRecord], agent: None, starts_turn: bool) -> None:
         super().__init__(span, role, logs, agent, starts_turn)
+        self._request: tuple[Any, _Config, bool] | None = None
         self._response: dict[str, Any] | None = None
 
     def reply(self) -> Message | None:
         return _with_known_results(read_message(self._read_response().get("content"), "assistant"))
 
     def instructions(self) -> str | None:
-        return self._request[1][0]
+        return self._read_request()[1][0]
 
     def definitions(self) -> list[ToolDefinition]:
-        return list(self._request[1][1])
+        return list(self._read_request()[1][1])
 
     def model_call(self) -> ModelCall:
         response = self._read_response()
@@ -200,7 +201,7 @@ class LegacyModelStep(AdkStep):
         return call
 
     def _messages(self) -> list[Message]:
-        contents, _, lost = self._request
+        contents, _, lost = self._read_request()
         self.cut |= lost
         return read_messages(contents)
 
@@ -209,9 +210,12 @@ class LegacyModelStep(AdkStep):
             self._response = as_dict(self.json(self.attributes.get(_RESPONSE)))
         return self._response
 
-    @cached_property
-    def _request(self) -> tuple[Any, _Config, bool]:
+    def _read_request(self) -> tuple[Any, _Config, bool]:
         """The contents, the config, and whether they were cut."""
+        self._request = self._request or self._parse_request()
+        return self._request
+
+    def _parse_request(self) -> tuple[Any, _Config, bool]:
         text = self.attributes.get(_REQUEST, "{}")
         try:
             request = _decode_request(text)

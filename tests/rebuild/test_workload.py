@@ -1,0 +1,34 @@
+"""The benchmarks' traffic is only a fair load if all of it is understood."""
+
+import pytest
+
+from benchmarks.workload import Workload, adk_current, adk_legacy, among_ordinary, langgraph
+from harnest_otel.model import Signal
+from harnest_otel.otlp.decode import decode_spans
+from harnest_otel.otlp.protobuf import parse_protobuf
+from harnest_otel.rebuild import PriceBook, rebuild
+
+
+def rebuilt(workload, number):
+    (draft,) = rebuild(decode_spans(parse_protobuf(Signal.TRACES, workload.request(number))), [], PriceBook({})).drafts
+    assert (draft.waiting, draft.invocation.gaps) == (False, [])
+    return draft.invocation
+
+
+def story(turn):
+    tools = [(call.name, call.args, call.result) for call in turn.tool_calls]
+    return turn.agent, turn.user_text, tools, turn.final_response, turn.input_tokens, turn.cost_usd, turn.agents
+
+
+@pytest.mark.parametrize("shape", [adk_current, langgraph, among_ordinary])
+def test_each_shape_tells_the_same_turn(shape):
+    legacy, other = (rebuilt(Workload(each, traces=1, templates=1), 0) for each in (adk_legacy, shape))
+    assert (len(legacy.tool_calls), len(legacy.model_calls)) == (3, 3)
+    assert story(other) == story(legacy)
+
+
+def test_each_request_is_new_traffic():
+    workload = Workload(traces=1, templates=1)
+    first, second = rebuilt(workload, 0), rebuilt(workload, 1)
+    assert first.trace_id != second.trace_id
+    assert first.conversation_id != second.conversation_id
