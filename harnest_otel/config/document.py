@@ -11,8 +11,7 @@ import yaml
 
 from harnest_otel.model import MAX_NESTING, ConfigError
 
-MAX_BYTES = 2**20
-MAX_VALUES = 100_000
+MAX_VALUES_PER_MIB = 100_000
 """Counted with YAML aliases expanded."""
 
 KeyPath = tuple[str | int, ...]
@@ -37,7 +36,7 @@ class Node:
         return f"{self.file}, line {self.line}"
 
     def holding(self, value: Any) -> "Node":
-        return replace(self, value=value)
+        return Node(value, self.file, self.line, self.text)
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -64,19 +63,19 @@ class _Token(NamedTuple):
     anchor: str | None = None
 
 
-def read_document(path: Path) -> Node:
-    text = _read_text(path)
+def read_document(path: Path, max_mib: int = 1) -> Node:
+    text = _read_text(path, max_mib)
     try:
         is_json = path.suffix.lower() == ".json" or re.match(r'\s*\{\s*"', text)
         tokens = _json_tokens(text) if is_json else _yaml_tokens(text, path)
         first = next(tokens, None)
         if first is None:
             return Node(None, path, 1)
-        document = _Builder(path, tokens).build(first, ())
+        document = _Builder(path, tokens, max_mib * MAX_VALUES_PER_MIB).build(first, ())
         if (further := next(tokens, None)) is not None:
             raise Node(None, path, further.line).error((), "a second YAML document starts here; keep only one")
     except json.JSONDecodeError as error:
-        raise Node(None, path, error.lineno).error((), f"not valid JSON: {error.msg}") from None
+        raise Node(None, path, error.lineno).error((), f"not valid JSON: {_json_cause(error)}") from None
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a credential.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -93,12 +92,21 @@ def read_document(path: Path) -> Node:
     return document
 
 
-def _read_text(path: Path) -> str:
+def _json_cause(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if found in ("/", "#"):
+        return "it takes no comments"
+    if found in ("}", "]") and error.doc[: error.pos].rstrip().endswith(","):
+        return f"remove the comma before `{found}`"
+    return error.msg
+
+
+def _read_text(path: Path, max_mib: int) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ConfigError(f"{path}: larger than {MAX_BYTES // 2**20} MiB")
+            data = file.read(max_mib * 2**20 + 1)
+        if len(data) > max_mib * 2**20:
+            raise ConfigError(f"{path}: larger than {max_mib} MiB")
         return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
@@ -144,7 +152,8 @@ def _scalar(text: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, path: Path, tokens: Iterator[_Token]) -> None:
+    def __init__(self, path: Path, tokens: Iterator[_Token], max_values: int) -> None:
+        self._max_values = max_values
         self._path = path
         self._tokens = tokens
         self._anchors: dict[str | None, Node] = {}
@@ -196,5 +205,5 @@ class _Builder:
         self._values += 1 + len(node.text) // 100
         if depth > MAX_NESTING:
             raise node.error((), f"nested more than {MAX_NESTING} levels deep")
-        if self._values > MAX_VALUES:
-            raise node.error((), f"more than {MAX_VALUES:,} values, counting what YAML aliases repeat")
+        if self._values > self._max_values:
+            raise node.error((), f"more than {self._max_values:,} values, counting what YAML aliases repeat")

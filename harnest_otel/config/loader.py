@@ -37,6 +37,8 @@ def load_config(path: Path | None) -> Config:
 def _read(path: Path, types: dict[str, Any]) -> Node:
     document = read_document(path)
     refuse_credentials(document)
+    if isinstance(document.value, dict) and spelt("metric_id", document.value):
+        document = document.holding([document])
     if isinstance(document.value, list):
         document = document.holding({"criteria": document})
     return section(document, types, (), IGNORED_KEYS)

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """The same for `sample_rate`, `sampleRate`, `Sample-Rate` and `SAMPLE RATE`."""
     return re.sub(r"[\s_-]", "", name).lower()

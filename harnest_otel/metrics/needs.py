@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from harnest_otel.metrics.goldens.matching import CASE_ID
 from harnest_otel.model import Backend, Case, Criterion, Invocation, Lack, Need, Reason, Scope, Skip
 
 
@@ -133,8 +134,12 @@ def _no_tool_results(invocation: Invocation) -> Skip:
 
 
 def _no_golden(case: Case, what: str, attribute: str) -> Skip:
+    if attribute in case.invocation.attributes:
+        return Skip(Reason.NO_GOLDEN, f"The span's {attribute} is empty, or cannot be read as the expected {what}.")
     if case.golden and case.golden.case_id:
         return Skip(Reason.NO_GOLDEN, f"The eval case {case.golden.case_id} states no {what} for this turn.")
+    if case.invocation.attributes.get(CASE_ID) not in (None, ""):
+        return Skip(Reason.NO_GOLDEN, f"The span's {CASE_ID} names no single case and turn in `eval_sets`.")
     if case.invocation.user_text is None and case.invocation.cure(Lack.CONTENT):
         return _no_content(case.invocation, "The user's text, by which a golden is found,")
     return Skip(Reason.NO_GOLDEN, f"No expected {what}: add a case to `eval_sets`, or set {attribute} on the span.")

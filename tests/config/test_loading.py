@@ -123,6 +123,8 @@ def test_an_error_names_the_file_the_line_the_key_and_the_cause(refusal, content
 def test_json_errors_have_lines_too(refusal):
     assert "c.json, line 3: not valid JSON" in refusal('{\n"owner": "a"\n"screens": true}', "c.json")
     assert "c.json, line 3: owner: duplicate key" in refusal('{\n"owner": "a,\\":{",\n"owner": "b"}', "c.json")
+    assert "line 2: not valid JSON: it takes no comments" in refusal('{\n// mine\n"owner": "a"}', "c.json")
+    assert "comma" in refusal('{"owner": "a",\n}', "c.json")
 
 
 def test_a_missing_file_is_named(tmp_path):

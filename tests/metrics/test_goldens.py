@@ -1,10 +1,13 @@
 import json
+import re
 
 import pytest
 
 from harnest_otel.metrics.goldens import Goldens, turn_key
+from harnest_otel.metrics.goldens.eval_sets import read_cases
+from harnest_otel.metrics.needs import unmet
 from harnest_otel.model import ConfigError, Golden, ToolCall
-from tests.support.criteria import case
+from tests.support.criteria import bind, case
 
 CASE_ID = "harnest.eval.case_id"
 
@@ -102,6 +105,7 @@ def test_earlier_turns_are_fetched_only_when_they_matter(tmp_path):
     ("attribute", "calls"),
     [
         ('[{"name": "find", "args": {"n": 1}}, "pay"]', [ToolCall(name="find", args={"n": 1}), ToolCall(name="pay")]),
+        ('[{"Name": "find", "Parameters": {"n": 1}}]', [ToolCall(name="find", args={"n": 1})]),
         (["find", "pay"], [ToolCall(name="find"), ToolCall(name="pay")]),
         ("[]", []),
         ('[{"name": "find"', None),
@@ -138,25 +142,60 @@ def test_files_that_windows_saved_are_read(tmp_path, encoding):
     assert match(Goldens([file]), "café").response == "Thé"
 
 
+def test_keys_in_any_case_nulls_and_bare_numbers_read_like_a_clean_file(tmp_path):
+    typed = {
+        "UserContent": {"Role": "user", "PARTS": [{"Text": "Hi", "functionCall": None}]},
+        "FINAL_RESPONSE": {"parts": [{"text": 42}]},
+        "Intermediate-Data": {"ToolUses": [{"Name": "find", "Args": {"orderId": "7", "note": None}}]},
+        "rubrics": None,
+    }
+    silent = turn("Bye", "") | {"finalResponse": None, "intermediateData": None}
+    cases = [{"EvalID": 7, "Conversation": [typed], "conversationScenario": None}, chat("b") | {"conversation": silent}]
+    (tmp_path / "a.json").write_bytes(json.dumps({"EvalCases": cases}, indent=1).replace("\n", "\r\n").encode())
+    goldens = Goldens([tmp_path / "a.json"])
+    call = ToolCall(name="find", args={"orderId": "7", "note": None})
+    assert match(goldens, "Hi") == Golden(case_id="7", response="42", tool_calls=[call])
+    assert match(goldens, "Bye") == Golden(case_id="b")
+
+
+def test_a_folder_is_searched_for_the_names_that_eval_sets_get(tmp_path):
+    names = ["a.evalset.json", "b.test.json", "eval_set_c.json", "D.EvalSet.JSON"]
+    for name in [*names, "a.evalset_result.json", "latest.json"]:
+        write(tmp_path / name, chat(name, (name, "Found.")))
+    assert {each.case_id for each in read_cases([tmp_path])} == set(names)
+
+
+def expecting(steps):
+    return {"evalId": "b", "conversation": [turn("1", "2") | {"intermediateData": steps}]}
+
+
 @pytest.mark.parametrize(
-    ("cases", "message"),
+    ("bad", "message"),
     [
-        ([chat("a", ("1", "2"))] * 2, "two cases have the id 'a'"),
-        ([{"evalId": "a"}], "evalCases.0: a case needs either"),
-        ([{"evalId": "a", "conversation": [{}]}], "evalCases.0.conversation.0.userContent: Field required"),
-        (
-            [{"evalId": "a", "conversation": [turn("1", "2") | {"intermediateData": {"toolUse": []}}]}],
-            "unknown key 'toolUse'. Did you mean toolUses",
-        ),
+        (chat("a", ("1", "2")), "the id 'a' is taken by the case on line 2"),
+        ({"evalId": "b"}, "eval_cases[1]: a case needs either"),
+        ({"evalId": "b", "conversation": [{}]}, "eval_cases[1].conversation[0].user_content: this key is required"),
+        (chat("b") | {"EVAL_ID": "c"}, "eval_id: duplicate key"),
+        (expecting({"toolUse": []}), "toolUse: unknown key; did you mean `tool_uses`?"),
+        (expecting({"toolCalls": [{"name": "find"}]}), "unknown key `toolCalls`; did you mean `tool_uses`?"),
+        (expecting({"toolUses": [{"name": "find", "input": {"n": 1}}]}), "unknown key `input`; did you mean `args`?"),
     ],
 )
-def test_a_bad_case_is_named_with_its_file(tmp_path, cases, message):
-    with pytest.raises(ConfigError, match=f"a.json: .*{message}"):
-        Goldens([write(tmp_path / "a.json", *cases)])
+def test_a_bad_case_is_named_with_its_file_and_line(tmp_path, bad, message):
+    (tmp_path / "a.json").write_text(f'{{"evalCases": [\n{json.dumps(chat("a"))},\n{json.dumps(bad)}]}}')
+    with pytest.raises(ConfigError, match=f"a.json, line 3: .*{re.escape(message)}"):
+        Goldens([tmp_path / "a.json"])
 
 
 def test_a_missing_file_a_broken_one_and_an_empty_folder_are_errors(tmp_path):
     (tmp_path / "broken.json").write_text('{"evalCases": [,]}')
-    for name, message in {"gone.json": "No such file", "broken.json": "line 1 column 16", "": "holds no file"}.items():
+    for name, message in {"gone.json": "No such file", "broken.json": "line 1: not valid", "": "holds no file"}.items():
         with pytest.raises(ConfigError, match=message):
             Goldens([tmp_path / name])
+
+
+@pytest.mark.parametrize("attributes", [{CASE_ID: "gone"}, {"harnest.expected.tool_calls": '[{"name": "fi'}])
+def test_a_skip_names_the_attribute_that_gave_no_golden(attributes):
+    skip = unmet(bind("tool_selection").criterion, case(attributes=attributes))
+    assert skip.reason == "no_golden"
+    assert skip.explanation.startswith(f"The span's {next(iter(attributes))} ")

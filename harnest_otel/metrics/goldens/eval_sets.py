@@ -1,18 +1,22 @@
-"""Reads ADK eval set files, in snake_case or camelCase."""
+"""Reads ADK eval set files, whose keys may be spelt as freely as the config's."""
 
-import difflib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from pydantic.alias_generators import to_camel, to_snake
+from pydantic import BaseModel, ConfigDict, model_validator
 
+from harnest_otel.config.document import read_document
+from harnest_otel.config.shapes import shape, validated
+from harnest_otel.config.spelling import fold, spelt
 from harnest_otel.model import ConfigError, Golden, ToolCall
 
-_SUFFIXES = (".evalset.json", ".test.json")
+MAX_MIB = 32
+
+_FILE_NAME = re.compile(r"(eval[_-]?set(?!_result).*|\.test)\.json$", re.IGNORECASE)
 
 
 @dataclass(slots=True, frozen=True)
@@ -25,25 +29,26 @@ class EvalCase:
 
 
 class _Node(BaseModel):
-    """ADK adds keys from release to release, so an unknown key is refused only if it is a slip for one we read."""
+    # ADK adds keys from release to release.
+    model_config = ConfigDict(extra="ignore")
 
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _no_slips(cls, value: Any) -> Any:
-        if isinstance(value, dict):
-            keys = {to_snake(key): key for key in value}
-            absent = cls.model_fields.keys() - keys.keys()
-            for key in keys.keys() - cls.model_fields.keys():
-                if meant := difflib.get_close_matches(key, absent, n=1, cutoff=0.85):
-                    raise ValueError(f"unknown key {keys[key]!r}. Did you mean {to_camel(meant[0])}?")
-        return value
+def _refuse_strangers(values: dict[str, Any], wanted: tuple[str, ...], harmless: tuple[str, ...]) -> dict[str, Any]:
+    """Under another name, what is expected would be read as expecting nothing, and that is scored."""
+    strangers = [key for key in values if not spelt(key, harmless)]
+    if strangers and values.keys().isdisjoint(wanted):
+        raise ValueError(f"unknown key `{strangers[0]}`; did you mean `{wanted[0]}`?")
+    return values
 
 
 class _Call(_Node):
     name: str
-    args: dict[str, Any] | None = None
+    args: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_strangers(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return _refuse_strangers(values, ("args",), ("name", "id", "partial_args", "will_continue"))
 
 
 class _Part(_Node):
@@ -53,11 +58,11 @@ class _Part(_Node):
 
 
 class _Content(_Node):
-    parts: list[_Part] | None = None
+    parts: tuple[_Part, ...] = ()
 
     @property
     def text(self) -> str:
-        return "\n".join(part.text for part in self.parts or () if part.text and not part.thought)
+        return "\n".join(part.text for part in self.parts if part.text and not part.thought)
 
 
 class _Event(_Node):
@@ -65,14 +70,19 @@ class _Event(_Node):
 
 
 class _Steps(_Node):
-    tool_uses: list[_Call] = []
-    invocation_events: list[_Event] = []
+    tool_uses: tuple[_Call, ...] = ()
+    invocation_events: tuple[_Event, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_strangers(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return _refuse_strangers(values, tuple(cls.model_fields), ("tool_responses", "intermediate_responses"))
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        parts = [part for event in self.invocation_events if event.content for part in event.content.parts or ()]
-        calls = self.tool_uses + [part.function_call for part in parts if part.function_call]
-        return [ToolCall(name=call.name, args=call.args or {}) for call in calls]
+        parts = [part for event in self.invocation_events if event.content for part in event.content.parts]
+        calls = [*self.tool_uses, *(part.function_call for part in parts if part.function_call)]
+        return [ToolCall(name=call.name, args=call.args) for call in calls]
 
 
 class _RubricContent(_Node):
@@ -90,7 +100,7 @@ class _Turn(_Node):
     user_content: _Content
     final_response: _Content | None = None
     intermediate_data: _Steps | None = None
-    rubrics: list[_Rubric] | None = None
+    rubrics: tuple[_Rubric, ...] = ()
 
 
 class _Scenario(_Node):
@@ -101,9 +111,9 @@ class _Scenario(_Node):
 
 class _Case(_Node):
     eval_id: str
-    conversation: list[_Turn] | None = None
+    conversation: tuple[_Turn, ...] | None = None
     conversation_scenario: _Scenario | None = None
-    rubrics: list[_Rubric] | None = None
+    rubrics: tuple[_Rubric, ...] = ()
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -114,13 +124,16 @@ class _Case(_Node):
 
 class _Set(_Node):
     eval_set_id: str = ""
-    eval_cases: list[_Case]
+    eval_cases: tuple[_Case, ...]
 
 
 def read_cases(paths: Iterable[Path]) -> list[EvalCase]:
-    """Raises ConfigError, naming the file and the place in it."""
-    files = dict.fromkeys(file.resolve() for path in paths for file in _files(Path(path)))
-    return [case for file in files for case in _read(file)]
+    """Raises ConfigError, naming the file and the line."""
+    try:
+        files = dict.fromkeys(file.resolve() for path in paths for file in _files(Path(path)))
+        return [case for file in files for case in _read(file)]
+    except ConfigError as error:
+        raise ConfigError(f"eval_sets: {error}") from None
 
 
 def expected_tool_calls(value: Any) -> list[ToolCall]:
@@ -130,9 +143,10 @@ def expected_tool_calls(value: Any) -> list[ToolCall]:
     for item in items if isinstance(items, list | tuple) else [items]:
         call = json.loads(item) if isinstance(item, str) and item.lstrip().startswith("{") else item
         call = {"name": call} if isinstance(call, str) else call
-        if not isinstance(call, dict) or not isinstance(call.get("name"), str) or not call["name"].strip():
+        call = {fold(key): part for key, part in call.items()} if isinstance(call, dict) else {}
+        if not isinstance(call.get("name"), str) or not call["name"].strip():
             raise ValueError("expected a list of tool names, or of objects with `name` and `args`")
-        args = call.get("args", call.get("arguments", call.get("input")))
+        args = next((call[key] for key in ("args", "arguments", "input", "parameters") if key in call), None)
         args = json.loads(args) if isinstance(args, str) else args
         if not isinstance(args, dict | None):
             raise ValueError(f"the args of {call['name']} must be an object")
@@ -146,44 +160,36 @@ def _files(path: Path) -> list[Path]:
     files = [
         file
         for file in sorted(path.rglob("*"))
-        if file.name.lower().endswith(_SUFFIXES)
+        if _FILE_NAME.search(file.name)
         and not any(name.startswith(("_", ".")) for name in file.relative_to(path).parts)
     ]
     if not files:
-        raise ConfigError(f"eval_sets: {path} holds no file named *{' or *'.join(_SUFFIXES)}.")
+        raise ConfigError(f"{path} holds no file named *.evalset.json or *.test.json. Name any other by its own path.")
     return files
 
 
 def _read(file: Path) -> Iterator[EvalCase]:
-    try:
-        document = json.loads(file.read_bytes())
-        if isinstance(document, list):
-            raise ValueError(
-                "this is ADK's old list format. AgentEvaluator.migrate_eval_data_to_new_schema converts it"
-            )
-        eval_set = _Set.model_validate(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "top level"
-        raise ConfigError(f"eval_sets: {file}: {place}: {first['msg'].removeprefix('Value error, ')}") from None
-    except OSError as error:
-        raise ConfigError(f"eval_sets: {file}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"eval_sets: {file}: {error}") from None
-    seen = set()
-    for case in eval_set.eval_cases:
-        if case.eval_id in seen:
-            raise ConfigError(f"eval_sets: {file}: two cases have the id {case.eval_id!r}.")
-        seen.add(case.eval_id)
+    document = read_document(file, MAX_MIB)
+    if isinstance(document.value, list):
+        cure = "AgentEvaluator.migrate_eval_data_to_new_schema converts it"
+        raise document.error((), f"this is ADK's old list format. {cure}")
+    document = shape(document, _Set, ())
+    eval_set = validated(_Set, document)
+    lines: dict[str, int] = {}
+    for case, node in zip(eval_set.eval_cases, document.value["eval_cases"].value, strict=True):
+        named = node.value["eval_id"]
+        if case.eval_id in lines:
+            raise named.error((), f"the id {case.eval_id!r} is taken by the case on line {lines[case.eval_id]}")
+        lines[case.eval_id] = named.line
         yield EvalCase(eval_set.eval_set_id, case.eval_id, _turns(case), case.conversation is None)
 
 
 def _turns(case: _Case) -> list[tuple[str, Golden]]:
-    def rubrics(own: list[_Rubric] | None) -> list[dict[str, Any]]:
-        return [rubric.model_dump(exclude_none=True) for rubric in [*(case.rubrics or ()), *(own or ())]]
+    def rubrics(own: tuple[_Rubric, ...] = ()) -> list[dict[str, Any]]:
+        return [rubric.model_dump(exclude_none=True) for rubric in case.rubrics + own]
 
     if scenario := case.conversation_scenario:
-        golden = Golden(case_id=case.eval_id, scenario=scenario.model_dump(exclude_none=True), rubrics=rubrics(None))
+        golden = Golden(case_id=case.eval_id, scenario=scenario.model_dump(exclude_none=True), rubrics=rubrics())
         return [(scenario.starting_prompt, golden)]
     return [
         (
