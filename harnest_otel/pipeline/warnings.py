@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from harnest_otel.config import AgentSettings, Match
+from harnest_otel.metrics.arguments import as_text
 from harnest_otel.metrics.goldens.eval_sets import read_cases
-from harnest_otel.model import Criterion, Need
+from harnest_otel.model import Backend, Criterion, Need
 from harnest_otel.pipeline.plan import Plan, Profile
+from harnest_otel.redact import Redactor
 
 _GOLDENS = {
     Need.GOLDEN_RESPONSE: ("a golden response", "harnest.expected.response"),
@@ -17,9 +19,10 @@ _EXPECTED_IS = {"contains": "keywords", "regex": "a pattern"}
 
 def warnings(plan: Plan) -> list[str]:
     *overrides, top = plan.profiles
-    found = list(_of_profile(top))
+    redactor = Redactor(plan.config.redaction, b"only whether text changes matters")
+    found = list(_of_profile(top, redactor))
     for index, profile in enumerate(overrides):
-        found += [f"For {profile.name}: {text}" for text in _of_profile(profile) if text not in found]
+        found += [f"For {profile.name}: {text}" for text in _of_profile(profile, redactor) if text not in found]
         if earlier := next((each for each in overrides[:index] if _covers(each.match, profile.match)), None):
             found.append(f"The override for {profile.name} can never apply: that for {earlier.name} matches first.")
     used = {criterion.info.name for profile in plan.profiles for criterion in profile.criteria.values()}
@@ -30,10 +33,11 @@ def warnings(plan: Plan) -> list[str]:
     return found
 
 
-def _of_profile(profile: Profile) -> Iterator[str]:
+def _of_profile(profile: Profile, redactor: Redactor) -> Iterator[str]:
     stated = _stated_by_eval_sets(profile.settings)
     for criterion in profile.criteria.values():
         causes = [*_lacks(criterion, stated), _never_sampled(criterion, profile), _toothless(criterion)]
+        causes.append(_masked(criterion, profile.settings, redactor))
         yield from (f"{criterion.name} {cause}" for cause in causes if cause)
 
 
@@ -77,6 +81,18 @@ def _never_sampled(criterion: Criterion, profile: Profile) -> str | None:
 def _toothless(criterion: Criterion) -> str | None:
     if criterion.info.range and criterion.threshold == criterion.info.range[0]:
         return "can never fail: its threshold is the lowest possible score."
+    if criterion.info.range and criterion.threshold is None and criterion.info.source == "adk":
+        return "can never fail: it has no threshold, so it is only measured."
+    return None
+
+
+def _masked(criterion: Criterion, settings: AgentSettings, redactor: Redactor) -> str | None:
+    if criterion.info.backend is Backend.SCREEN:
+        return None
+    written = settings.criteria[criterion.name]
+    for key, value in (("expected", written.expected), ("forbidden", written.options.get("forbidden"))):
+        if value is not None and redactor.text(text := as_text(value)) != text:
+            return f"can never find its `{key}`: redaction masks that text before any answer is scored."
     return None
 
 

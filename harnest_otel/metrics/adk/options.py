@@ -28,9 +28,10 @@ def read_criterion(
     own = [name for name in shape.model_fields if name != "threshold"]
     values = {}
     for name, value in options.items():
-        field = spelt(name, own)
-        if field or open_ended:
-            values[field or name] = value
+        if field := spelt(name, own):
+            values[field] = _respelt(value, shape.model_fields[field].annotation, f"{key}.{to_camel(field)}")
+        elif open_ended:
+            values[name] = value
         elif not spelt(name, _ANY_METRIC_KEYS - {"threshold"}):
             known = map(to_camel, [*own, *CriterionConfig.model_fields.keys() - {"origin", "options"}])
             raise ConfigError(f"{key}.{to_camel(name)}: unknown key; {suggestion(name, known)}")
@@ -45,6 +46,28 @@ def read_criterion(
         if getattr(getattr(criterion, "judge_model_options", None), name, 1) < 1:
             raise ConfigError(f"{key}.judgeModelOptions.{to_camel(name)}: must be at least 1")
     return criterion
+
+
+def _respelt(value: Any, annotation: Any, key: str) -> Any:
+    """Inside ADK's options, keys may be spelt as freely as elsewhere in the config, and an id may be a number."""
+    if annotation is str and type(value) is int:
+        return str(value)
+    model = next(_models_in(annotation), None)
+    if model and isinstance(value, list):
+        return [_respelt(item, model, f"{key}.{index}") for index, item in enumerate(value)]
+    if not model or not isinstance(value, dict):
+        return value
+    # Further down in google-genai's options, as in a schema, keys are the user's own words.
+    descends = model.__module__.startswith("google.adk.")
+    respelt = {}
+    for typed, item in value.items():
+        name = spelt(typed, model.model_fields)
+        spelling = (model.model_fields[name].alias or name) if name else typed
+        if spelling in respelt:
+            raise ConfigError(f"{key}.{spelling}: duplicate key")
+        inner = model.model_fields[name].annotation if name and descends else Any
+        respelt[spelling] = _respelt(item, inner, f"{key}.{spelling}")
+    return respelt
 
 
 def _check_rubrics(criterion: Any, key: str) -> None:

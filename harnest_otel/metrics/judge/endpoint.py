@@ -3,17 +3,17 @@
 import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import HttpUrl
 
+from harnest_otel.config.headers import headers_from
 from harnest_otel.model import ConfigError
 
 DEFAULT_MODEL = "gpt-4.1-mini"
 HEADERS_VARIABLE = "HARNEST_OTEL_JUDGE_HEADERS"
 
 _OPENAI = "https://api.openai.com/v1"
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]*")
 
 
@@ -39,7 +39,7 @@ class Endpoint:
             raise ConfigError("OPENAI_BASE_URL must be an http or https address, such as http://localhost:11434/v1.")
         if not _HEADER_VALUE.fullmatch(key):
             raise ConfigError("OPENAI_API_KEY holds a character that cannot be sent in a header.")
-        return cls(base_url or _OPENAI, key, _headers(_variable(HEADERS_VARIABLE)))
+        return cls(base_url or _OPENAI, key, tuple(headers_from(HEADERS_VARIABLE).items()))
 
     @property
     def host(self) -> str:
@@ -66,14 +66,3 @@ def _is_web_address(text: str) -> bool:
 
 def _variable(name: str) -> str:
     return os.environ.get(name, "").strip()
-
-
-def _headers(text: str) -> tuple[tuple[str, str], ...]:
-    """The format of OTEL_EXPORTER_OTLP_HEADERS. OpenTelemetry's own parser would log a malformed secret."""
-    headers = []
-    for position, entry in enumerate(filter(str.strip, text.split(",")), start=1):
-        name, equals, value = (unquote(part).strip() for part in entry.partition("="))
-        if not (equals and _HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
-            raise ConfigError(f"{HEADERS_VARIABLE}: entry {position} is not name=value. Separate entries with commas.")
-        headers.append((name, value))
-    return tuple(headers)

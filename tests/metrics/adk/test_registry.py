@@ -145,6 +145,11 @@ async def test_texts_too_long_to_compare_are_skipped():
             "judgeModelOptions.judgeModelConfig.temprature: unknown key; did you mean `temperature`",
         ),
         ("hallucinations_v1", {"judge_model_options": {"numSamples": 0}}, "judgeModelOptions.numSamples: "),
+        (
+            "hallucinations_v1",
+            {"judge_model_options": {"numSamples": 1, "NUM_SAMPLES": 2}},
+            "judgeModelOptions.numSamples: duplicate key",
+        ),
         (TRAJECTORY, {"match_type": "sorted"}, "matchType: choose from EXACT, IN_ORDER, ANY_ORDER"),
         (RUBRICS, {}, "rubrics: needs at least one"),
         (RUBRICS, {"rubrics": []}, "rubrics: needs at least one"),
@@ -160,6 +165,16 @@ async def test_texts_too_long_to_compare_are_skipped():
 def test_a_bad_option_is_named_with_its_cause(judge, metric, options, message):
     with pytest.raises(ConfigError, match=re.escape(f"criteria.{metric}.{message}")):
         bind(metric, options)
+
+
+async def test_keys_inside_adks_options_may_have_any_case(judge):
+    options = {
+        "judge_model_options": {"JudgeModel": "openai/x", "NUM_SAMPLES": "2", "JudgeModelConfig": {"TopP": "0.5"}},
+        "rubrics": [{"RubricId": 1, "RUBRIC_CONTENT": {"TextProperty": "It is brief."}}],
+    }
+    result = await run(bind(RUBRICS, options), case())
+    assert [(verdict.label, verdict.subject) for verdict in result.verdicts] == [("1", "It is brief.")]
+    assert [(request.body["model"], request.body["top_p"]) for request in judge.requests] == [("x", 0.5)] * 2
 
 
 def test_keys_that_adk_ignores_are_accepted_and_a_useless_golden_is_not(judge):
