@@ -1,9 +1,11 @@
+import asyncio
 import gc
 import json
 import subprocess
 import sys
 import textwrap
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -112,6 +114,12 @@ def test_a_busy_child_ends_when_its_parent_is_killed(bind, tmp_path, work):
     """
     assert subprocess.run([sys.executable, "-c", textwrap.dedent(script)], cwd=ROOT).returncode == -9
     assert eventually(lambda: has_ended(int((tmp_path / "pid").read_text())))
+
+
+async def test_waiting_behind_other_evaluations_is_not_a_timeout(bind):
+    bound = replace(bind(OBEDIENT, "mine:mine"), seconds=0.5)
+    slow = case(final_response="time.sleep(0.3) or 1")
+    assert await asyncio.gather(*(run(bound, slow) for _ in range(6))) == [Score(1)] * 6
 
 
 async def test_options_are_typed_parameters_and_a_function_may_be_async(bind):

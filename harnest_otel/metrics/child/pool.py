@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from harnest_otel.metrics.judge.attempts import clock_stopped
 from harnest_otel.model import Evaluation, Failure, Reason
 
 LOAD_SECONDS = 90
@@ -91,7 +92,8 @@ class ChildPool:
 
     async def evaluate(self, request: Any) -> Evaluation:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, self._call, request)
+            with clock_stopped():
+                return await asyncio.get_running_loop().run_in_executor(self._threads, self._call, request)
         except ChildOverran as error:
             return Failure(Reason.TIMEOUT, f"The metric took too long: {error}.")
         except ChildFailed as error:

@@ -3,7 +3,14 @@
 import asyncio
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -74,6 +81,11 @@ def spending(account: Spending) -> Iterator[None]:
     finally:
         _current.reset(token)
         account.close()
+
+
+def clock_stopped() -> AbstractContextManager[None]:
+    """For work that queues behind other evaluations and has a time limit of its own."""
+    return (_current.get() or Spending()).clock_stopped()
 
 
 def longest_call_seconds(settings: Judge) -> float:

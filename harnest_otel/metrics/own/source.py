@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from harnest_otel.config import Config, CustomMetric
 from harnest_otel.config.spelling import spelt, suggestion
 from harnest_otel.metrics.arguments import as_text
-from harnest_otel.metrics.child.pool import LOAD_SECONDS, ChildFailed, ChildPool, try_loading
+from harnest_otel.metrics.child.pool import ChildFailed, ChildPool, try_loading
 from harnest_otel.metrics.own.loading import Description, Target
 from harnest_otel.metrics.protocol import Built, Request
 from harnest_otel.model import Case, ConfigError, Evaluation, Golden, MetricInfo, Need
@@ -113,8 +113,6 @@ class OwnSource:
             metric=_OwnMetric(ChildPool(target.load, definition.timeout_seconds), expected),
             info=info,
             fingerprint={"function": target.path, "source": described.source_hash},
-            # It may wait for a free child, and for a new one to load.
-            local_seconds=LOAD_SECONDS + 5 * definition.timeout_seconds,
         )
 
 
