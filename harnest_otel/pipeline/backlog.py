@@ -154,7 +154,7 @@ class Backlog:
         """None while its conversation may go on."""
         earlier: Sequence[Stored | None] = ()
         if criterion.info.scope is Scope.CONVERSATION and stored.case.invocation.conversation_id:
-            if conversations.has_later_turn(transaction, stored):
+            if conversations.followed(transaction, [stored.id]):
                 return NOT_LAST_TURN
             if self._now - stored.at < self.plan.config.assembly.conversation_idle_seconds:
                 return None

@@ -64,12 +64,12 @@ class Dispatcher:
             by_turn[job.invocation_id].append(job)
         with self._database.read() as transaction:
             turns = invocations.load(transaction, by_turn)
-            last = [turn for turn in turns.values() if not conversations.has_later_turn(transaction, turn)]
+            followed = conversations.followed(transaction, turns)
             now = transaction.now
 
         ended = {job: job.criterion.conclude(NOT_LAST_TURN) for job in due}
         sampled = []
-        for turn in last:
+        for turn in (turn for turn in turns.values() if turn.id not in followed):
             invocation, waiting = turn.case.invocation, by_turn[turn.id]
             criteria = [job.criterion for job in waiting]
             chances = self.sample(invocation, turn.agent_id, self._plan.profile(invocation), criteria, (), now)

@@ -1,5 +1,7 @@
 """The turns of a conversation: the invocations that share a service and a conversation id, by start time."""
 
+from collections.abc import Collection
+
 import sqlalchemy as sa
 
 from harnest_otel.model import Invocation
@@ -16,9 +18,12 @@ def earlier_turn_keys(transaction: Transaction, turn: Invocation, most: int) -> 
     return [(start, key or "") for start, key in transaction.execute(query.order_by(_START.desc()).limit(most))]
 
 
-def has_later_turn(transaction: Transaction, turn: Stored) -> bool:
-    query = sa.select(invocations.c.id).where(_same_conversation(turn.case.invocation), _position() > _position(turn))
-    return transaction.execute(query.limit(1)).first() is not None
+def followed(transaction: Transaction, ids: Collection[int]) -> set[int]:
+    """Those of the invocations that are not the last turn of their conversation."""
+    turn, other = invocations.c, invocations.alias("other").c
+    same = (other.conversation_id == turn.conversation_id) & (other.service == turn.service)
+    later = sa.exists().where(same, sa.tuple_(other.started_at, other.id) > _position())
+    return set(transaction.execute(sa.select(turn.id).where(turn.id.in_(ids), later)).scalars())
 
 
 def earlier_turns(transaction: Transaction, turn: Stored, most: int) -> list[Stored | None]:

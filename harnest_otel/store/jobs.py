@@ -11,6 +11,7 @@ import msgspec
 import sqlalchemy as sa
 
 from harnest_otel.model import Criterion
+from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.schema import jobs
 
@@ -18,6 +19,7 @@ LEASE_SECONDS = 20.0
 LOCAL_LANE = "local"
 IDLE_LANE = "idle"
 """Where a conversation's jobs wait to learn whether theirs was its last turn."""
+_INSERT = sa.insert(jobs)
 
 
 @dataclass(slots=True, frozen=True)
@@ -52,7 +54,7 @@ def row_of(
 
 
 def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
-    transaction.execute_many(sa.insert(jobs), rows)
+    bulk.insert(transaction, _INSERT, rows)
 
 
 def lanes_with_work(transaction: Transaction) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from harnest_otel.model import Signal
+from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.packing import pack, unpack
 from harnest_otel.store.schema import outbox
@@ -51,7 +52,7 @@ def add(transaction: Transaction, rows: Sequence[dict[str, Any]], hold_seconds: 
             {**row, "queued_at": now, "due_at": now + hold_seconds if row["held_span"] else now}
             for row in sorted(rows, key=lambda row: (row["trace_id"], row["held_span"] or ""))
         ]
-        transaction.execute_many(transaction.insert(outbox).on_conflict_do_nothing(), timed)
+        bulk.insert(transaction, bulk.insert_unless_present(outbox, transaction.postgres), timed)
 
 
 def lock_held(transaction: Transaction, trace_ids: Collection[str]) -> dict[tuple[str, str], Parcel]:
