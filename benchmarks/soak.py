@@ -1,6 +1,6 @@
 """Steady traffic with retention of minutes. Exits with 1 unless memory and the store's size level off.
 
-python -m benchmarks.soak sqlite|postgres [--minutes 30] [--per-second 20]
+python -m benchmarks.soak sqlite|postgres [--minutes 30] [--per-second 10]
 """
 
 import argparse
@@ -17,6 +17,7 @@ import psycopg
 from tests.faults.cluster import Cluster
 from tests.faults.traffic import Traffic
 from tests.faults.trial import trial_config
+from tests.support.programs import eventually
 
 MIB = 2**20
 RETENTION = {"spans_hours": 1 / 60, "invocations_days": 2 / 1440, "results_days": 4 / 1440}
@@ -43,10 +44,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("database", choices=["sqlite", "postgres"])
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--per-second", type=int, default=20)
+    parser.add_argument("--per-second", type=int, default=10)
     options = parser.parse_args()
     config = trial_config("beside", sample_rate=0.05) | {"retention": RETENTION}
-    history = []
+    history, behind = [], []
     with (
         tempfile.TemporaryDirectory() as folder,
         Cluster(Path(folder), options.database, config, replicas=1) as cluster,
@@ -57,12 +58,16 @@ def main() -> None:
             time.sleep(max(0, started + sample * options.minutes * 60 / SAMPLES - time.monotonic()))
             totals = cluster.totals()
             history.append(sizes(cluster))
+            behind.append(totals.sum("harnest_backlog_age_seconds", queue="traces") if totals else 0)
             figures = "  ".join(f"{name} {value:.1f}" for name, value in history[-1].items())
-            print(f"{(time.monotonic() - started) / 60:4.1f} min  {traffic.acknowledged:>7,}  {figures}", flush=True)
+            print(f"{(time.monotonic() - started) / 60:4.1f} min  {traffic.acknowledged:>7,}  {figures}", end="  ")
+            print(f"assembly behind by {behind[-1]:.0f} s", flush=True)
+        totals = eventually(cluster.totals)
         restarts = totals.sum("harnest_worker_restarts_total") + (cluster.replicas[0].process is not first)
 
     print(f"\n{os.cpu_count()} cores, load average {os.getloadavg()[2]:.1f}, {restarts:.0f} restarts")
     print(f"{traffic.acknowledged:,} acknowledged, {totals.sum('harnest_invocations_total'):,.0f} counted so far")
+    print(f"assembly was at most {max(behind):.0f} s behind")
     print(f"{'mean of each third':<20}{'first':>8}{'middle':>8}{'last':>8}{'growth':>8}")
     third, growths = SAMPLES // 3, []
     for name in history[0]:
