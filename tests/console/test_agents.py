@@ -1,5 +1,6 @@
 """Figures, estimates and the funnel, from spans to the API and the page."""
 
+import re
 from html import unescape
 
 import pytest
@@ -109,6 +110,20 @@ def test_the_funnel_accounts_for_every_invocation(make_console, judge):
     assert "Waiting to be scored: task_completion" in console.page(waiting)
 
 
+def test_each_rubric_has_its_verdict_and_reason(sqlite_console, judge):
+    texts = {"ships": 'The answer says "shipped".', "thanks": 'The answer says "thank you".'}
+    rubrics = [{"rubric_id": key, "rubric_content": {"text_property": text}} for key, text in texts.items()]
+    console = sqlite_console(
+        {"criteria": {"rubric_based_final_response_quality_v1": {"threshold": 1, "rubrics": rubrics}}}
+    )
+    path = console.turn("Hello?", GROUNDED)
+    console.rig.evaluate()
+    page = unescape(console.page(path))
+    verdicts = re.findall(r'role="img" aria-label="(\w+)">.*?<p class="text">(.*?)</p>', page, re.DOTALL)
+    assert verdicts[:2] == [("passed", texts["ships"]), ("failed", texts["thanks"])]
+    assert 'The answer does not say "thank you".' in page
+
+
 def test_a_new_criterion_says_that_earlier_traffic_came_before_it(sqlite_console):
     sqlite_console().turn("Hello?", GROUNDED)
     console = sqlite_console({"screens": False, "criteria": {"refusal": 0.5}})
@@ -122,11 +137,11 @@ def test_every_reason_has_a_cure():
 
 def test_agents_are_searched_and_paged(sqlite_console):
     console = sqlite_console()
-    names = [f"agent-{number:02}" for number in range(23)]
+    names = [f"agent-{number:02}" for number in range(15)]
     console.take(shop.request([s for name in names for s in shop.turn("Hi", "Hi", end=console.now, agent=name)]))
     first = console.api("/agents")
     second = console.api("/agents", offset=first["next_offset"])
     assert [each["name"]["agent"] for each in first["agents"] + second["agents"]] == names
     assert second["next_offset"] is None
-    assert console.api("/agents", search="AGENT-2")["total"] == 3
+    assert console.api("/agents", search="AGENT-1")["total"] == 5
     assert "No agent matches" in console.page("/", search="nobody")

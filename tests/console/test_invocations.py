@@ -12,6 +12,7 @@ from harnest_otel.model import Unavailable
 from harnest_otel.store import browsing, retention
 from tests.console import shop
 from tests.console.shop import MADE_UP, NAME
+from tests.support.recordings import captures, variants
 
 GROUNDED = "It has shipped."
 
@@ -91,6 +92,19 @@ def test_a_page_stays_small_however_long_and_deep_the_text(sqlite_console):
     assert len(page) < 100_000
     assert "380,000 more characters in the API" in page
     assert console.api(path)["content"]["final_response"].count("because") == 100_000
+
+
+def test_what_each_framework_really_sends_is_shown(sqlite_console):
+    console = sqlite_console({})
+    for capture in {each.name.partition("/")[0]: each for each in (*captures(), *variants())}.values():
+        for request in capture.requests:
+            console.rig.receive(request.message(), request.signal)
+    console.rig.wait(601)
+    listed = console.api("/invocations", limit=200)["invocations"]
+    assert len(listed) > 20
+    for each in listed:
+        path = f"/invocations/{each['trace_id']}/{each['span_id']}"
+        assert (console.api(path)["content"]["user_text"] or "No text was recorded") in unescape(console.page(path))
 
 
 def test_marks_count_towards_agreement_and_keep_their_text(make_console):
