@@ -1,6 +1,6 @@
 """False alarms, delays and explanations of the drift detector, on simulated traffic with an error-free judge.
 
-Usage: python -m benchmarks.drift [steady] [small] [months] [million] [cycle] [busy] [weighted] [slices] [cost]
+Usage: python -m benchmarks.drift [steady] [shifts] [small] [months] [million] [cycle] [busy] [weighted] [slices] [cost]
 """
 
 import math
@@ -22,7 +22,7 @@ from harnest_otel.sampling import Sampler, Steering
 
 SHIFTS = ((0.05, 0.10), (0.05, 0.15), (0.01, 0.05), (0.001, 0.02))
 ORACLE_LIMITS = (6.45, 7.38, 6.58, 5.82)
-"""For each shift, the limit at which Page's CUSUM alarms falsely once in 50,000 scores. `steady` checks them."""
+"""For each shift, the limit at which Page's CUSUM alarms falsely once in 50,000 scores. `shifts` checks them."""
 OTHERS = 10
 """Seven screens, the error rate, duration and cost share the sensitivity with one judged criterion."""
 HORIZON = 5000
@@ -48,7 +48,7 @@ def oracle(before: float, after: float, limit: float) -> tuple[float, float]:
     """Scores per false alarm, and the mean delay, of the CUSUM that knows both rates."""
     rng = random.Random(0)
     steps = math.log((1 - after) / (1 - before)), math.log(after / before)
-    total, alarms, delays, scores = 0.0, 0, [], 10_000_000
+    total, alarms, delays, scores = 0.0, 0, [], 4_000_000
     for index in range(1, scores + 1):
         total = max(0.0, total + steps[rng.random() < before])
         if total >= limit:
@@ -61,23 +61,27 @@ def oracle(before: float, after: float, limit: float) -> tuple[float, float]:
     return scores / alarms, fmean(delays)
 
 
+def steady_agent(*seed: object) -> Agent:
+    return Agent(seed, 50_000 / 30, sensitivity=1, swing=0)
+
+
 def steady() -> None:
-    """Set for steady traffic and one false alarm in 50,000 scores."""
-
-    def agent(*seed: object) -> Agent:
-        return Agent(seed, 50_000 / 30, sensitivity=1, swing=0)
-
+    """False alarms when set for steady traffic and one false alarm in 50,000 scores."""
     for rate in (0.2, 0.05, 0.01, 0.001):
-        agents = [agent(rate, index) for index in range(60)]
+        agents = [steady_agent(rate, index) for index in range(60)]
         for each in agents:
             while not each.incidents and each.sent < 50_000:
                 each.run(200, lambda: each.verdict(rate))  # noqa: B023
         alarms = sum(bool(each.incidents) for each in agents)
         print(f"at {rate:.1%}: {alarms} false alarms in {sum(each.sent for each in agents):,} scores")
+
+
+def shifts() -> None:
+    """Delays at that setting, against the CUSUM that knows both rates."""
     for (before, after), limit in zip(SHIFTS, ORACLE_LIMITS, strict=True):
         quiet, best = oracle(before, after, limit)
         line = f"{before:.1%} to {after:.0%}: oracle {best:.0f} (one false alarm in {quiet:,.0f})"
-        ours = mean_of([step_delay(agent(after, 2000, index), 2000, before, after) for index in range(1000)])
+        ours = mean_of([step_delay(steady_agent(after, index), 2000, before, after) for index in range(600)])
         print(f"{line}; ours right after 2,000 scores {ours:.0f}, {ours / best:.2f} times")
 
 
@@ -284,7 +288,9 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steady, small, months, million, cycle, busy, weighted, slices, cost)}
+    parts = {
+        part.__name__: part for part in (steady, shifts, small, months, million, cycle, busy, weighted, slices, cost)
+    }
     for name in sys.argv[1:] or parts:
         print(f"# {parts[name].__doc__}")
         parts[name]()
