@@ -18,7 +18,7 @@ from google.adk.evaluation.rubric_based_evaluator import RubricBasedEvaluator
 from harnest_otel.config import Config
 from harnest_otel.metrics.adk import delimiters, reading, vertex
 from harnest_otel.metrics.adk.judges import RELAY, choose_judge
-from harnest_otel.metrics.adk.known import HALLUCINATIONS, KNOWN, SIMULATOR, TRAJECTORY, Traits
+from harnest_otel.metrics.adk.known import COHERENCE, HALLUCINATIONS, KNOWN, SIMULATOR, TRAJECTORY, Traits
 from harnest_otel.metrics.adk.metric import AdkMetric
 from harnest_otel.metrics.adk.options import read_criterion
 from harnest_otel.metrics.goldens import expected_tool_calls
@@ -48,7 +48,9 @@ class AdkSource:
             model, ask = choose_judge(options, request.settings.judge, key)
             calls = _judge_calls(info.name, criterion)
             options.judge_model, options.judge_model_config = RELAY, None
-        service = vertex.Vertex(request.settings.judge) if traits.backend is Backend.VERTEX else None
+        service = None
+        if traits.backend is Backend.VERTEX:
+            service = vertex.Vertex(request.settings.judge, reads_storage=info.name == COHERENCE)
         make_evaluator = partial(REGISTRY.get_evaluator, _eval_metric(info.name, criterion))
         try:
             make_evaluator()

@@ -35,10 +35,10 @@ _ALTERNATIVES = (
 class Vertex:
     """Raises ConfigError when the service cannot be used."""
 
-    def __init__(self, settings: Judge) -> None:
+    def __init__(self, settings: Judge, *, reads_storage: bool) -> None:
         _check_versions()
         self._settings = settings
-        self._credentials, self._project = _find_credentials()
+        self._credentials, self._project = _find_credentials(reads_storage)
 
     async def evaluate(self, blocking: Callable[[], Any]) -> EvaluationResult:
         async def send(call: PaidCall) -> EvaluationResult:
@@ -54,6 +54,7 @@ class Vertex:
                     raise
                 raise classified(error.__cause__, "Cloud Storage, which holds the metric's prompt,", call) from None
             finally:
+                attempt.over = True
                 pool.shutdown(wait=False)
             if attempt.trouble:
                 raise attempt.trouble
@@ -71,6 +72,8 @@ class _Attempt:
     project: str
     timeout_seconds: float
     trouble: JudgeError | None = None
+    over: bool = False
+    """A thread outlives its timeout, and must then send nothing: it has left the gate."""
 
     def take_over(self, client: Any) -> None:
         """ADK builds the SDK's client itself and passes it no options."""
@@ -87,6 +90,8 @@ class _Attempt:
         _hide_progress_bar(client)
 
     def _request(self, sender: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.over:
+            raise TimeoutError
         try:
             response = sender.request(*args, **kwargs)
         except Exception as error:  # noqa: BLE001
@@ -125,7 +130,7 @@ def _check_versions() -> None:
         )
 
 
-def _find_credentials() -> tuple[Credentials, str]:
+def _find_credentials(reads_storage: bool) -> tuple[Credentials, str]:
     """In ADK's order: an API key, else a project and a location with Application Default Credentials."""
     key, project = os.environ.get("GOOGLE_API_KEY"), os.environ.get("GOOGLE_CLOUD_PROJECT")
     if not key and not (project and os.environ.get("GOOGLE_CLOUD_LOCATION")):
@@ -133,13 +138,16 @@ def _find_credentials() -> tuple[Credentials, str]:
             "this metric runs on Vertex. Set GOOGLE_API_KEY, or both GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION "
             f"with Application Default Credentials. {_ALTERNATIVES}"
         )
+    credentials: Credentials = AnonymousCredentials()  # type: ignore[no-untyped-call]
+    found = None
     try:
-        credentials, found = google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])
+        # The search ends at the cloud's metadata server, so it is made only when the key is not enough.
+        if reads_storage or not key:
+            credentials, found = google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])
     except DefaultCredentialsError:
         if not key:
             raise ConfigError(
                 "this metric runs on Vertex, and no Application Default Credentials were found. "
                 f"Set GOOGLE_APPLICATION_CREDENTIALS or GOOGLE_API_KEY. {_ALTERNATIVES}"
             ) from None
-        credentials, found = AnonymousCredentials(), None  # type: ignore[no-untyped-call]
     return credentials, project or found or "none"

@@ -1,10 +1,12 @@
 import asyncio
 import json
+import threading
 from importlib.metadata import version
 
 import pytest
 
 from harnest_otel.config import Judge
+from harnest_otel.metrics.adk import vertex as vertex_module
 from harnest_otel.metrics.judge import attempts
 from harnest_otel.metrics.judge.probe import probe
 from harnest_otel.metrics.running import run
@@ -46,7 +48,8 @@ def test_an_adk_that_cannot_use_the_installed_sdk_is_refused(google):
 async def test_an_api_key_is_enough_and_nothing_is_printed(google, capfd, metric, score, sees_earlier_turns):
     google.result["score"] = score
     gate = RecordingGate()
-    result = await run(bind(metric), case(earlier=[case(user_text="Hello from Tromsø")]), gate)
+    bound = bind(metric, judge={"timeout_seconds": 600})  # The first call loads the SDK.
+    result = await run(bound, case(earlier=[case(user_text="Hello from Tromsø")]), gate)
     assert isinstance(result, Score), result
     assert result.value == score
     (request,) = google.requests
@@ -56,6 +59,12 @@ async def test_an_api_key_is_enough_and_nothing_is_printed(google, capfd, metric
     assert ("Tromsø" in sent) == ("celsius" in sent) == sees_earlier_turns
     assert [call.status for call in gate.calls] == ["ok"]
     assert capfd.readouterr().err == ""
+
+
+@needs_vertex
+async def test_with_a_key_no_other_credentials_are_searched_for(google, monkeypatch):
+    monkeypatch.setattr("google.auth.default", lambda **_: pytest.fail("the search would reach a metadata server"))
+    assert (await run(bind("safety_v1"), case())).value == 1
 
 
 @needs_vertex
@@ -106,6 +115,24 @@ async def test_a_hanging_vertex_call_times_out_and_does_not_block_the_loop(googl
     hanging = asyncio.create_task(run(bind("safety_v1", judge={"timeout_seconds": 1, "max_attempts": 1}), case()))
     assert (await run(bind("tool_trajectory_avg_score", expected=["get_weather"]), case())).value == 1
     assert (await hanging).reason is Reason.TIMEOUT
+
+
+@needs_vertex
+async def test_a_call_that_timed_out_before_it_was_sent_is_never_sent(google, monkeypatch):
+    timed_out, ended, perform = threading.Event(), threading.Event(), vertex_module._perform_eval
+
+    def late(*arguments):
+        timed_out.wait()
+        try:
+            return perform(*arguments)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(vertex_module, "_perform_eval", late)
+    result = await run(bind("safety_v1", judge={"timeout_seconds": 0.05, "max_attempts": 1}), case())
+    timed_out.set()
+    assert await asyncio.to_thread(ended.wait, 300)
+    assert (result.reason, google.requests) == (Reason.TIMEOUT, [])
 
 
 @needs_vertex
