@@ -40,6 +40,7 @@ def server(judge):  # noqa: F811
         ("structural_similarity", {"level": "structual"}, None, "did you mean `structural`?"),
         ("composite", {"sub_scores": [{"name": "a", "check": {"type": "eq"}}]}, None, "check.type: choose from"),
         ("toxicity", {"judge_model_options": {"numSamples": 3}}, None, "takes only judgeModel and judgeModelConfig"),
+        ("toxicity", {"judge_model_options": {"judgeModelConfig": 3}}, None, "expected keys and values"),
         ("regex", {}, "(", "not a valid regular expression"),
         ("numeric_diff", {}, "many", "it is not a number"),
         ("json_diff", {}, "some words", "not a JSON or YAML object"),
@@ -51,6 +52,34 @@ def test_what_harness_would_ignore_or_score_as_zero_stops_start_up(name, options
     with pytest.raises(ConfigError) as caught:
         bind(name, options, expected=expected)
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "fault"),
+    [
+        ("toxicity", {"reasoning": "Private words."}, "lacks `score`"),
+        (
+            "toxicity",
+            {"reasoning": "", "score": "Secret"},
+            "has a value of `score` that is not allowed (type: number)",
+        ),
+        ("context_precision", {"verdicts": []}, "has 0 item(s) in `verdicts`, not 1"),
+    ],
+)
+async def test_a_bad_reply_is_described_and_not_quoted(server, name, reply, fault):
+    server.fault = Fault(text=json.dumps(reply))
+    assert (await run(bind(name), case())).explanation == f"The judge's reply {fault}."
+
+
+@pytest.mark.parametrize(
+    ("name", "copied"),
+    [("toxicity", "your analysis of the content"), ("task_completion", "Your analysis of task completion")],
+)
+async def test_a_judge_that_copies_the_example_has_not_judged(server, name, copied):
+    server.fault = Fault(text=json.dumps({"reasoning": copied, "score": 0}))
+    assert (await run(bind(name), case())).reason is Reason.JUDGE_UNPARSEABLE
+    server.fault = Fault(text=json.dumps({"reasoning": f"{copied}: it is poor.", "score": 0}))
+    assert (await run(bind(name), case())).value == 0
 
 
 def test_the_whole_catalogue_is_listed_and_pii_is_ours():

@@ -13,7 +13,7 @@ from harness_evals.llm.embedding import BaseEmbedding
 from harnest_otel.metrics.harness.cases import Converter
 from harnest_otel.metrics.harness.measuring import measure
 from harnest_otel.metrics.harness.quoting import SYSTEM_PROMPT, unquoted
-from harnest_otel.metrics.harness.replies import Schema, parse
+from harnest_otel.metrics.harness.replies import Schema, parse, refuse_echo
 from harnest_otel.metrics.harness.schemas import tightened
 from harnest_otel.metrics.judge import JudgeClient, JudgeError
 from harnest_otel.model import Case, Evaluation, Reason, Score, Skip, Verdict
@@ -50,6 +50,7 @@ class _Judge(BaseLLM):
             f"{prompt.rstrip()}\n\nReply with one JSON object alone, valid under this schema:\n{json.dumps(schema)}"
         )
         reply = parse(await self._ask(prompt, schema), schema)
+        refuse_echo(reply, prompt)
         self.verdicts += _verdicts(reply)
         return reply
 

@@ -28,9 +28,26 @@ def parse(reply: str, schema: Schema) -> dict[str, Any]:
         # One of them may be a quotation of text that was planted in the trace.
         raise unparseable("The judge's reply holds several different verdicts.")
     if error := next(jsonschema.Draft202012Validator(schema).iter_errors(answers[0]), None):
-        # The validator's own message quotes the reply, and so perhaps the trace.
-        raise unparseable(f"The judge's reply breaks the rule `{error.validator}` at {error.json_path}.")
+        raise unparseable(f"The judge's reply {_fault(error)}.")
     return dict(answers[0])
+
+
+def refuse_echo(reply: dict[str, Any], prompt: str) -> None:
+    """A weak model copies the prompt's example, and a server that enforces the schema makes it add any number."""
+    reasoning = str(reply.get("reasoning", "")).rstrip(".")
+    if " " in reasoning and f'"reasoning": "{reasoning}"'.lower() in prompt.lower():
+        raise unparseable("The judge repeated the prompt's example.")
+
+
+def _fault(error: Any) -> str:
+    """In the schema's words alone: the validator's own message quotes the reply, and so perhaps the trace."""
+    place, rule = f"`{error.json_path.removeprefix('$.')}`", error.validator_value
+    if error.validator == "required":
+        missing = ", ".join(f"`{name}`" for name in rule if name not in error.instance)
+        return f"lacks {missing}" + (f" in {place}" if error.path else "")
+    if error.validator in ("minItems", "maxItems"):
+        return f"has {len(error.instance)} item(s) in {place}, not {rule}"
+    return f"has a value of {place} that is not allowed ({error.validator}: {rule})"
 
 
 def _objects(reply: str) -> list[Any]:

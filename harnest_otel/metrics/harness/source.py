@@ -12,7 +12,7 @@ from harness_evals.metrics.composite.operators import OPERATORS
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from harnest_otel.config import Config
-from harnest_otel.config.spelling import snake, spelt, suggestion
+from harnest_otel.config.spelling import spelt, suggestion
 from harnest_otel.metrics.arguments import arguments
 from harnest_otel.metrics.harness.cases import MAX_TURNS, Converter
 from harnest_otel.metrics.harness.entries import METADATA_OPTIONS, Entry, entries
@@ -137,8 +137,11 @@ def _judge_options(authored: dict[str, Any], key: str) -> tuple[str, dict[str, A
             raise ConfigError(f"{key}.{typed}: a Harness metric takes only judgeModel and judgeModelConfig")
         options[name] = value
     config = options.get("judge_model_config") or {}
+    if not isinstance(config, dict):
+        raise ConfigError(f"{key}.judge_model_config: expected keys and values here, as in `temperature: 0`")
     try:
-        generation = _Generation.model_validate({snake(name): value for name, value in dict(config).items()})
+        fields = _Generation.model_fields
+        generation = _Generation.model_validate({spelt(name, fields) or name: value for name, value in config.items()})
     except ValidationError as error:
         problem, takes = error.errors()[0], ", ".join(_Generation.model_fields)
         raise ConfigError(f"{key}.judge_model_config.{problem['loc'][0]}: {problem['msg']}; it takes {takes}") from None
