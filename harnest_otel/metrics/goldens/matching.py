@@ -57,10 +57,10 @@ class Goldens:
 
     def match(self, invocation: Invocation, earlier: Earlier) -> Golden | None:
         """`earlier` gives the `turn_key` of the conversation's previous user texts, oldest first."""
-        before = cache(lambda: tuple(earlier()))
-        case_id = invocation.attributes.get(CASE_ID)
         golden = None
         if self._by_id:
+            before = cache(lambda: tuple(earlier()))
+            case_id = invocation.attributes.get(CASE_ID)
             key = turn_key(invocation.user_text) if invocation.user_text else None
             if case_id not in (None, ""):
                 golden = self._named(str(case_id), key, before)
