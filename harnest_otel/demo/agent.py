@@ -71,7 +71,7 @@ async def serve(release: str, model: BaseLlm) -> None:
         model=model,
         instruction=shop.INSTRUCTIONS[release],
         tools=[shop.track_order, shop.return_terms],
-        on_tool_error_callback=report_tool_error,  # type: ignore[arg-type]
+        on_tool_error_callback=report_tool_error,
     )
     runner = InMemoryRunner(agent=agent, app_name="acme_shop")
     answering = set()
