@@ -132,7 +132,7 @@ def _grpc_delay(error: grpc.RpcError) -> float | None:
     trailers: dict[str, bytes] = dict(error.trailing_metadata() or ())  # type: ignore[arg-type]
     try:
         details = Status.FromString(trailers.get("grpc-status-details-bin", b"")).details
-        packed = (detail.value for detail in details if detail.Is(RetryInfo.DESCRIPTOR))
+        packed = (detail.value for detail in details if detail.TypeName() == RetryInfo.DESCRIPTOR.full_name)
         info = next(packed, trailers.get("google.rpc.retryinfo-bin"))
         return None if info is None else float(RetryInfo.FromString(info).retry_delay.ToMilliseconds() / 1000)
     except (DecodeError, ValueError):
