@@ -13,7 +13,7 @@ from .server import Server
 
 _ROUNDS = 3
 # Enough for a second of CPU or more, which the system counts in hundredths.
-_TURNS = {Ours.name: 4096, Mlflow.name: 256, Agentevals.name: 192}
+_TURNS = {Ours.name: 6144, Mlflow.name: 256, Agentevals.name: 192}
 _STEADY_SPANS_PER_SECOND = 500
 
 
@@ -40,6 +40,7 @@ def headline(report: Report) -> None:
     report.add_share("CPU, screens off", off, of_mlflow, "MLflow's", UNIT, 10)
     report.add_share("CPU, screens off", off, of_agentevals, "agentevals'", UNIT, 5)
     report.add_share("CPU, default screens", on, of_mlflow, "MLflow's", UNIT, 3)
+    report.add_share("Peak memory", screened.peak_mib, mlflow.peak_mib, "MLflow's", "MiB", 2)
 
 
 def variants(report: Report) -> None:

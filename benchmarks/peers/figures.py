@@ -35,14 +35,14 @@ class Report:
 
     def add_share(self, measure: str, ours: float, theirs: float, of: str, unit: str, one_in: int | None) -> None:
         """`one_in=10` asks for at most a tenth of theirs."""
-        value = f"{ours:.3g} against {theirs:.3g} {unit}: 1/{theirs / ours:.1f} of {of}"
+        value = f"{_rounded(ours)} against {_rounded(theirs)} {unit}: 1/{theirs / ours:.1f} of {of}"
         if one_in is None:
             self.add(measure, value)
         else:
             self.add(measure, value, f"at most 1/{one_in}", ours * one_in <= theirs)
 
     def table(self) -> Table:
-        table = Table("Measure", "Measured", "Target", "", show_lines=False)
+        table = Table("Measure", "Measured", "Target", "")
         for figure in self.figures:
             verdict = {True: "[green]met", False: "[red]MISSED", None: ""}[figure.met]
             table.add_row(figure.measure, figure.value, figure.target, verdict)
@@ -53,6 +53,10 @@ def percentile(values: Iterable[float], share: float) -> float:
     """By nearest rank, so it is a value that occurred."""
     ordered = sorted(values)
     return ordered[math.ceil(share * len(ordered)) - 1]
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def with_range(values: list[float]) -> str:
