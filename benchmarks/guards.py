@@ -8,8 +8,10 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from tests.faults import hostile
+from tests.faults.audit import work_left
 from tests.support.programs import eventually
 from tests.support.service import Service
 
@@ -37,11 +39,10 @@ def measure(service: Service, name: str, attack: Callable[[Service], object]) ->
     print(f"{name:<26}{cpu:>8.1f}{peak:>10.0f}  {answers}", flush=True)
 
 
-def flood_with_names(service: Service, agents: int, calls_each: int) -> str:
-    expected = service.scrape().sum("harnest_invocations_total") + agents
+def flood_with_names(service: Service, url: str, agents: int, calls_each: int) -> str:
     for body in hostile.distinct_names(agents, calls_each):
         eventually(lambda body=body: service.post(body).is_success, 600)
-    eventually(lambda: time.sleep(30) or service.scrape().sum("harnest_invocations_total") >= expected, 7200)
+    eventually(lambda: time.sleep(5) or not work_left(url), 7200)
     samples = service.scrape()
     tools, restarts = samples.sum("harnest_tool_calls_total"), samples.sum("harnest_worker_restarts_total")
     return f"{tools:,.0f} tool calls in {len(samples.samples):,} samples, {restarts:.0f} workers restarted"
@@ -53,7 +54,10 @@ def main() -> None:
     parser.add_argument("--calls-each", type=int, default=50, help="tool calls, and as many model calls")
     parser.add_argument("--database", help="the URL of an empty PostgreSQL database, in place of SQLite")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Service(folder, database=options.database) as service:
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        url = options.database or f"sqlite:///{folder}/store/db"
+        service = stack.enter_context(Service(folder, database=url))
         service.client.timeout = 600
         hostile.cap_memory(service)
         print(f"{'':<26}{'CPU, s':>8}{'peak MiB':>10}  answers")
@@ -61,7 +65,7 @@ def main() -> None:
         for attack in ATTACKS:
             measure(service, attack.__name__.replace("_", " "), attack)
         names = f"{options.agents * (1 + 2 * options.calls_each):,} names"
-        measure(service, names, lambda _: flood_with_names(service, options.agents, options.calls_each))
+        measure(service, names, lambda _: flood_with_names(service, url, options.agents, options.calls_each))
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
 
 

@@ -1,12 +1,14 @@
 """Folds stored tallies into totals and rollups. Labels from traffic are capped and expired here, in one place."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from harnest_otel.config import Labels
 from harnest_otel.model.tally import NO_AGENT, OTHER, Family, Series, Sheet
 from harnest_otel.store import totals
-from harnest_otel.store.database import Database
+from harnest_otel.store.database import Database, Transaction
 
 # The label that each family takes from traffic. It is the first one.
 _FROM_TRAFFIC = {
@@ -17,6 +19,8 @@ _FROM_TRAFFIC = {
     Family.UNKNOWN: "scope",
 }
 _MAX_UNKNOWN_SCOPES = 50
+_SHARED_PLACES_PER_AGENT = 10
+"""If every agent filled its own caps, a scrape would have 800,000 samples."""
 _NOT_IN_ROLLUPS = (Family.TOOL_DURATION, Family.MODEL_DURATION, Family.JUDGE_DURATION, Family.SCORE)
 _FAILURE_EXEMPLAR_SECONDS = 300
 
@@ -32,7 +36,8 @@ def fold(database: Database, labels: Labels) -> bool:
         sheets = defaultdict(Sheet, totals.load(transaction, {NO_AGENT, *(each[0] for each in increments)}))
         keys = {key for agent_id, at, _ in increments for key in _rollup_keys(agent_id, at)}
         rollups = defaultdict(Sheet, totals.load_rollups(transaction, keys))
-        caps = {agent_id: _Caps(sheets[agent_id], labels) for agent_id in {each[0] for each in increments}}
+        in_all = cache(lambda: _places_taken(transaction))  # Read only when a new name turns up.
+        caps = {agent_id: _Caps(sheets[agent_id], labels, in_all) for agent_id in {each[0] for each in increments}}
         for agent_id, at, rows in increments:
             spans = [rollups[key] for key in _rollup_keys(agent_id, at)]
             for row in rows:
@@ -64,7 +69,9 @@ def expire_labels(database: Database, labels: Labels) -> bool:
 
 
 class _Caps:
-    def __init__(self, sheet: Sheet, labels: Labels) -> None:
+    def __init__(self, sheet: Sheet, labels: Labels, in_all: Callable[[], Counter[str]]) -> None:
+        self._in_all = in_all
+        self._most_in_all = max(labels.max_agents * _SHARED_PLACES_PER_AGENT, labels.max_tools, labels.max_models)
         self._most = {"tool": labels.max_tools, "model": labels.max_models, "scope": _MAX_UNKNOWN_SCOPES}
         self._used: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         for row in sheet.series.values():
@@ -77,12 +84,21 @@ class _Caps:
         if subject is None:
             return None
         used = self._used[label := subject[0]]
-        if subject in used or len(used) < self._most[label]:
+        if subject in used:
+            return None
+        if len(used) < self._most[label] and self._in_all()[label] < self._most_in_all:
             used.add(subject)
+            self._in_all()[label] += 1
             return None
         width = len(subject) - 1
         row.labels = (OTHER,) * width + row.labels[width:]
         return label
+
+
+def _places_taken(transaction: Transaction) -> Counter[str]:
+    rows = ((agent_id, row) for agent_id, sheet in totals.load(transaction).items() for row in sheet.series.values())
+    places = {(agent_id, subject) for agent_id, row in rows if (subject := _subject(row)) and row.labels[0] != OTHER}
+    return Counter(subject[0] for _, subject in places)
 
 
 def _subject(row: Series) -> tuple[str, ...] | None:

@@ -1,6 +1,8 @@
 """Tallies on their way in, and the totals and rollups that they are folded into."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping
+from itertools import accumulate
 
 import msgspec
 import sqlalchemy as sa
@@ -13,6 +15,8 @@ ROLLUP_WIDTHS = (10, 300, 3600, 86400)
 ROLLUPS_KEPT = 400
 """Of each width, and never past the retention of results."""
 FOLD_ROWS = 500
+_FOLD_BYTES = 4 * 2**20
+"""PostgreSQL ends a transaction that computes for 10 s, and a fold that never fitted would never be done."""
 
 RollupKey = tuple[int, int, int]
 """Width, start and agent id."""
@@ -35,7 +39,10 @@ def any_to_fold(transaction: Transaction) -> bool:
 
 def take_increments(transaction: Transaction) -> list[tuple[int, int, list[Series]]]:
     """Each with its agent id and time. Deleting marks them as read: a lower id may yet commit."""
-    oldest = sa.select(increments.c.id).order_by(increments.c.id).limit(FOLD_ROWS)
+    query = sa.select(increments.c.id, sa.func.length(increments.c.payload)).order_by(increments.c.id)
+    sizes = transaction.execute(query.limit(FOLD_ROWS)).all()
+    fitting = bisect_right(list(accumulate(size for _, size in sizes)), _FOLD_BYTES)
+    oldest = [row_id for row_id, _ in sizes[: max(1, fitting)]]
     taken = transaction.execute(sa.delete(increments).where(increments.c.id.in_(oldest)).returning(increments))
     return [sheet for row in sorted(taken, key=lambda row: row.id) for sheet in _decode_increment(row.payload)]
 

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from starlette.testclient import TestClient
 
 from harnest_otel.export.health import ProcessHealth
@@ -11,7 +12,9 @@ from harnest_otel.model import Signal
 from harnest_otel.otlp import density
 from harnest_otel.otlp.framing import framed
 from harnest_otel.otlp.messages import TooLarge
+from harnest_otel.pipeline.folding import fold
 from harnest_otel.service import status
+from harnest_otel.store import totals
 from tests.faults import hostile
 from tests.support.export_requests import agent_turn, span, traces
 from tests.support.programs import eventually
@@ -66,6 +69,18 @@ def test_distinct_names_past_the_caps_are_counted_as_other(service):
     assert len(after.by(INVOCATIONS, "agent")) == 5 + 1
     assert len(after.by("harnest_tool_calls_total", "tool", agent="other")) == 10 + 1
     assert len(after.by("harnest_input_tokens_total", "model", agent="other")) == 3 + 1
+
+
+def test_agents_share_a_cap_on_names_and_a_flood_is_folded_in_parts(make_rig, monkeypatch):
+    monkeypatch.setattr(totals, "_FOLD_BYTES", 1)
+    rig = make_rig(screens=False, labels={"max_agents": 3, "max_tools": 20})
+    rig.receive(ExportTraceServiceRequest.FromString(*hostile.distinct_names(agents=3, calls_each=20)))
+    rig.wait(11)
+    assert fold(rig.database, rig.config.labels)
+    while fold(rig.database, rig.config.labels):
+        pass
+    calls = rig.scrape().by("harnest_tool_calls_total", "tool")
+    assert (calls.pop("other"), len(calls)) == (30, 30)
 
 
 def test_density_is_told_from_fields_and_not_from_bytes_that_look_like_them(monkeypatch):
