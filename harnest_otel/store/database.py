@@ -106,16 +106,18 @@ class Database:
         except ModuleNotFoundError as error:
             raise UserError("PostgreSQL needs the `postgres` extra of harnest-otel, or psycopg") from error
         sa.event.listen(self._engine, "connect", self._set_up)
+        # On PostgreSQL each statement has its own snapshot anyway, and the idle timeout would end a slow reader.
+        self._reader = self._engine if self.path else self._engine.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """Commits on leaving. Raises Unavailable when the store is away, busy or full."""
-        with self._transaction("BEGIN IMMEDIATE") as transaction:
+        with self._transaction(self._engine, "BEGIN IMMEDIATE") as transaction:
             yield transaction
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._transaction("BEGIN") as transaction:
+        with self._transaction(self._reader, "BEGIN") as transaction:
             yield transaction
 
     def low_on_disk(self) -> bool:
@@ -142,7 +144,7 @@ class Database:
     def erase_deleted(self) -> None:
         """Empties SQLite's log, where deleted rows otherwise stay readable for a while."""
         if self.path:
-            with self._transaction(None) as transaction:
+            with self._transaction(self._engine, None) as transaction:
                 blocked, *_ = transaction.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
             if blocked:
                 raise Unavailable("another process is using the store, so its log still holds deleted rows: try again")
@@ -151,9 +153,9 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self, sqlite_begin: str | None) -> Iterator[Transaction]:
+    def _transaction(self, engine: sa.Engine, sqlite_begin: str | None) -> Iterator[Transaction]:
         try:
-            with self._engine.begin() as connection:
+            with engine.begin() as connection:
                 if self.path and sqlite_begin:
                     connection.exec_driver_sql(sqlite_begin)
                 yield Transaction(connection, self.clock_offset)

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import subprocess
+import time
 from contextlib import closing, suppress
 from types import SimpleNamespace
 
@@ -15,7 +16,7 @@ from harnest_otel.cli.main import main
 from harnest_otel.export.encoding import key_values
 from harnest_otel.model import Unavailable, UserError
 from harnest_otel.pipeline.watching import advance
-from harnest_otel.store import schema
+from harnest_otel.store import schema, totals
 from harnest_otel.store.database import Database
 from harnest_otel.store.opening import open_database
 from harnest_otel.store.packing import unpack
@@ -52,6 +53,20 @@ def test_a_frozen_replica_loses_its_locks_where_postgres_would_wait_for_ever(pos
         frozen.connection.invalidate()
         raise Unavailable("its connection has gone")
     assert freed
+    database.close()
+
+
+def test_a_slow_reader_is_not_taken_for_a_frozen_one_and_a_write_after_it_is_still_atomic(postgres):
+    database = open_database(postgres.new_database())
+    with database.read() as transaction:
+        transaction.execute(sa.text("SET idle_in_transaction_session_timeout = '1ms'"))
+        time.sleep(0.1)
+        transaction.execute(sa.text("RESET idle_in_transaction_session_timeout"))
+    with suppress(ZeroDivisionError), database.write() as transaction:
+        transaction.execute(sa.insert(schema.increments), {"payload": b"[]"})
+        raise ZeroDivisionError
+    with database.read() as transaction:
+        assert not totals.any_to_fold(transaction)
     database.close()
 
 

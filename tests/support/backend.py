@@ -5,6 +5,7 @@ import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -124,8 +125,15 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with suppress(ConnectionError):  # A sender that was killed.
+            super().handle()
+
     def do_POST(self):
-        backend, body = self.server.backend, self.rfile.read(int(self.headers["content-length"]))
+        size = int(self.headers["content-length"])
+        backend, body = self.server.backend, self.rfile.read(size)
+        if len(body) < size:
+            return
         if self.headers["content-encoding"] == "gzip":
             body = gzip.decompress(body)
         signal = self.path.removeprefix("/v1/")
