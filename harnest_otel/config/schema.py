@@ -208,9 +208,9 @@ class Labels(Section):
     max_agents: int = Field(200, ge=1)
     """Combinations of service, environment and agent. Further ones are counted as `other`."""
     max_tools: int = Field(100, ge=1)
-    """For each agent."""
+    """For each agent. All agents together get ten times `max_agents`."""
     max_models: int = Field(20, ge=1)
-    """For each agent."""
+    """For each agent. All agents together get ten times `max_agents`."""
     idle_hours: float = Field(168, gt=0)
     """A label value unused for this long leaves `/metrics` and frees its place."""
 
