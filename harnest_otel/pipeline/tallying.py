@@ -18,6 +18,7 @@ from harnest_otel.model.tally import (
 )
 
 UNKNOWN_MODEL = "unknown"
+_INPUT, _OUTPUT, _CACHED, _REASONING, _COST, _UNPRICED = map(int, Usage)
 _USAGE_WIDTH, _SUMS_WIDTH = len(Usage), len(Sums)
 _STATUSES = ("ok", "failed", "incomplete")
 
@@ -65,16 +66,15 @@ def count_calls(
 
 
 def count_usage(row: Series, call: ModelCall) -> None:
-    row.add(
-        (
-            call.input_tokens or 0,
-            call.output_tokens or 0,
-            call.cached_input_tokens or 0,
-            call.reasoning_tokens or 0,
-            call.cost_usd or 0,
-            call.unpriced,
-        )
-    )
+    values = row.values
+    values[_INPUT] += call.input_tokens or 0
+    values[_OUTPUT] += call.output_tokens or 0
+    values[_CACHED] += call.cached_input_tokens or 0
+    values[_REASONING] += call.reasoning_tokens or 0
+    if call.cost_usd is None:
+        values[_UNPRICED] += call.unpriced
+    else:
+        values[_COST] += call.cost_usd
 
 
 def count_result(sheet: Sheet, invocation: Invocation, criterion: Criterion, result: Result, at: float) -> None:

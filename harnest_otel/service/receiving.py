@@ -17,6 +17,7 @@ from harnest_otel.otlp.intake import Receipt
 from harnest_otel.otlp.messages import Request
 from harnest_otel.otlp.split import Split, Splitter
 from harnest_otel.rebuild import genai_markers, may_head_invocation
+from harnest_otel.service.memory import reuse_large_buffers
 from harnest_otel.service.pressure import STORE_DOWN, Pressure
 from harnest_otel.store import intake, outbox
 from harnest_otel.store.database import Database
@@ -52,6 +53,7 @@ class Receiver:
         self._waiting: list[tuple[_Delivery, asyncio.Future[set[str]]]] = []
         self._uncommitted_bytes = 0
         self._committing: asyncio.Task[None] | None = None
+        reuse_large_buffers()
 
     def check_room(self) -> None:
         if self._pressure.refusal:

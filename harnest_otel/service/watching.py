@@ -7,7 +7,7 @@ from harnest_otel.pipeline.watching import advance
 from harnest_otel.service.duties import Duty
 from harnest_otel.store.database import Database
 
-_SHORTEST_PAUSE = 1.0
+_SHORTEST_PAUSE = 2.0
 _LONGEST_PAUSE = 15.0
 _PAUSE_PER_AGENT = 0.1
 """A round reads and writes the whole state of each agent that had traffic, so many agents make rounds rarer."""
