@@ -11,11 +11,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.primary import cpu_ms
 from harnest_otel.demo.judge import Fault, ScriptedJudge
 from tests.faults.cluster import verdict
 from tests.support.export_requests import agent_turn
 from tests.support.postgres import Postgres
-from tests.support.service import Service
+from tests.support.service import Service, family_of
 
 LEAST_RATIO = 2.5
 WARM_UP_SECONDS = 15
@@ -35,11 +36,18 @@ def finished(front: Service) -> int:
     return int(front.scrape().sum("harnest_score_count", metric="task_completion"))
 
 
-def jobs_per_second(front: Service, seconds: float) -> float:
+def jobs_per_second(front: Service, evaluating: list[Service], postgres: Postgres, seconds: float) -> float:
+    def meters() -> list[float]:
+        evaluators = cpu_ms(each.worker("evaluator") for each in evaluating)
+        primary = cpu_ms(family_of(postgres.pid), with_ended_children=True)
+        return [finished(front), time.monotonic(), evaluators, primary]
+
     time.sleep(WARM_UP_SECONDS)
-    before, started = finished(front), time.monotonic()
+    before = meters()
     time.sleep(seconds)
-    rate = (finished(front) - before) / (time.monotonic() - started)
+    jobs, elapsed, evaluators, primary = (now - then for now, then in zip(meters(), before, strict=True))
+    rate, cost = jobs / elapsed, f"{evaluators / jobs:.1f} in its evaluator, {primary / jobs:.1f} in PostgreSQL"
+    print(f"{len(evaluating)} evaluating: {rate:.1f} jobs a second. CPU ms for each: {cost}", flush=True)
     if not front.scrape().sum("harnest_backlog_items", queue="jobs"):
         sys.exit("The queue ran empty.")
     return rate
@@ -59,12 +67,12 @@ def main() -> None:
     rates, sent = {}, 0
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        url = stack.enter_context(Postgres()).url()
+        postgres = stack.enter_context(Postgres())
         judge = stack.enter_context(ScriptedJudge(verdict))
         judge.fault = Fault(delay=1)
 
         def start(name: str, roles: str) -> Service:
-            terms = {"database": url, "env": judge.environment, "flags": ["--roles", roles]}
+            terms = {"database": postgres.url(), "env": judge.environment, "flags": ["--roles", roles]}
             return stack.enter_context(Service(folder / name, config, **terms))
 
         front, evaluating = start("front", "receive,export"), []
@@ -72,8 +80,7 @@ def main() -> None:
             evaluating += [start(f"evaluate-{number}", "evaluate") for number in range(len(evaluating), count)]
             enough = count * options.jobs_per_replica * (WARM_UP_SECONDS + options.seconds + 30)
             sent = keep_queue_full(front, sent, int(enough))
-            rates[count] = jobs_per_second(front, options.seconds)
-            print(f"{count} evaluating: {rates[count]:.1f} jobs a second", flush=True)
+            rates[count] = jobs_per_second(front, evaluating, postgres, options.seconds)
     print(f"{rates[3] / rates[1]:.2f} times; {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     sys.exit(rates[3] / rates[1] < LEAST_RATIO)
 

@@ -1,10 +1,12 @@
-"""Traces that break a real worker process."""
+"""Workers under traces that break them, and under a judge that goes away."""
 
 import json
 
 import sqlalchemy as sa
 
+from harnest_otel.demo.judge import Fault, ScriptedJudge
 from harnest_otel.pipeline.assembler import MAX_CRASHES
+from harnest_otel.service.breaker import FAILURES_TO_OPEN
 from harnest_otel.store import schema
 from harnest_otel.store.opening import open_database
 from tests.support.export_requests import agent_turn
@@ -62,3 +64,18 @@ def test_a_trace_that_crashes_or_hangs_its_worker_is_set_aside_and_costs_no_othe
     assert [line["exception"] for line in lines if "exception" in line] == ["KeyboardInterrupt"]
     assert f"{3:032x}" in service.log
     assert "in private" not in service.log
+
+
+def test_jobs_in_hand_when_the_judge_goes_away_wait_for_it(make_rig, monkeypatch):
+    with ScriptedJudge(lambda _: '{"score": 1, "reasoning": "Done."}') as judge:
+        for name, value in judge.environment.items():
+            monkeypatch.setenv(name, value)
+        rig = make_rig(screens=False, criteria={"task_completion": 0.5}, judge={"max_attempts": 1})
+        for trace in range(1, 9):
+            rig.receive_turn(trace)
+        rig.wait(11)
+        judge.fault = Fault(status=503, times=8)
+        rig.evaluate(until=lambda: len(judge.requests) >= 8)
+        rig.evaluate()
+    outcomes = rig.scrape().by("harnest_evaluations_total", "outcome", metric="task_completion")
+    assert outcomes == {"error": FAILURES_TO_OPEN, "passed": 8 - FAILURES_TO_OPEN}
