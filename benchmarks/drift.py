@@ -48,7 +48,7 @@ def oracle(before: float, after: float, limit: float) -> tuple[float, float]:
     """Scores per false alarm, and the mean delay, of the CUSUM that knows both rates."""
     rng = random.Random(0)
     steps = math.log((1 - after) / (1 - before)), math.log(after / before)
-    total, alarms, delays, scores = 0.0, 0, [], 4_000_000
+    total, alarms, delays, scores = 0.0, 0, [], 20_000_000
     for index in range(1, scores + 1):
         total = max(0.0, total + steps[rng.random() < before])
         if total >= limit:
@@ -81,7 +81,7 @@ def shifts() -> None:
     for (before, after), limit in zip(SHIFTS, ORACLE_LIMITS, strict=True):
         quiet, best = oracle(before, after, limit)
         line = f"{before:.1%} to {after:.0%}: oracle {best:.0f} (one false alarm in {quiet:,.0f})"
-        ours = mean_of([step_delay(steady_agent(after, index), 2000, before, after) for index in range(600)])
+        ours = mean_of([step_delay(steady_agent(after, index), 2000, before, after) for index in range(2000)])
         print(f"{line}; ours right after 2,000 scores {ours:.0f}, {ours / best:.2f} times")
 
 

@@ -34,7 +34,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_python_example_runs(tmp_path):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python-api.md").read_text("utf-8"), re.DOTALL)
-    (capture,) = captures("adk/one_tool")
+    (capture,) = captures("adk_span_content/one_tool")
     capture.write(tmp_path / "traces")
     (tmp_path / "config.yaml").write_text("criteria: {contains: {expected: unicorn}}")
     shown = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True, check=True)

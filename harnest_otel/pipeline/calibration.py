@@ -1,6 +1,5 @@
 """Thresholds from a baseline of scores, or from people's marks."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 from decimal import ROUND_FLOOR, Decimal
@@ -84,7 +83,7 @@ def for_failure_rate(baseline: Baseline, rate: float) -> Proposal:
         note = f"{share:.1%} of the baseline has the lowest possible score, so only a threshold that nothing can fail"
         return Proposal(baseline, None, f"{note} would meet the rate.")
     failing = max((score for score in baseline.weights if score < passing), default=baseline.range[0])
-    few = f"About {math.ceil(FEW / rate):,} scores are needed to place it well." if rate else None
+    few = f"About {FEW / rate:,.0f} scores are needed to place it well." if rate else None
     return Proposal(baseline, _short_decimal(failing, passing), few if baseline.count * rate < FEW else None)
 
 

@@ -41,12 +41,19 @@ class Scorer:
         self._runner = asyncio.Runner()
         # The loop has a thread of its own, so that a caller may be inside another, as in a notebook.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="scorer")
+        self._loop = self._thread.submit(self._runner.get_loop).result()
 
     def score(self, invocations: Iterable[Invocation]) -> Iterator[tuple[Invocation, list[Result]]]:
         """In the order given. All the turns of a conversation must come in one call."""
         turns = iter(self._prepare(list(invocations)))
         while batch := list(islice(turns, _BATCH)):
-            scored = self._thread.submit(self._runner.run, self._score_all(batch)).result()
+            task = self._loop.create_task(self._score_all(batch))
+            try:
+                scored = self._thread.submit(self._loop.run_until_complete, task).result()
+            except KeyboardInterrupt:
+                # The batch would go on paying the judge, and `close` would wait for it.
+                self._loop.call_soon_threadsafe(task.cancel)
+                raise
             yield from zip((turn.invocation for turn in batch), scored, strict=True)
 
     def close(self) -> None:

@@ -60,6 +60,7 @@ def test_reloads_restarts_and_a_dead_worker_lose_nothing(tmp_path):
         before = service.scrape()
         assert before.sum("harnest_config_last_reload_successful") == 0
 
+        eventually(lambda: len(service.processes()[0].children()) <= 2, what="the old assembler's exit")
         for kind in ("assembler", "evaluator"):
             service.worker(kind).kill()
         service.wait_for("harnest_worker_restarts_total", 2)
