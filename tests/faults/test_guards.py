@@ -21,7 +21,7 @@ from tests.support.programs import eventually
 from tests.support.service import Service
 
 INVOCATIONS, EVALUATIONS = "harnest_invocations_total", "harnest_evaluations_total"
-LABELS = {"max_agents": 5, "max_tools": 10, "max_models": 3}
+LABELS = {"max_agents": 5, "max_tools": 5, "max_models": 3}
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_distinct_names_past_the_caps_are_counted_as_other(service):
     after = service.wait_for(INVOCATIONS, before.sum(INVOCATIONS) + 100)
     assert after.sum("harnest_tool_calls_total") - before.sum("harnest_tool_calls_total") == 2000
     assert len(after.by(INVOCATIONS, "agent")) == 5 + 1
-    assert len(after.by("harnest_tool_calls_total", "tool", agent="other")) == 10 + 1
+    assert len(after.by("harnest_tool_calls_total", "tool", agent="other")) == 5 + 1
     assert len(after.by("harnest_input_tokens_total", "model", agent="other")) == 3 + 1
 
 
