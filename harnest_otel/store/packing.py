@@ -10,7 +10,7 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1)
-        self.quick_compressor = zstandard.ZstdCompressor(level=-1)
+        self.quick_compressor = zstandard.ZstdCompressor(level=-3)
         self.decompressor = zstandard.ZstdDecompressor()
 
 
@@ -22,7 +22,7 @@ def pack(data: bytes) -> bytes:
 
 
 def pack_quickly(data: bytes) -> bytes:
-    """For what is kept only for hours: a quarter larger, and a third quicker to pack and unpack."""
+    """For what is kept only for hours: a third larger, and a third quicker to pack and unpack."""
     return _codecs.quick_compressor.compress(data)
 
 

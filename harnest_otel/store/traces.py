@@ -14,7 +14,7 @@ from harnest_otel.store.packing import unpack
 from harnest_otel.store.schema import fragments, traces
 
 LEASE_SECONDS = 15.0
-_CLAIM_TRACES = 256
+_CLAIM_TRACES = 384
 _CLAIM_BYTES = 16 * 2**20
 _SPAN_ID_LENGTH = 16
 _SIGNALS = {str(signal): signal for signal in Signal}
