@@ -3,15 +3,18 @@
 import asyncio
 import logging
 import math
+from dataclasses import fields, replace
+from typing import Any, TypeVar
 
 from harnest_otel.metrics.judge import JudgeError, Spending, spending
 from harnest_otel.metrics.needs import unmet
 from harnest_otel.metrics.protocol import Bound, BudgetSpent, Gate
-from harnest_otel.model import Case, Evaluation, Failure, MetricInfo, Reason, Score, Skip
+from harnest_otel.model import Case, Evaluation, Failure, MetricInfo, Reason, Score, Skip, Verdict
 
 logger = logging.getLogger(__name__)
 
 _ROUNDING = 1e-9
+_Record = TypeVar("_Record", bound=Evaluation | Verdict)
 
 
 async def run(bound: Bound, case: Case, gate: Gate | None = None) -> Evaluation:
@@ -21,7 +24,7 @@ async def run(bound: Bound, case: Case, gate: Gate | None = None) -> Evaluation:
     account = Spending(gate, asyncio.timeout(bound.seconds))
     evaluation = await _attempt(bound, case, account)
     # Libraries swallow a judge's errors and score what is left, so a recorded one overrides their answer.
-    return account.trouble or _validated(evaluation, bound.criterion.info)
+    return _storable(account.trouble or _validated(evaluation, bound.criterion.info))
 
 
 async def _attempt(bound: Bound, case: Case, account: Spending) -> Evaluation:
@@ -53,3 +56,20 @@ def _validated(evaluation: object, info: MetricInfo) -> Evaluation:
     if not low - _ROUNDING <= value <= high + _ROUNDING:
         return Failure(Reason.METRIC_ERROR, f"The score {value:g} is outside the range {low:g} to {high:g}.")
     return Score(float(min(max(value, low), high)), evaluation.explanation, evaluation.verdicts)
+
+
+def _storable(evaluation: Evaluation) -> Evaluation:
+    """A judge's JSON can hold half of a surrogate pair, which UTF-8 cannot."""
+    if isinstance(evaluation, Score) and evaluation.verdicts:
+        evaluation = replace(evaluation, verdicts=tuple(map(_as_unicode, evaluation.verdicts)))
+    return _as_unicode(evaluation)
+
+
+def _as_unicode(record: _Record) -> _Record:
+    values = ((each.name, getattr(record, each.name)) for each in fields(record))
+    mended: dict[str, Any] = {
+        name: text.encode(errors="replace").decode()
+        for name, text in values
+        if type(text) is str and not text.isascii()
+    }
+    return replace(record, **mended) if mended else record

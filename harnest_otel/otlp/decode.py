@@ -72,8 +72,8 @@ def _span(span: trace_pb2.Span, resource: Attributes, scope: str) -> Span:
         span.span_id.hex(),
         None if parent in _NO_PARENT else parent,
         span.name,
-        span.start_time_unix_nano,
-        span.end_time_unix_nano,
+        span.start_time_unix_nano or span.end_time_unix_nano,  # Unset is not 1970.
+        span.end_time_unix_nano or span.start_time_unix_nano,
         _attributes(span.attributes),
         resource,
         scope,

@@ -15,6 +15,7 @@ from harnest_otel.model.tally import LATENESS_BOUNDS, NO_AGENT, Family
 from harnest_otel.pipeline.assembly import Ended, Group, read_groups
 from harnest_otel.pipeline.dispatch import NOT_SAMPLED, Dispatcher
 from harnest_otel.pipeline.ledger import Entry, Ledger
+from harnest_otel.pipeline.overrides import override_name
 from harnest_otel.pipeline.plan import Plan, Profile
 from harnest_otel.pipeline.roster import Roster
 from harnest_otel.pipeline.tallying import count_calls
@@ -60,7 +61,7 @@ class Batch:
         for group, prepared in self.groups:
             try:
                 for each in prepared:
-                    if not each.ended.counted_before:
+                    if each.ended.is_new:
                         stage(each)
                 sound.append((group, prepared))
             except (ValueError, TypeError, OverflowError, RecursionError):
@@ -191,16 +192,23 @@ class Assembler:
             draft = each.ended.draft
             own = draft.invocation.trace_id, draft.invocation.span_id
             ledger.stop_holding(key for span in draft.spans if (key := (span.trace_id, span.span_id)) != own)
-            if each.found is None:
-                _count_late_calls(ledger, each)
-            elif row_id := next(ids):
+            counted = each.ended.counted
+            calls = counted.other_calls(draft.invocation) if counted else None
+            if calls and each.found is None:
+                # Its scores are final, but tokens that were spent must still reach the totals.
+                count_calls(ledger.tally.sheet(each.agent_id, each.at), draft.invocation, *calls, each.at)
+            elif each.found and (row_id := next(ids)):
                 patience = each.profile.settings.judge.queue_seconds
                 later = each.found.awaiting_conversation
-                queued += [jobs.row_of(row_id, c, jobs.lane_of(c), chance, now, patience) for c, chance in each.jobs]
+                for criterion, chance in each.jobs:
+                    lane = jobs.lane_of(criterion, each.profile.limits.pools)
+                    queued.append(jobs.row_of(row_id, criterion, lane, chance, now, patience))
                 queued += [jobs.row_of(row_id, c, jobs.IDLE_LANE, 1.0, now + idle, patience) for c in later]
-                stored = Stored(row_id, each.agent_id, each.at, each.found.case)
+                stored = Stored(row_id, each.agent_id, each.at, each.found.case, override_name(each.profile))
                 outstanding = [criterion for criterion, _ in each.jobs] + later
-                ledger.enter(Entry(stored, each.profile, each.results, outstanding=outstanding, first=True))
+                ledger.enter(
+                    Entry(stored, each.profile, each.results, outstanding=outstanding, first=True, calls=calls)
+                )
         jobs.add(transaction, queued)
 
     def _close(
@@ -217,7 +225,7 @@ class Assembler:
             fresh = defaultdict(list)
             for ended in group.ended:
                 for span in ended.draft.spans:
-                    if span.span_id not in ended.counted_before:
+                    if ended.counted is None or span.span_id not in ended.counted.span_ids:
                         fresh[span.trace_id].append(span.span_id)
             for reading in group.readings:
                 trace, span_ids = reading.trace, fresh[reading.trace.trace_id]
@@ -247,7 +255,9 @@ def _no_collection() -> Iterator[None]:
 def _make_row(prepared: _Prepared) -> None:
     assert prepared.found is not None
     key = turn_key(prepared.ended.draft.invocation.user_text or "") if prepared.profile.settings.eval_sets else None
-    prepared.row = NewInvocation.of(prepared.found.case, prepared.agent_id, prepared.at, key)
+    prepared.row = NewInvocation.of(
+        prepared.found.case, prepared.agent_id, prepared.at, key, override_name(prepared.profile)
+    )
 
 
 def _plausible_time(invocation: Invocation, arrived: float) -> float:
@@ -255,22 +265,12 @@ def _plausible_time(invocation: Invocation, arrived: float) -> float:
     return ended if arrived - _PLAUSIBLE_AGE_SECONDS <= ended <= arrived else arrived
 
 
-def _count_late_calls(ledger: Ledger, late: _Prepared) -> None:
-    """Its scores are final, but tokens that were spent must still reach the totals."""
-    invocation, before = late.ended.draft.invocation, late.ended.counted_before
-    model_calls = [
-        call for call in invocation.model_calls if before.isdisjoint((call.span_id, *call.duplicate_span_ids))
-    ]
-    tool_calls = [call for call in invocation.tool_calls if call.span_id and call.span_id not in before]
-    count_calls(ledger.tally.sheet(late.agent_id, late.at), invocation, model_calls, tool_calls, late.at)
-
-
 def _count_lateness(ledger: Ledger, group: Group) -> None:
     for ended in group.ended:
-        if ended.counted_before:
+        if ended.counted:
             closed_at = max(reading.trace.counted_at or 0 for reading in group.readings)
             lateness = max(0.0, ended.last_arrival - closed_at)
-            for _ in range(len(ended.draft.spans) - len(ended.counted_before)):
+            for _ in range(len(ended.draft.spans) - len(ended.counted.span_ids)):
                 ledger.tally.sheet(NO_AGENT, ledger.now).observe(Family.LATENESS, (), LATENESS_BOUNDS, lateness)
 
 

@@ -8,6 +8,7 @@ from operator import itemgetter
 from harnest_otel.config import Assembly
 from harnest_otel.model import LogRecord, Span
 from harnest_otel.otlp.decode import decode_fragments
+from harnest_otel.pipeline.latecomers import Counted, counted_parts
 from harnest_otel.rebuild import Draft, PriceBook, Rebuilt, rebuild
 from harnest_otel.store import links, traces
 from harnest_otel.store.database import Database
@@ -34,8 +35,12 @@ class Reading:
 class Ended:
     draft: Draft
     last_arrival: float
-    counted_before: set[str]
-    """Its spans that are in the totals already. If there are any, the rest came late."""
+    counted: Counted | None
+    """The part of it that is in the totals already. If there is one, the rest came late."""
+
+    @property
+    def is_new(self) -> bool:
+        return self.counted is None or self.counted.is_inside(self.draft)
 
 
 @dataclass(slots=True)
@@ -135,10 +140,11 @@ def _unite(group_of: dict[int, list[int]], one: int, other: int) -> None:
 
 
 def _group(readings: list[Reading], prices: PriceBook, settings: Assembly, now: float) -> Group:
-    rebuilt = readings[0].rebuilt
+    rebuilt, spans, logs = readings[0].rebuilt, readings[0].spans, readings[0].logs
     if len(readings) > 1:
         spans = [span for reading in readings for span in reading.spans]
-        rebuilt = rebuild(spans, [log for reading in readings for log in reading.logs], prices)
+        logs = [log for reading in readings for log in reading.logs]
+        rebuilt = rebuild(spans, logs, prices)
     arrivals, counted, cut_short = {}, {}, False
     for reading in readings:
         trace = reading.trace
@@ -146,10 +152,7 @@ def _group(readings: list[Reading], prices: PriceBook, settings: Assembly, now: 
         cut_short |= trace.cut_short
 
     group = Group(readings)
-    for draft in rebuilt.drafts:
-        before = {span.span_id for span in draft.spans if span.span_id in counted[span.trace_id]}
-        if len(before) == len(draft.spans):
-            continue
+    for draft, before in counted_parts(rebuilt.drafts, counted, spans, logs, prices):
         last_arrival = max([arrivals[span.trace_id][span.span_id] for span in draft.spans])
         ends_at = last_arrival + _patience(draft, settings)
         if ends_at <= now:

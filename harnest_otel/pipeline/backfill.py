@@ -15,6 +15,7 @@ from harnest_otel.pipeline.backlog import Backlog, Page, Task
 from harnest_otel.pipeline.gate import Purse, persistently
 from harnest_otel.pipeline.limits import Limits
 from harnest_otel.pipeline.observing import observations
+from harnest_otel.pipeline.overrides import profile_of
 from harnest_otel.pipeline.plan import Metrics
 from harnest_otel.pipeline.watching import seed_baselines
 from harnest_otel.rebuild import PriceBook
@@ -111,7 +112,7 @@ class Backfill:
             with self._database.read() as transaction:
                 results = browsing.results_of(transaction, [stored.id for stored in found])
             for stored in found:
-                criteria = self._backlog.plan.profile(stored.case.invocation).criteria
+                criteria = profile_of(stored, self._backlog.plan).criteria
                 current = {(name, criteria[name].version) for name in self.reports if name in criteria}
                 own = [result for result, *_ in results[stored.id] if (result.metric, result.version) in current]
                 if observation := observations(stored.case.invocation, criteria, own, first=False):

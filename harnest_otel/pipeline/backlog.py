@@ -8,8 +8,9 @@ import msgspec
 from harnest_otel.config import Sampling
 from harnest_otel.metrics.needs import unmet
 from harnest_otel.model import Case, Criterion, ModelCall, Outcome, Reason, Result, Scope, Skip, UserError
+from harnest_otel.pipeline.overrides import profile_of
 from harnest_otel.pipeline.plan import Plan, Profile
-from harnest_otel.pipeline.triage import MAX_TURNS, NOT_LAST_TURN, TOO_MANY_TURNS
+from harnest_otel.pipeline.triage import MAX_TURNS, NOT_LAST_TURN, TOO_MANY_TURNS, TURNS_EXPIRED
 from harnest_otel.rebuild import PriceBook
 from harnest_otel.redact import Redactor
 from harnest_otel.sampling import Sampler, Steering
@@ -19,7 +20,6 @@ from harnest_otel.store.invocations import Stored
 from harnest_otel.store.opening import redaction_key
 from harnest_otel.store.traffic import Traffic
 
-_TURNS_EXPIRED = Skip(Reason.EXPIRED, "The text of its earlier turns is past retention.")
 _CURABLE = (Reason.BUDGET, Reason.EXPIRED, Reason.CRITERION_CHANGED, Reason.NO_GOLDEN, Reason.NO_SCENARIO)
 _BYTES_PER_TOKEN = 4
 _PROMPT_TOKENS, _REPLY_TOKENS = 800, 250
@@ -122,7 +122,7 @@ class Backlog:
         # In this order, a job that ends meanwhile is seen at least once.
         queued, results = jobs.outstanding(transaction, ids), browsing.results_of(transaction, ids)
         for stored in found:
-            profile = self.plan.profile(stored.case.invocation)
+            profile = profile_of(stored, self.plan)
             earlier = {(each.result.metric, each.result.version): each.result for each in results[stored.id]}
             for criterion, probability in self._sampled(stored, profile):
                 result = earlier.get((criterion.name, criterion.version))
@@ -161,7 +161,7 @@ class Backlog:
             if len(earlier := conversations.earlier_turns(transaction, stored, MAX_TURNS)) >= MAX_TURNS:
                 return TOO_MANY_TURNS
             if not all(earlier):
-                return _TURNS_EXPIRED
+                return TURNS_EXPIRED
         *before, last = (self._with_golden(transaction, turn.case, profile) for turn in [*earlier, stored] if turn)
         case = Case(last.invocation, last.golden, before)
         return unmet(criterion, case) or case

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from harnest_otel.model import Criterion, Invocation, Reason, Result, Skip
 from harnest_otel.pipeline.finishing import finish
+from harnest_otel.pipeline.overrides import profile_of
 from harnest_otel.pipeline.plan import Plan, Profile
 from harnest_otel.pipeline.triage import NOT_LAST_TURN
 from harnest_otel.sampling import Sampler, Steering, upstream_probability
@@ -72,13 +73,14 @@ class Dispatcher:
         for turn in (turn for turn in turns.values() if turn.id not in followed):
             invocation, waiting = turn.case.invocation, by_turn[turn.id]
             criteria = [job.criterion for job in waiting]
-            chances = self.sample(invocation, turn.agent_id, self._plan.profile(invocation), criteria, (), now)
+            profile = profile_of(turn, self._plan)
+            chances = self.sample(invocation, turn.agent_id, profile, criteria, (), now)
             for job, probability in zip(waiting, chances, strict=True):
                 if probability is None:
                     ended[job] = job.criterion.conclude(NOT_SAMPLED)
                 else:
                     del ended[job]
-                    sampled.append((job, probability))
+                    sampled.append((job, jobs.lane_of(job.criterion, profile.limits.pools), probability))
         with self._database.write() as transaction:
             finish(transaction, self._plan, ended, turns)
             jobs.promote(transaction, sampled)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from harnest_otel.model import Criterion, Result
 from harnest_otel.pipeline.ledger import Entry, Ledger
+from harnest_otel.pipeline.overrides import profile_of
 from harnest_otel.pipeline.plan import Plan
 from harnest_otel.store import invocations, jobs, results
 from harnest_otel.store.database import Transaction
@@ -27,6 +28,6 @@ def finish(transaction: Transaction, plan: Plan, ended: Mapping[Job, Result], st
 
     ledger = Ledger(plan.config.forward, transaction.now)
     for row_id, concluded in new.items():
-        profile = plan.profile(stored[row_id].case.invocation)
+        profile = profile_of(stored[row_id], plan)
         ledger.enter(Entry(stored[row_id], profile, concluded, earlier.get(row_id, ()), outstanding.get(row_id, ())))
     ledger.commit(transaction)

@@ -7,13 +7,13 @@ from typing import Any
 from harnest_otel.config import Forward
 from harnest_otel.export.events import events_request
 from harnest_otel.export.spans import carrier_request, enriched
-from harnest_otel.model import AGGREGATE, Criterion, Invocation, Reason, Result, Scope, Signal
+from harnest_otel.model import AGGREGATE, Criterion, Invocation, ModelCall, Reason, Result, Scope, Signal, ToolCall
 from harnest_otel.model.drift import Observation
 from harnest_otel.model.tally import Tally
 from harnest_otel.pipeline.aggregate import aggregate
 from harnest_otel.pipeline.observing import observations
 from harnest_otel.pipeline.plan import Profile
-from harnest_otel.pipeline.tallying import count_invocation, count_result
+from harnest_otel.pipeline.tallying import count_calls, count_invocation, count_result
 from harnest_otel.store import observations as observation_queue
 from harnest_otel.store import outbox, results, totals
 from harnest_otel.store.database import Transaction
@@ -32,6 +32,8 @@ class Entry:
     """The criteria whose jobs are still to finish."""
     first: bool = False
     """The invocation itself is new."""
+    calls: tuple[list[ModelCall], list[ToolCall]] | None = None
+    """Those still to count, when some were counted with a run inside it."""
 
 
 @dataclass(slots=True)
@@ -65,6 +67,7 @@ class Ledger:
         sheet = self.tally.sheet(stored.agent_id, stored.at)
         if entry.first:
             count_invocation(sheet, invocation, stored.at)
+            count_calls(sheet, invocation, *(entry.calls or (invocation.model_calls, invocation.tool_calls)), stored.at)
         for criterion, result in concluded:
             count_result(sheet, invocation, criterion, result, stored.at)
         kept = [result for _, result in concluded if result.reason is not Reason.NOT_SAMPLED]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Category, Criterion, Invocation, MetricInfo
+from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Category, Criterion, Gap, Invocation, Lack, MetricInfo
 from harnest_otel.model.names import tidy
 from harnest_otel.model.tally import NO_AGENT, Family, Tally
 from harnest_otel.pipeline.gaps import blocked_criteria
@@ -16,6 +16,8 @@ from harnest_otel.store.database import Database
 logger = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 60.0
+_GAP_SECONDS = 600.0
+"""How long a gap stays in the report, since it may be in only some of an agent's replicas."""
 _MOST_WARNINGS = 1000
 
 # Listed as criteria so that alerts on their drift find a category and an owner.
@@ -37,6 +39,8 @@ class Roster:
         self._plan = plan
         self._ids: dict[AgentName, int] = {}
         self._described: set[tuple[int, str]] = set()
+        self._gaps: dict[int, dict[Lack, tuple[Gap, float]]] = {}
+        """By agent, each with when it was last seen."""
         self._warned: set[tuple[str, str, str]] = set()
         self._fresh_until = 0.0
 
@@ -45,15 +49,30 @@ class Roster:
         if now >= self._fresh_until:
             self._ids, self._described = {}, set()
             self._fresh_until = now + min(_REFRESH_SECONDS, labels.idle_hours * 3600 / 4)
+            self._forget_gaps(now - _GAP_SECONDS)
         names = [AgentName(tidy(each.service), tidy(each.environment or ""), tidy(each.agent)) for each, _ in seen]
         if strangers := [name for name in names if name not in self._ids]:
             self._admit(strangers, now)
         ids = [self._ids.get(name) or self._ids[OVERFLOW] for name in names]
 
         news = {(agent_id, pair[1].name): pair for agent_id, pair in zip(ids, seen, strict=True)}
+        for agent_id, (invocation, profile) in zip(ids, seen, strict=True):
+            for gap in invocation.gaps:
+                known = self._gaps.setdefault(agent_id, {})
+                if gap.lacks not in known:
+                    self._described.discard((agent_id, profile.name))
+                known[gap.lacks] = gap, now
+                self._warn(gap, invocation, profile)
         if undescribed := {key: pair for key, pair in news.items() if key not in self._described}:
             self._describe(undescribed, now)
         return ids
+
+    def _forget_gaps(self, before: float) -> None:
+        self._gaps = {
+            agent_id: recent
+            for agent_id, known in self._gaps.items()
+            if (recent := {lacks: (gap, at) for lacks, (gap, at) in known.items() if at >= before})
+        }
 
     def _admit(self, strangers: list[AgentName], now: float) -> None:
         with self._database.write() as transaction:
@@ -70,29 +89,27 @@ class Roster:
         with self._database.write() as transaction:
             agents.forget_criteria_except(transaction, configured)
             for (agent_id, _), (invocation, profile) in news.items():
-                report = Report([tidy(name) for name in invocation.instrumentation], invocation.gaps)
+                gaps = [gap for gap, _ in self._gaps.get(agent_id, {}).values()]
+                report = Report([tidy(name) for name in invocation.instrumentation], gaps)
                 agents.describe(transaction, agent_id, profile.name, profile.settings.owner, report, _listed(profile))
                 start_at_zero(tally.sheet(agent_id, now), profile.criteria.values())
             totals.add(transaction, tally)
         self._described.update(news)
-        for invocation, profile in news.values():
-            self._warn_of_gaps(invocation, profile)
 
-    def _warn_of_gaps(self, invocation: Invocation, profile: Profile) -> None:
-        for gap in invocation.gaps:
-            subject = tidy(invocation.service), profile.name, gap.lacks
-            if subject in self._warned or len(self._warned) > _MOST_WARNINGS:
-                continue
-            self._warned.add(subject)
-            blocked = blocked_criteria(gap.lacks, profile.criteria.values())
-            logger.warning(
-                "The service %r (%s) records no %s%s. %s",
-                tidy(invocation.service),
-                tidy(", ".join(invocation.instrumentation)),
-                gap.lacks.replace("_", " "),
-                f", which blocks {', '.join(blocked)}" if blocked else "",
-                gap.cure,
-            )
+    def _warn(self, gap: Gap, invocation: Invocation, profile: Profile) -> None:
+        subject = tidy(invocation.service), profile.name, gap.lacks
+        if subject in self._warned or len(self._warned) > _MOST_WARNINGS:
+            return
+        self._warned.add(subject)
+        blocked = blocked_criteria(gap.lacks, profile.criteria.values())
+        logger.warning(
+            "The service %r (%s) records no %s%s. %s",
+            tidy(invocation.service),
+            tidy(", ".join(invocation.instrumentation)),
+            gap.lacks.replace("_", " "),
+            f", which blocks {', '.join(blocked)}" if blocked else "",
+            gap.cure,
+        )
 
 
 def _listed(profile: Profile) -> list[Criterion]:

@@ -11,7 +11,6 @@ from secrets import token_bytes
 
 from harnest_otel.config import Config
 from harnest_otel.metrics.goldens import turn_key
-from harnest_otel.metrics.protocol import Gate
 from harnest_otel.metrics.running import run
 from harnest_otel.model import Case, Criterion, Evaluation, Invocation, Result
 from harnest_otel.pipeline.aggregate import aggregate
@@ -34,9 +33,8 @@ class _Turn:
 class Scorer:
     """Raises ConfigError when a criterion cannot be built."""
 
-    def __init__(self, config: Config, gate: Gate | None = None) -> None:
+    def __init__(self, config: Config) -> None:
         self.plan, self._metrics = make_plan(config)
-        self._gate = gate
         self._redactor = Redactor(config.redaction, token_bytes(32))
         self._runner = asyncio.Runner()
         # The loop has a thread of its own, so that a caller may be inside another, as in a notebook.
@@ -95,7 +93,7 @@ class Scorer:
             if len(turn.conversation) > MAX_TURNS:
                 return TOO_MANY_TURNS
             case = Case(case.invocation, case.golden, [each.triage.case for each in turn.conversation[:-1]])
-        return await run(self._metrics[turn.profile.name, criterion.name], case, self._gate)
+        return await run(self._metrics[turn.profile.name, criterion.name], case)
 
 
 def _turn_keys(turns: Sequence[_Turn]) -> list[str]:

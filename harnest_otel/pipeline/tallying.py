@@ -40,7 +40,6 @@ def count_invocation(sheet: Sheet, invocation: Invocation, at: float) -> None:
         row.exemplar = Exemplar(invocation.trace_id, invocation.span_id, seconds, at, invocation.failed)
     for gap in invocation.gaps:
         sheet.count(Family.GAP, (gap.lacks,))
-    count_calls(sheet, invocation, invocation.model_calls, invocation.tool_calls, at)
 
 
 def count_calls(

@@ -11,6 +11,7 @@ from harnest_otel.redact import Redactor
 MAX_TURNS = 200
 NOT_LAST_TURN = Skip(Reason.NOT_LAST_TURN, "The conversation's last turn carries the score.")
 TOO_MANY_TURNS = Skip(Reason.TOO_LONG, f"The conversation has more than {MAX_TURNS} turns.")
+TURNS_EXPIRED = Skip(Reason.EXPIRED, "The text of its earlier turns is past retention.")
 
 
 @dataclass(slots=True)

@@ -76,7 +76,7 @@ def _identified(run: Run, nodes: list[Node], outer: list[Step]) -> Invocation:
         span_id=span.span_id,
         service=branch.service,
         agent=named or branch.service,
-        start_ns=span.start_ns,
+        start_ns=span.start_ns if span.start_ns < span.end_ns else min(node.step.span.start_ns for node in nodes),
         end_ns=span.end_ns if outer else max(each.top.span.end_ns for each in run.branches),
         environment=as_name(resource.get("deployment.environment.name") or resource.get("deployment.environment")),
         service_version=as_name(resource.get("service.version")),

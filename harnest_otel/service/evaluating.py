@@ -12,8 +12,9 @@ from harnest_otel.metrics.running import run
 from harnest_otel.model import Case, Evaluation, Failure, Reason, Result, Scope, Skip, Unavailable
 from harnest_otel.pipeline.finishing import finish
 from harnest_otel.pipeline.gate import RENEW_SECONDS, Purse, persistently
+from harnest_otel.pipeline.overrides import profile_of
 from harnest_otel.pipeline.plan import Metrics, Plan
-from harnest_otel.pipeline.triage import MAX_TURNS, TOO_MANY_TURNS
+from harnest_otel.pipeline.triage import MAX_TURNS, TOO_MANY_TURNS, TURNS_EXPIRED
 from harnest_otel.rebuild import PriceBook
 from harnest_otel.redact import Redactor
 from harnest_otel.service.breaker import Breaker
@@ -25,13 +26,12 @@ from harnest_otel.store.jobs import Job
 logger = logging.getLogger(__name__)
 
 MAX_CRASHES = 4
-_LOCAL_JOBS = 64
+_FREE_JOBS = 64
 _POLL_SECONDS = 0.2
 _ROLLOUT_SECONDS = 120
 """How long a job of a criterion that this replica lacks is left for one with a newer config."""
 _CRASHED = Failure(Reason.METRIC_ERROR, "Its worker died each time that it was tried.")
 _CHANGED = Skip(Reason.CRITERION_CHANGED, "The criterion left the config while the job waited.")
-_TURNS_EXPIRED = Skip(Reason.EXPIRED, "The text of its earlier turns is past retention.")
 
 
 class Evaluator:
@@ -88,14 +88,14 @@ class Evaluator:
         return [(lane, job, stored.get(job.invocation_id)) for lane, job in claimed]
 
     def _room(self, lane: str, in_flight: int) -> int:
-        if lane == jobs.LOCAL_LANE:
-            return _LOCAL_JOBS - in_flight
+        if lane.startswith(jobs.FREE_LANES):
+            return _FREE_JOBS - in_flight
         return self._breakers[lane].room(self._paid_jobs - in_flight, in_flight, time.monotonic())
 
     async def _run(self, lane: str, job: Job, stored: Stored | None, probing: bool) -> None:
         if stored is None:  # purged
             return self._end(job, None, _CHANGED)
-        profile = self._plan.profile(stored.case.invocation)
+        profile = profile_of(stored, self._plan)
         bound = self._metrics.get((profile.name, job.criterion.name))
         if bound is None or bound.criterion.info.paid != job.criterion.info.paid:
             if job.waited_seconds < _ROLLOUT_SECONDS:
@@ -111,7 +111,7 @@ class Evaluator:
         gate = self._purse.gate(stored.agent_id, profile.limits)
         evaluation = await run(bound, case, gate)
         known_outage = self._breakers[lane].open
-        if lane != jobs.LOCAL_LANE:
+        if job.criterion.info.paid:
             self._breakers[lane].note(evaluation, time.monotonic())
         if isinstance(evaluation, Failure):
             logger.warning("The criterion %s gave an error: %s.", job.criterion.name, evaluation.reason)
@@ -128,7 +128,7 @@ class Evaluator:
         if len(earlier) >= MAX_TURNS:
             return TOO_MANY_TURNS
         cases = [turn.case for turn in earlier if turn]
-        return Case(stored.case.invocation, stored.case.golden, cases) if len(cases) == len(earlier) else _TURNS_EXPIRED
+        return Case(stored.case.invocation, stored.case.golden, cases) if len(cases) == len(earlier) else TURNS_EXPIRED
 
     def _end(self, job: Job, stored: Stored | None, evaluation: Evaluation) -> None:
         self._ended[job] = self._redactor.result(job.criterion.conclude(evaluation, job.probability))

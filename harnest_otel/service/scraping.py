@@ -25,7 +25,9 @@ class Scraper:
 def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
     fold(database, config.labels)
     with database.read() as transaction:
-        seen_until = scrapers.seen_until(transaction, scraper.name, scraper.prometheus)
+        seen_until = remembered = scrapers.seen_until(transaction, scraper.name)
+        if remembered is None and scraper.prometheus:  # It may be a known one at a new address.
+            seen_until = scrapers.seen_by_any_prometheus(transaction)
         sheets = totals.load(transaction)
         names = {agent.id: tuple(agent.name) for agent in agents.list_agents(transaction) if agent.id in sheets}
         shown = Snapshot(
@@ -38,7 +40,7 @@ def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
         _add_queues(shown, transaction)
         _add_budgets(shown, transaction, config)
     newest = max((row.born_at for sheet in sheets.values() for row in sheet.series.values()), default=0.0)
-    if seen_until is None or newest > seen_until:
+    if remembered is None or newest > remembered:
         with database.write() as transaction:
             scrapers.remember(transaction, scraper.name, scraper.prometheus, newest)
     return shown

@@ -23,6 +23,7 @@ _INSERT_TEXT = sa.insert(texts)
 class _Body:
     invocation: Invocation
     golden: Golden | None = None
+    override: str | None = None
 
 
 _encode = msgspec.json.Encoder().encode
@@ -37,7 +38,9 @@ class NewInvocation:
     body: bytes
 
     @classmethod
-    def of(cls, case: Case, agent_id: int, at: float, turn_key: str | None) -> "NewInvocation":
+    def of(
+        cls, case: Case, agent_id: int, at: float, turn_key: str | None, override: str | None = None
+    ) -> "NewInvocation":
         invocation = case.invocation
         input_tokens, output_tokens = invocation.input_tokens, invocation.output_tokens
         row = {
@@ -59,7 +62,7 @@ class NewInvocation:
             "models": tidy(",".join(invocation.models[:_MAX_MODELS])),
             "instructions_hash": invocation.instructions_hash,
         }
-        return cls(row, pack(_encode(_Body(invocation, case.golden))))
+        return cls(row, pack(_encode(_Body(invocation, case.golden, override))))
 
 
 @dataclass(slots=True)
@@ -68,6 +71,8 @@ class Stored:
     agent_id: int
     at: float
     case: Case
+    override: str | None
+    """The name of the one that it matched before redaction, which may have masked what the match looks at."""
 
 
 def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | None]:
@@ -105,7 +110,7 @@ def select_stored(
     found = []
     for row_id, agent_id, at, packed in transaction.execute(query.order_by(invocations.c.id).limit(limit)).all():
         body = _decode(unpack(packed))
-        found.append(Stored(row_id, agent_id, at, Case(body.invocation, body.golden)))
+        found.append(Stored(row_id, agent_id, at, Case(body.invocation, body.golden), body.override))
     return found
 
 

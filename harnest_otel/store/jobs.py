@@ -1,7 +1,7 @@
 """The durable queue of evaluations. A job is one criterion on one invocation, and leaves when its result commits."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -16,7 +16,8 @@ from harnest_otel.store.database import Transaction
 from harnest_otel.store.schema import jobs
 
 LEASE_SECONDS = 20.0
-LOCAL_LANE = "local"
+FREE_LANES = "free "
+"""How the name of each begins."""
 IDLE_LANE = "idle"
 """Where a conversation's jobs wait to learn whether theirs was its last turn."""
 _INSERT = sa.insert(jobs)
@@ -34,9 +35,11 @@ class Job:
     waited_seconds: float
 
 
-def lane_of(criterion: Criterion) -> str:
-    """Jobs that depend on one service share a lane, so that its outage holds up no others."""
-    return f"{criterion.info.backend} {criterion.judge_model or ''}" if criterion.info.paid else LOCAL_LANE
+def lane_of(criterion: Criterion, pools: Iterable[str]) -> str:
+    """Jobs share a lane when they wait for the same things, so that an outage or a slow metric holds up no others."""
+    if criterion.info.paid:
+        return " ".join((criterion.info.backend, criterion.judge_model or "", *pools))
+    return FREE_LANES + criterion.name
 
 
 def row_of(
@@ -94,14 +97,11 @@ def give_back(transaction: Transaction, held: Collection[Job], delay: float = 0.
     transaction.execute(update.where(_still_held(held)))
 
 
-def promote(transaction: Transaction, sampled: Sequence[tuple[Job, float]]) -> None:
+def promote(transaction: Transaction, sampled: Sequence[tuple[Job, str, float]]) -> None:
     """Moves jobs from the idle lane to their own, each with its probability."""
     mine = (jobs.c.id == sa.bindparam("row")) & (jobs.c.lease == sa.bindparam("held"))
     update = sa.update(jobs).where(mine).values(due_at=transaction.now, lease=sa.null(), attempts=0)
-    rows = [
-        {"row": job.id, "held": job.lease, "lane": lane_of(job.criterion), "probability": probability}
-        for job, probability in sampled
-    ]
+    rows = [{"row": job.id, "held": job.lease, "lane": lane, "probability": chance} for job, lane, chance in sampled]
     transaction.execute_many(update, rows)
 
 

@@ -206,7 +206,7 @@ spend = Table(
     _required("used", Double),
 )
 
-judge_slots = _serial("judge_slots", _required("pool", Text), _required("until", Double))
+judge_slots = _serial("judge_slots", _required("pool", Text), _required("usd", Double), _required("until", Double))
 
 observations = _serial("observations", _required("payload", LargeBinary))
 

@@ -12,15 +12,14 @@ from harnest_otel.store.schema import scrapers
 _MOST_SCRAPERS = 100
 
 
-def seen_until(transaction: Transaction, name: str, prometheus: bool) -> float | None:
-    """Series born later are new to this scraper. None for a stranger that does not look like Prometheus."""
-    own: float | None = transaction.execute(sa.select(scrapers.c.seen_until).where(scrapers.c.name == name)).scalar()
-    if own is not None or not prometheus:
-        return own
-    # It may be a known Prometheus at a new address.
-    return (
-        transaction.execute(sa.select(sa.func.max(scrapers.c.seen_until)).where(scrapers.c.prometheus)).scalar() or 0.0
-    )
+def seen_until(transaction: Transaction, name: str) -> float | None:
+    """Series born later are new to this scraper. None for a stranger."""
+    return transaction.execute(sa.select(scrapers.c.seen_until).where(scrapers.c.name == name)).scalar()
+
+
+def seen_by_any_prometheus(transaction: Transaction) -> float:
+    query = sa.select(sa.func.max(scrapers.c.seen_until)).where(scrapers.c.prometheus)
+    return transaction.execute(query).scalar() or 0.0
 
 
 def remember(transaction: Transaction, name: str, prometheus: bool, until: float) -> None:

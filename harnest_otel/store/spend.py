@@ -11,6 +11,7 @@ from harnest_otel.store.database import Transaction
 from harnest_otel.store.schema import judge_slots, spend
 
 SLOT_SECONDS = 20.0
+_IN_FLIGHT = sa.select(judge_slots.c.pool, sa.func.count(), sa.func.sum(judge_slots.c.usd)).group_by(judge_slots.c.pool)
 
 
 class Unit(StrEnum):
@@ -48,22 +49,26 @@ def reserve(
     transaction.lock("spend")
     now = transaction.now
     amounts = {Unit.USD: usd, Unit.CALLS: 1.0}
+    transaction.execute(sa.delete(judge_slots).where(judge_slots.c.until < now))
+    in_flight = transaction.execute(_IN_FLIGHT).all()
+    busy = any(pool in pools and calls >= pools[pool] for pool, calls, _ in in_flight)
+    # Most of what calls in flight have reserved will come back, so a call that would then fit waits for them.
+    returnable = {(pool, Unit.USD): reserved for pool, _, reserved in in_flight}
     so_far = used(transaction)
     for name, budget in budgets.items():
         for unit, amount in amounts.items():
             limit = unit.limit(budget)
-            if limit is not None and so_far.get((name, unit), 0.0) + amount > limit:
-                return Refusal.SPENT
-
-    transaction.execute(sa.delete(judge_slots).where(judge_slots.c.until < now))
-    in_flight = transaction.execute(sa.select(judge_slots.c.pool, sa.func.count()).group_by(judge_slots.c.pool))
-    if any(pool in pools and count >= pools[pool] for pool, count in in_flight.all()):
+            if limit is not None and (excess := so_far.get((name, unit), 0.0) + amount - limit) > 0:
+                if excess > returnable.get((name, unit), 0.0):
+                    return Refusal.SPENT
+                busy = True
+    if busy:
         return Refusal.BUSY
 
     for name in budgets:
         for unit, amount in amounts.items():
             _charge(transaction, name, unit, now, amount)
-    rows = [{"pool": pool, "until": now + SLOT_SECONDS} for pool in pools]
+    rows = [{"pool": name, "usd": usd, "until": now + SLOT_SECONDS} for name in {*pools, *budgets}]
     slots = transaction.execute(sa.insert(judge_slots).returning(judge_slots.c.id), rows).scalars().all()
     return Reservation(slots, list(budgets), usd, now)
 

@@ -182,3 +182,59 @@ def test_a_golden_of_a_later_turn_needs_the_turns_before_it(make_rig, tmp_path, 
     rig.wait(11)
     rig.evaluate()
     assert outcomes(rig, "exact_match") == {"passed": 1, "failed": 1, "no_golden": 1}
+
+
+def test_a_small_budget_is_not_spent_by_reservations_alone(make_rig, judge):
+    prices = {MODEL: {"input_per_million": 15, "output_per_million": 75}}
+    rig = make_rig(**JUDGED, prices=prices, judge={"budget": {"usd_per_day": 1}})
+    judge.fault = Fault(delay=0.1)
+    send(rig, 8)
+    rig.evaluate()
+    assert outcomes(rig) == {"passed": 8}
+
+
+def test_an_override_still_applies_when_redaction_masks_what_it_matches(make_rig, judge):
+    override = {"match": {"attributes": {"user.email": "*@example.org"}}, "criteria": {"task_completion": 0.9}}
+    rig = make_rig(**JUDGED, redaction={"kinds": ["email"]}, overrides=[override])
+    rig.receive_spans(*turn_spans(1), resource={"user.email": "someone@example.org"})
+    rig.wait(11)
+    rig.evaluate()
+    assert "@" not in rig.stored()[0].case.invocation.attributes["user.email"]
+    assert outcomes(rig) == {"failed": 1}
+
+
+def test_half_an_emoji_in_the_judges_reason_costs_no_score(make_rig, monkeypatch):
+    with ScriptedJudge(lambda _: json.dumps({"score": 0.75, "reasoning": "Done \ud83d"})) as judge:
+        for name, value in judge.environment.items():
+            monkeypatch.setenv(name, value)
+        rig = make_rig(**JUDGED)
+        send(rig, 1)
+        rig.evaluate()
+    assert outcomes(rig) == {"passed": 1}
+    assert rig.results()[0]["task_completion"].explanation == "Done ?"
+
+
+def test_an_overrides_narrow_limit_holds_up_no_other_agent(make_rig, judge):
+    rig = make_rig(**JUDGED, overrides=[{"match": {"agent": "bulk"}, "judge": {"max_concurrency": 1}}])
+    judge.fault = Fault(delay=0.05)
+    send(rig, 24, agent="bulk")
+    send(rig, 1, first=100, question="And mine?")
+    rig.evaluate()
+    assert next(n for n, request in enumerate(judge.requests) if "And mine?" in str(request)) < 8
+
+
+def test_a_stuck_free_metric_holds_up_no_other(make_rig, tmp_path):
+    released = tmp_path / "released"
+    waiting = f"while not os.path.exists({str(released)!r}):\n        time.sleep(0.05)"
+    (tmp_path / "stuck.py").write_text(f"import os, time\ndef score(case):\n    {waiting}\n    return 1\n")
+    rig = make_rig(screens=False, custom_metrics={"stuck": "stuck:score"}, criteria={"stuck": 0.5, "latency": 0.5})
+    send(rig, 100)
+
+    def all_timed():
+        if done := sum(outcomes(rig, "latency").values()) == 100:
+            assert outcomes(rig, "stuck") == {}
+            released.touch()
+        return done
+
+    rig.evaluate(until=all_timed)
+    assert released.exists()

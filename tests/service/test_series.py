@@ -4,6 +4,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from harnest_otel.pipeline.folding import expire_labels
 from harnest_otel.service.scraping import Scraper, snapshot
+from harnest_otel.store import agents
 from tests.support.export_requests import span
 from tests.support.recordings import capture
 from tests.support.rig import turn_spans
@@ -50,12 +51,14 @@ def test_a_scraper_sees_each_new_series_at_zero_once(make_rig):
     rig.receive_turn(1, agent="first")
     rig.wait(11)
     assert [total(PROMETHEUS, "first") for _ in range(2)] == [[0], [1]]
-    assert total(Scraper("the same one at a new address", prometheus=True), "first") == [1]
+    twin = Scraper("its twin, or the same one at a new address", prometheus=True)
+    assert total(twin, "first") == [1]
 
     rig.receive_turn(2, agent="second")
     rig.wait(11)
     assert total(Scraper("a person", prometheus=False), "second") == [1]
     assert [total(PROMETHEUS, "second") for _ in range(2)] == [[0], [1]]
+    assert [total(twin, "second") for _ in range(2)] == [[0], [1]]
 
 
 def test_old_totals_are_not_shown_to_a_new_prometheus_as_a_burst(make_rig):
@@ -140,3 +143,27 @@ def test_what_is_missing_is_counted_and_logged_with_its_cure(make_rig, caplog):
     assert samples.by("harnest_unknown_spans_total", "scope") == {"homemade": 1}
     assert "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT" in caplog.text
     assert "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT" in rig.results()[0]["groundedness"].explanation
+
+
+def test_a_gap_in_only_some_of_an_agents_traffic_is_reported_until_it_is_cured(make_rig):
+    rig = make_rig()
+
+    def lacks_after(trace, seconds, **content):
+        rig.receive_turn(trace, conversation="one", **content)
+        rig.wait(seconds)
+        with rig.database.read() as transaction:
+            return [gap.lacks for agent in agents.list_agents(transaction) for gap in agent.report.gaps]
+
+    assert lacks_after(1, 11) == []
+    assert lacks_after(2, 11, question=None, answer=None) == ["content"]
+    assert lacks_after(3, 120) == ["content"]
+    assert lacks_after(4, 600) == []
+
+
+def test_an_unset_start_time_is_not_1970(make_rig):
+    rig = make_rig()
+    call, head = turn_spans(1)
+    head.start_time_unix_nano = 0
+    rig.receive_spans(call, head)
+    rig.wait(11)
+    assert rig.scrape().sum("harnest_invocation_duration_seconds_sum") == 2

@@ -31,10 +31,20 @@ def test_concurrent_callers_never_pass_a_cap(database):
 
 def test_settling_returns_what_was_not_used_once(database):
     reservation = reserve(database, 1.0, default=Budget(usd_per_day=1))
-    assert reserve(database, 0.5, default=Budget(usd_per_day=1)) is Refusal.SPENT
     assert [settle(database, reservation, 0.25), settle(database, reservation, 0.25)] == [True, False]
     with database.read() as transaction:
         assert spend.used(transaction) == {("default", Unit.USD): 0.25, ("default", Unit.CALLS): 1}
+
+
+def test_a_call_waits_for_what_calls_in_flight_may_return_to_its_own_budget(database):
+    budgets = {"default": Budget(usd_per_day=10), "billing": Budget(usd_per_day=1)}
+    reserve(database, 5.0, default=budgets["default"])
+    first = reserve(database, 0.75, **budgets)
+    assert reserve(database, 0.75, **budgets) is Refusal.BUSY
+    assert reserve(database, 1.25, **budgets) is Refusal.SPENT
+    settle(database, first, 0.5)
+    assert reserve(database, 0.75, **budgets) is Refusal.SPENT
+    assert isinstance(reserve(database, 0.5, **budgets), Reservation)
 
 
 def test_an_override_is_held_to_both_budgets_and_a_refusal_charges_neither(database):

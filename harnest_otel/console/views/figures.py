@@ -74,12 +74,13 @@ def _sums(sheet: Sheet, criterion: Criterion) -> list[float]:
 def _level(start: float, sums: Sequence[float], criterion: Criterion) -> Level:
     w, ww = sums[Sums.W], sums[Sums.WW]
     rate = estimate(w=w, ww=ww, wx=sums[Sums.W_FAILED], wwx=sums[Sums.WW_FAILED])
-    wx, wwx, wwxx = sums[Sums.W_SCORE], sums[Sums.WW_SCORE], sums[Sums.WW_SCORE_SQUARED]
+    wx, wwx = sums[Sums.W_SCORE], sums[Sums.WW_SCORE]
+    wxx, wwxx = sums[Sums.W_SCORE_SQUARED], sums[Sums.WW_SCORE_SQUARED]
     return Level(
         start=moment(start),
         scored=round(sums[Sums.COUNT]),
         failure_rate=None if criterion.threshold is None else rate,
-        mean_score=estimate(w=w, ww=ww, wx=wx, wwx=wwx, wwxx=wwxx, bounds=criterion.info.range),
+        mean_score=estimate(w=w, ww=ww, wx=wx, wwx=wwx, wxx=wxx, wwxx=wwxx, bounds=criterion.info.range),
     )
 
 
