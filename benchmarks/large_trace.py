@@ -1,6 +1,6 @@
 """CPU time to rebuild one trace of 1,000 spans and one of 10,000. A ratio near 1 means time proportional to size.
 
-python benchmarks/large_trace.py
+python -m benchmarks.large_trace
 """
 
 import json

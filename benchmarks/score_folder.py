@@ -1,6 +1,6 @@
 """Cores used and memory of `harnest-otel score`, on a folder and on one ten times its size.
 
-python benchmarks/score_folder.py [--files 32]
+python -m benchmarks.score_folder [--files 32]
 """
 
 import argparse
@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from workload import TRACES_PER_REQUEST, Workload
+
+from benchmarks.workload import TRACES_PER_REQUEST, Workload
 
 MIB = 2**20
 

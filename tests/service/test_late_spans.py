@@ -45,7 +45,7 @@ def test_an_agent_that_ends_long_after_a_run_inside_it_is_still_scored(after_an_
     samples = rig.scrape()
     assert samples.sum("harnest_invocations_total", agent="front", status="failed") == 1
     assert samples.by("harnest_input_tokens_total", "agent") == {"research": 10, "front": 10}
-    assert rig.stored()[-1].case.invocation.user_text == "Where is it?"
+    assert [call.text for call in rig.stored()[-1].case.invocation.model_calls] == ["Notes.", "On its way."]
     assert "pii" in rig.results()[-1]
 
 
