@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from harnest_otel.config.addresses import is_web_address
 from harnest_otel.model import Category
 
 
@@ -52,7 +52,7 @@ class CriterionConfig(Section):
     weight: float = Field(1.0, ge=0)
     """Its weight in the aggregate."""
     sample_rate: float | None = Field(None, ge=0, le=1)
-    """Replaces `sampling.rate` for this criterion."""
+    """Replaces `sampling.rate` for this criterion. A screen takes none."""
     category: Category | None = None
     """Replaces the metric's category, by which the shipped alerts select."""
     origin: str = Field("", exclude=True, repr=False)
@@ -80,7 +80,7 @@ class Sampling(Section):
 
 class Budget(Section):
     usd_per_day: float | None = Field(None, ge=0)
-    """A cap on what paid calls cost. Every judge must have a price."""
+    """A cap on what paid calls cost. Every judge and embeddings model must have a price; Vertex metrics have none."""
     calls_per_hour: int | None = Field(None, ge=0)
     """A cap on their number."""
 
@@ -121,14 +121,6 @@ class Retention(Section):
     """Results without text, incidents and their examples, and marked results."""
 
 
-def _is_web_address(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and " " not in url.netloc
-    except ValueError:
-        return False
-
-
 class Forward(Section):
     protocol: Literal["http/protobuf", "grpc"] = "http/protobuf"
     """How OTLP is sent."""
@@ -151,7 +143,7 @@ class Forward(Section):
     @classmethod
     def _is_an_address(cls, endpoint: str, info: ValidationInfo) -> str:
         bare = info.data.get("protocol") == "grpc" and "://" not in endpoint
-        if not _is_web_address(f"http://{endpoint}" if bare else endpoint):
+        if not is_web_address(f"http://{endpoint}" if bare else endpoint):
             raise ValueError("expected an address such as http://tempo:4318, or tempo:4317 with `protocol: grpc`")
         return endpoint
 
@@ -222,7 +214,7 @@ class Console(Section):
     @field_validator("trace_url")
     @classmethod
     def _is_a_link(cls, url: str) -> str:
-        if not _is_web_address(url) or "{trace_id}" not in url:
+        if not is_web_address(url) or "{trace_id}" not in url:
             raise ValueError("expected an http or https link with `{trace_id}` in it")
         return url
 

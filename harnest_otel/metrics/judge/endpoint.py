@@ -5,8 +5,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from pydantic import HttpUrl
-
+from harnest_otel.config.addresses import is_web_address
 from harnest_otel.config.headers import headers_from
 from harnest_otel.model import ConfigError
 
@@ -35,7 +34,7 @@ class Endpoint:
             raise ConfigError(
                 "this metric needs a judge. Set OPENAI_API_KEY, or OPENAI_BASE_URL for an OpenAI-compatible server."
             )
-        if base_url and not _is_web_address(base_url):
+        if base_url and not is_web_address(base_url):
             raise ConfigError("OPENAI_BASE_URL must be an http or https address, such as http://localhost:11434/v1.")
         if not _HEADER_VALUE.fullmatch(key):
             raise ConfigError("OPENAI_API_KEY holds a character that cannot be sent in a header.")
@@ -54,14 +53,6 @@ class Endpoint:
         for secret in filter(None, (self.key, *(value for _, value in self.headers))):
             text = text.replace(secret, "***")
         return text
-
-
-def _is_web_address(text: str) -> bool:
-    try:
-        HttpUrl(text)
-    except ValueError:
-        return False
-    return "://" in text
 
 
 def _variable(name: str) -> str:
