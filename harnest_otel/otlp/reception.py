@@ -24,7 +24,7 @@ from harnest_otel.otlp.intake import Intake, Receipt
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, Request, TooLarge
 from harnest_otel.otlp.protobuf import parse_protobuf
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Response = ExportTraceServiceResponse | ExportLogsServiceResponse
 Parse = Callable[[Signal, bytes], Request]
@@ -135,7 +135,7 @@ def _classified(error: Exception) -> Refused:
         return Refused(Refusal.UNAVAILABLE, str(error) or "try again shortly")
     # The error's own message may quote a trace, so only its type and place are logged.
     place = "".join(traceback.format_tb(error.__traceback__))
-    log.error("A request failed with %s and was answered as unavailable\n%s", type(error).__name__, place)
+    logger.error("A request failed with %s and was answered as unavailable\n%s", type(error).__name__, place)
     return Refused(Refusal.INTERNAL, "an internal error; try again shortly")
 
 

@@ -15,7 +15,7 @@ from harnest_otel.rebuild.runs import gather_runs
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL
 from harnest_otel.rebuild.tree import grow_branches
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ def rebuild(spans: Iterable[Span], logs: Iterable[LogRecord], prices: PriceBook)
         rebuilt.links = link_traces(calls_by_branch)
         rebuilt.drafts = [draft(run, prices) for run in gather_runs(calls_by_branch)]
     except Exception as error:  # noqa: BLE001 - a dialect, perhaps a plugin, met content that it cannot read
-        _log.warning("Could not read trace %s: %s", branches[0].top.span.trace_id, type(error).__name__)
+        logger.warning("Could not read trace %s: %s", branches[0].top.span.trace_id, type(error).__name__)
         rebuilt.unknown.update((branch.service, node.step.span.scope) for branch in branches for node in branch.nodes)
     for trace_id in {span.trace_id for span in spans}.difference(rebuilt.links):
         rebuilt.links[trace_id] = Links()

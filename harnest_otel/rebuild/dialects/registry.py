@@ -43,7 +43,7 @@ _GENAI_PREFIXES = ("gen_ai.", "llm.", "mlflow.span", "langfuse.observation.", "o
 # Applications copy these onto every span of a request, database and HTTP ones included.
 _CONTEXT_PREFIXES = ("gen_ai.conversation.", "gen_ai.task.", "gen_ai.agent.")
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @cache
@@ -77,7 +77,7 @@ def read_step(span: Span, logs: Sequence[LogRecord]) -> Step | None:
             if step := dialect.read(span, logs):
                 return step
         except Exception as error:  # noqa: BLE001 - a faulty plugin must not stop the other dialects
-            _log.warning("A dialect could not read span %s: %s", span.span_id, type(error).__name__)
+            logger.warning("A dialect could not read span %s: %s", span.span_id, type(error).__name__)
     return None
 
 
