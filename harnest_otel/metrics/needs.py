@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from harnest_otel.metrics.goldens.matching import CASE_ID
+from harnest_otel.metrics.goldens.matching import CASE_ID, EXPECTED_RESPONSE, EXPECTED_TOOL_CALLS
 from harnest_otel.model import Backend, Case, Criterion, Invocation, Lack, Need, Reason, Scope, Skip
+from harnest_otel.model.cures import RAISE_LIMITS
 
 
 def unmet(criterion: Criterion, case: Case) -> Skip | None:
@@ -66,13 +67,13 @@ def _tool_arguments(case: Case) -> Skip | None:
 def _golden_response(case: Case) -> Skip | None:
     if case.golden and _has_text(case.golden.response):
         return _uncut(case.invocation)
-    return _no_golden(case, "response", "harnest.expected.response")
+    return _no_golden(case, "response", EXPECTED_RESPONSE)
 
 
 def _golden_tool_calls(case: Case) -> Skip | None:
     if case.golden and case.golden.tool_calls is not None:
         return None
-    return _no_golden(case, "tool calls", "harnest.expected.tool_calls")
+    return _no_golden(case, "tool calls", EXPECTED_TOOL_CALLS)
 
 
 def _scenario(case: Case) -> Skip | None:
@@ -117,8 +118,7 @@ def _has_text(text: str | None) -> bool:
 def _uncut(invocation: Invocation) -> Skip | None:
     if not invocation.truncated:
         return None
-    limits = "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
-    return Skip(Reason.TRUNCATED, f"The sender cut text that the metric needs. Raise {limits} in the agent.")
+    return Skip(Reason.TRUNCATED, f"The sender cut text that the metric needs. {RAISE_LIMITS}")
 
 
 def _no_content(invocation: Invocation, what: str) -> Skip:

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 from harnest_otel.model import Gap, Invocation, Lack
+from harnest_otel.model.cures import RAISE_LIMITS
 from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.step import Step
 
-RAISE_LIMITS = (
-    "The sender's limits cut the text. Raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
-    "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, and raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT from its default of 128."
-)
+CUT_TEXT = f"The sender's limits cut the text. {RAISE_LIMITS}"
 _GENERAL_CURES = {
     Lack.CONTENT: "Switch on the instrumentation's capture of message content.",
     Lack.TOKENS: "Have the model report its usage. With OpenAI streaming, pass stream_options={'include_usage': True}.",
@@ -61,9 +59,7 @@ def _has_content(call: Call) -> bool:
 
 def _gap(lacks: Lack, step: Step, truncated: bool) -> Gap:
     same_cure = Lack.CONTENT if lacks is Lack.TOOL_RESULTS else lacks
-    return Gap(
-        lacks, RAISE_LIMITS if truncated else step.cure(lacks) or step.cure(same_cure) or _GENERAL_CURES[same_cure]
-    )
+    return Gap(lacks, CUT_TEXT if truncated else step.cure(lacks) or step.cure(same_cure) or _GENERAL_CURES[same_cure])
 
 
 def _texts(invocation: Invocation) -> Iterator[object]:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harnest_otel.model import Lack
-from harnest_otel.rebuild.gaps import RAISE_LIMITS
+from harnest_otel.rebuild.gaps import CUT_TEXT
 from tests.rebuild.spans import agent, answers, asks, chat, message, names, only, recorded, span, tool
 from tests.support.recordings import capture
 
@@ -134,7 +134,7 @@ def test_whole_recordings_are_not_marked_as_cut():
 def test_attributes_dropped_by_the_count_limit_mark_the_invocation():
     model = span(2, 1, {"gen_ai.operation.name": "chat"}, dropped=40)
     invocation = only(agent(), model)
-    assert (invocation.truncated, invocation.cure(Lack.CONTENT)) == (True, RAISE_LIMITS)
+    assert (invocation.truncated, invocation.cure(Lack.CONTENT)) == (True, CUT_TEXT)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Why an invocation got no score, and what to change so that the next one does."""
 
+from harnest_otel.metrics.goldens.matching import EXPECTED_RESPONSE, EXPECTED_TOOL_CALLS
 from harnest_otel.model import Lack, Reason
+from harnest_otel.model.cures import RAISE_LIMITS
 
 WAITING = "waiting"
 WAITING_FOR_CONVERSATION = "waiting_for_conversation"
@@ -11,7 +13,7 @@ CURES: dict[str, tuple[str, str]] = {
     Reason.NO_RESPONSE: ("The agent gave no answer", "Look at why these invocations ended without a final response."),
     Reason.NO_GOLDEN: (
         "No expected answer matched",
-        "Add a case to `eval_sets`, set `harnest.expected.response` or `harnest.expected.tool_calls` on the span, or "
+        f"Add a case to `eval_sets`, set `{EXPECTED_RESPONSE}` or `{EXPECTED_TOOL_CALLS}` on the span, or "
         "give the criterion a fixed `expected`.",
     ),
     Reason.NO_CONTEXT: (
@@ -35,10 +37,7 @@ CURES: dict[str, tuple[str, str]] = {
         "Check that the agent flushes its spans before it exits and that nothing on the way drops them. For long "
         "invocations, raise `assembly.max_wait_seconds`.",
     ),
-    Reason.TRUNCATED: (
-        "The sender cut the text",
-        "Raise `OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT` and `OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT` in the agent.",
-    ),
+    Reason.TRUNCATED: ("The sender cut the text", RAISE_LIMITS),
     Reason.NOT_LAST_TURN: ("Not a conversation's last turn", "Nothing to change. The last turn carries the score."),
     Reason.TOO_LONG: (
         "Too long to evaluate",
