@@ -1,6 +1,5 @@
 """`harnest-otel check`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,8 +11,6 @@ from harnest_otel.model import ConfigError, Criterion
 if TYPE_CHECKING:
     from harnest_otel.pipeline.plan import Metrics, Plan
 
-_KEY = "OPENAI_API_KEY"
-
 
 @click.command("check")
 @config_option
@@ -21,22 +18,15 @@ _KEY = "OPENAI_API_KEY"
 def command(config_path: Path | None, call_judge: bool) -> None:
     """Validate the config, and warn of criteria that can never run."""
     from harnest_otel.config import load_config
-    from harnest_otel.pipeline.plan import make_plan
+    from harnest_otel.pipeline.plan import make_plan, plan_without_calls
     from harnest_otel.pipeline.warnings import warnings
 
-    config, found = load_config(config_path), []
-    try:
-        plan, metrics = make_plan(config)
-    except ConfigError as error:
-        if call_judge or _KEY not in str(error) or os.environ.get(_KEY, "").strip():
-            raise
-        # A config can be checked where no key is at hand, as in CI. Building a criterion makes no call.
-        found.append(f"`serve` and `score` would not start here. {error}")
-        os.environ[_KEY] = "unset"
-        try:
-            plan, metrics = make_plan(config)
-        finally:
-            del os.environ[_KEY]
+    config = load_config(config_path)
+    if call_judge:
+        (plan, metrics), keyless = make_plan(config), None
+    else:
+        plan, keyless = plan_without_calls(config)
+    found = [f"`serve` and `score` would not start here. {keyless}"] if keyless else []
     _print_criteria(plan)
     found += warnings(plan)
     for warning in found:

@@ -8,8 +8,8 @@ from harnest_otel.config.criteria import shape_criteria
 from harnest_otel.config.document import KeyPath, Node, read_document
 from harnest_otel.config.presets import PRESETS
 from harnest_otel.config.schema import AgentSettings, Config, CriteriaSources, CustomMetric, Match, Override
-from harnest_otel.config.shapes import entries, field_types, section, validated
-from harnest_otel.config.spelling import nearest, spelt
+from harnest_otel.config.shapes import add_once, entries, field_types, section, validated
+from harnest_otel.config.spelling import fold_metric, nearest, spelt
 
 # They say how to run an agent under test. Here the agent has already run.
 IGNORED_KEYS = ("user_simulator_config", "live_model_config", "multi_run_config", "parallelism", "$schema")
@@ -72,7 +72,10 @@ def _gather_criteria(
 
     criteria = dict(inherited)
     for layer in layers:
-        for name, criterion in shape_criteria(layer, (*keys, "criteria"), custom).items():
+        stated: dict[str, Node] = {}
+        for typed, criterion in shape_criteria(layer, (*keys, "criteria"), custom).items():
+            name = _first_spelling(typed, criteria, custom)
+            add_once(stated, name, criterion, (*keys, "criteria"))
             if criterion.value is not None:
                 criteria[name] = _merged(criteria.get(name), criterion)
             elif criteria.pop(name, None) is None:
@@ -81,6 +84,14 @@ def _gather_criteria(
                 cause = f"an empty or false value removes a criterion, but none has this name; {cure}"
                 raise criterion.error((*keys, "criteria", name), cause)
     settings.value["criteria"] = settings.holding(criteria)
+
+
+def _first_spelling(typed: str, criteria: dict[str, Node], custom: dict[str, CustomMetric]) -> str:
+    """The name under which a criterion is already known. Two custom metrics stay two, however alike their names."""
+    if typed in criteria:
+        return typed
+    alike = (name for name in criteria if fold_metric(name) == fold_metric(typed))
+    return next((name for name in alike if not (name in custom and typed in custom)), typed)
 
 
 def _override(node: Node, keys: KeyPath, inherited: Node, custom: dict[str, CustomMetric]) -> Override:

@@ -5,11 +5,20 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import lru_cache
 
+# Harness's class names that are no spelling of the metric's name. A test holds this to the catalogue.
+_OTHER_NAMES = {"toolselectionaccuracy": "toolselection"}
+
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """The same for `sample_rate`, `sampleRate`, `Sample-Rate` and `SAMPLE RATE`."""
     return re.sub(r"[\s_-]", "", name).lower()
+
+
+def fold_metric(name: str) -> str:
+    """The same for `exact_match`, `ExactMatch` and `ExactMatchMetric`."""
+    folded = fold(name).removesuffix("metric")
+    return _OTHER_NAMES.get(folded, folded)
 
 
 def snake(name: str) -> str:

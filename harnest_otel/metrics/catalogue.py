@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from harnest_otel.config import Config
-from harnest_otel.config.spelling import fold
+from harnest_otel.config.spelling import fold_metric
 from harnest_otel.metrics.judge import longest_call_seconds
 from harnest_otel.metrics.protocol import Bound, Built, Request, Source
 from harnest_otel.model import ConfigError, Criterion, MetricInfo, Scope
@@ -34,7 +34,7 @@ def find(name: str, config: Config) -> tuple[Source, MetricInfo]:
     for source in _sources(name, config):
         entries = list(source.catalogue(config))
         exact = (info for info in entries if info.name == name)
-        respelt = (info for info in entries if _folded(name) in map(_folded, (info.name, *info.aliases)))
+        respelt = (info for info in entries if fold_metric(name) in map(fold_metric, (info.name, *info.aliases)))
         if info := next(exact, None) or next(respelt, None):
             return source, info
         known += entries
@@ -74,7 +74,7 @@ def _bind(request: Request, key: str) -> Bound:
     )
     paid_calls = max(built.judge_calls, info.paid)
     seconds = built.local_seconds + paid_calls * longest_call_seconds(request.settings.judge)
-    return Bound(criterion, built.metric, seconds)
+    return Bound(criterion, built.metric, seconds, built.embedding_model)
 
 
 def _check_threshold(threshold: float | None, info: MetricInfo, key: str) -> None:
@@ -111,11 +111,7 @@ def _source(family: str) -> Source:
     return source
 
 
-def _folded(name: str) -> str:
-    return fold(name).removesuffix("metric")
-
-
 def _nearest(name: str, known: Iterable[MetricInfo]) -> list[str]:
-    names = {_folded(spelling): info.name for info in known for spelling in (info.name, *info.aliases)}
-    close = difflib.get_close_matches(_folded(name[:100]), names, n=3, cutoff=0.7)
+    names = {fold_metric(spelling): info.name for info in known for spelling in (info.name, *info.aliases)}
+    close = difflib.get_close_matches(fold_metric(name[:100]), names, n=3, cutoff=0.7)
     return list(dict.fromkeys(names[spelling] for spelling in close))

@@ -33,6 +33,7 @@ class Built:
     """Whatever changes the meaning of a score and is not in the criterion's config. It enters the version."""
     judge_model: str | None = None
     judge_calls: int = 0
+    embedding_model: str | None = None
     local_seconds: float = 120
     """How long one evaluation may take, its paid calls aside."""
 
@@ -45,6 +46,12 @@ class Bound:
     metric: Metric
     seconds: float = 120
     """How long one evaluation may take, not counting waits at the gate."""
+    embedding_model: str | None = None
+    """It may be paid for beside the criterion's judge."""
+
+    @property
+    def paid_models(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.criterion.judge_model, self.embedding_model))))
 
 
 class Source(Protocol):

@@ -6,13 +6,15 @@ from fnmatch import fnmatchcase
 from harnest_otel.config import AgentSettings, Match
 from harnest_otel.metrics.arguments import as_text
 from harnest_otel.metrics.goldens.eval_sets import read_cases
-from harnest_otel.model import Backend, Criterion, Need
+from harnest_otel.metrics.goldens.matching import EXPECTED_RESPONSE, EXPECTED_TOOL_CALLS
+from harnest_otel.model import Backend, Criterion, ModelCall, Need
 from harnest_otel.pipeline.plan import Plan, Profile
+from harnest_otel.rebuild import PriceBook
 from harnest_otel.redact import Redactor
 
 _GOLDENS = {
-    Need.GOLDEN_RESPONSE: ("a golden response", "harnest.expected.response"),
-    Need.GOLDEN_TOOL_CALLS: ("golden tool calls", "harnest.expected.tool_calls"),
+    Need.GOLDEN_RESPONSE: ("a golden response", EXPECTED_RESPONSE),
+    Need.GOLDEN_TOOL_CALLS: ("golden tool calls", EXPECTED_TOOL_CALLS),
 }
 _EXPECTED_IS = {"contains": "keywords", "regex": "a pattern"}
 
@@ -25,12 +27,28 @@ def warnings(plan: Plan) -> list[str]:
         found += [f"For {profile.name}: {text}" for text in _of_profile(profile, redactor) if text not in found]
         if earlier := next((each for each in overrides[:index] if _covers(each.match, profile.match)), None):
             found.append(f"The override for {profile.name} can never apply: that for {earlier.name} matches first.")
+    found += _free_under_a_dollar_cap(plan)
     used = {criterion.info.name for profile in plan.profiles for criterion in profile.criteria.values()}
     unused = [name for name in plan.config.custom_metrics if name not in used]
     found += [f"custom_metrics.{name} never runs: no criterion names it." for name in unused]
     if not used:
         found.append("Nothing is scored: there are no criteria, and screens are off.")
     return found
+
+
+def _free_under_a_dollar_cap(plan: Plan) -> list[str]:
+    prices = PriceBook(plan.config.prices)
+    capped = {
+        criterion.judge_model
+        for profile in plan.profiles
+        if any(budget.usd_per_day is not None for budget in profile.limits.budgets.values())
+        for criterion in profile.criteria.values()
+    }
+    return [
+        f"`usd_per_day` does not limit calls to {model}: its price is 0. Use `calls_per_hour`, unless it is free."
+        for model in sorted(filter(None, capped))
+        if prices.cost(ModelCall(model=model, input_tokens=1000, output_tokens=1000)) == 0
+    ]
 
 
 def _of_profile(profile: Profile, redactor: Redactor) -> Iterator[str]:

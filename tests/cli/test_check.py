@@ -31,6 +31,11 @@ def check(tmp_path):
         ("criteria: {bias: 1, latency: 1}\nsampling: {rate: 0}", ["bias can never run in `serve`: its sampling rate"]),
         ("criteria: {bias: 1}\nsampling: {rate: 0, rules: {match: {failed: true}, rate: 1}}", []),
         ("criteria: {bias: 1}\njudge: {budget: {calls_per_hour: 0}}", ["bias can never run in `serve`: the judge's"]),
+        (
+            "criteria: {bias: 1}\njudge: {budget: {usd_per_day: 1}}\n"
+            "prices: {scripted-judge: {input_per_million: 0, output_per_million: 0}}",
+            ["`usd_per_day` does not limit calls to scripted-judge"],
+        ),
         ("criteria: {latency: 0}", ["latency can never fail"]),
         ("criteria: {contains: {expected: Pay to DE89370400440532013000}}", ["contains can never find its `expected`"]),
         ("criteria: {contains: {negate: true, forbidden: '4111111111111111'}}", ["contains can never find its `forb"]),
@@ -56,6 +61,7 @@ def test_warnings(check, tmp_path, config, warnings):
     ("config", "message"),
     [
         ("\ncriteria: {toxicty: 1}", "line 2: criteria.toxicty: unknown metric 'toxicty'. Did you mean toxicity?"),
+        ("criteria: {pii: {sample_rate: 0}}", "criteria.pii.sample_rate: pii is a screen, and screens run on every"),
         ("criteria: {latency: 2}", "criteria.latency.threshold: 2 is outside the range"),
         ("criteria: {bias: 1, latency: {max_mss: 1}}", "did you mean `max_ms`?"),
     ],
@@ -63,6 +69,16 @@ def test_warnings(check, tmp_path, config, warnings):
 def test_a_bad_config_exits_with_2(check, config, message):
     result = check(config)
     assert (result.exit_code, message in result.output) == (2, True), result.output
+
+
+@pytest.mark.usefixtures("judge")
+def test_a_dollar_cap_needs_a_price_for_the_embeddings_model_too(check):
+    config = (
+        "criteria: {answer_correctness: {embedding_model: ours}}\njudge: {budget: {usd_per_day: 1}}\n"
+        "prices:\n  scripted-judge: &price {input_per_million: 1, output_per_million: 1}\n"
+    )
+    assert "cannot be kept: ours, which criteria.answer_correctness calls, has no price" in check(config).output
+    assert check(config + "  ours: *price").exit_code == 0
 
 
 def test_without_a_key_a_config_is_still_checked(check):

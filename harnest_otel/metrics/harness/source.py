@@ -124,6 +124,7 @@ def _paid(entry: Entry, info: MetricInfo, converter: Converter, options: dict[st
         info=info,
         fingerprint={"embedding_model": embedding_model} if entry.embedded else {},
         judge_model=model if entry.judged else embedding_model,
+        embedding_model=embedding_model if entry.embedded else None,
         judge_calls=kind.calls * (_USUAL_TURNS if kind.per_turn else 1),
         local_seconds=120 + kind.per_turn * MAX_TURNS * kind.calls * longest_call_seconds(settings),
     )

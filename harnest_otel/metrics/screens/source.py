@@ -29,6 +29,8 @@ class ScreenSource:
         place = f"criteria.{request.name}"
         if request.criterion.expected is not None:
             raise ConfigError(f"{place}.expected: {info.name} compares with no expected value")
+        if request.criterion.sample_rate is not None:
+            raise ConfigError(f"{place}.sample_rate: {info.name} is a screen, and screens run on every invocation")
         if screen is pii.SCREEN and "kinds" in options:
             screen = _pii_of(options.pop("kinds"), place)
         if options:

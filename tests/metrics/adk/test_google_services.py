@@ -5,12 +5,13 @@ from importlib.metadata import version
 
 import pytest
 
-from harnest_otel.config import Judge
+from harnest_otel.config import Config, Judge
 from harnest_otel.metrics.adk import vertex as vertex_module
 from harnest_otel.metrics.judge import attempts
 from harnest_otel.metrics.judge.probe import probe
 from harnest_otel.metrics.running import run
 from harnest_otel.model import ConfigError, Failure, Reason, Score
+from harnest_otel.pipeline.plan import make_plan
 from tests.support.criteria import RecordingGate, bind, case
 from tests.support.vertex import sign_in_to_project, vertex
 
@@ -88,6 +89,17 @@ def test_missing_credentials_stop_start_up_and_name_the_alternatives(google, mon
         monkeypatch.setenv(name, "fake")
     with pytest.raises(ConfigError, match=r"criteria\.safety_v1: .*GOOGLE_API_KEY.*toxicity"):
         bind("safety_v1")
+
+
+@needs_vertex
+@pytest.mark.parametrize("prices", [{}, {vertex_module.MODEL: {"input_per_million": 1, "output_per_million": 1}}])
+def test_no_price_brings_vertex_under_a_dollar_cap(google, prices):
+    def plan(**budget):
+        return make_plan(Config(criteria={"safety_v1": {}}, prices=prices, judge={"budget": budget}))[0]
+
+    with pytest.raises(ConfigError, match=r"runs on Vertex, which reports no tokens.* Use calls_per_hour"):
+        plan(usd_per_day=1)
+    assert plan(calls_per_hour=10).has_jobs
 
 
 @needs_vertex
