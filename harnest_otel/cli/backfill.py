@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from harnest_otel.cli.options import config_option, existing_store, store_options
-from harnest_otel.cli.traffic import traffic_of, traffic_options
+from harnest_otel.cli.traffic import share, traffic_of, traffic_options
 from harnest_otel.model import InputError, Outcome
 
 
 def _rate(typed: str) -> float:
-    rate = float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
+    rate = share(typed)
     if not 0 < rate <= 1:
         raise ValueError(f"{typed} is not a share above 0 and up to 1, such as 0.1 or 10%")
     return rate

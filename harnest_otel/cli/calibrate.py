@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harnest_otel.cli.options import config_option, existing_store, store_options
+from harnest_otel.cli.traffic import agent_options, share
 from harnest_otel.model import InputError, UserError
 
 if TYPE_CHECKING:
@@ -16,23 +17,23 @@ if TYPE_CHECKING:
     from harnest_otel.pipeline.calibration import Baseline
 
 
-def _share(typed: str) -> float:
-    share = float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
-    if not 0 <= share < 1:
+def _failure_rate(typed: str) -> float:
+    rate = share(typed)
+    if not 0 <= rate < 1:
         raise ValueError(f"{typed} is not a share under 1, such as 0.05 or 5%")
-    return share
+    return rate
 
 
 @click.command("calibrate")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @config_option
 @store_options
-@click.option("--failure-rate", type=_share, default="0.05", metavar="RATE", help="What may fail.  [default: 5%]")
+@click.option(
+    "--failure-rate", type=_failure_rate, default="0.05", metavar="RATE", help="What may fail.  [default: 5%]"
+)
 @click.option("--marks", is_flag=True, help="Fit to the results that people marked right or wrong, not to a rate.")
 @click.option("--days", type=click.FloatRange(0, min_open=True), help="Stored traffic to use.  [default: 7; all marks]")
-@click.option("--service", metavar="GLOB", multiple=True, help="Only these services.")
-@click.option("--environment", metavar="GLOB", multiple=True, help="Only these environments.")
-@click.option("--agent", metavar="GLOB", multiple=True, help="Only these agents.")
+@agent_options
 @click.option(
     "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the criteria here: YAML or JSON."
 )
@@ -69,9 +70,11 @@ def command(
         baselines = _from_files(paths, config, match)
     else:
         from harnest_otel.pipeline.baselines import from_store
+        from harnest_otel.pipeline.plan import plan_without_calls
 
+        plan = plan_without_calls(config)[0] if config_path else None
         with closing(existing_store(data, database)) as store, store.read() as transaction:
-            baselines = from_store(transaction, config, match, days or (math.inf if marks else 7), marks)
+            baselines = from_store(transaction, plan, match, days or (math.inf if marks else 7), marks)
     _require_scores(baselines, marks)
 
     proposals = [from_marks(each) if marks else for_failure_rate(each, failure_rate) for each in baselines]
@@ -102,6 +105,11 @@ def _from_files(paths: tuple[str, ...], config: "Config", only: "Match") -> list
 def _require_scores(baselines: list["Baseline"], marks: bool) -> None:
     if any(baseline.count for baseline in baselines):
         return
+    if rescaled := [each.name for each in baselines if each.left_out]:
+        raise InputError(
+            f"every score of {', '.join(rescaled)} was given under other settings or by another judge. "
+            "Run `backfill` with this config first, or set OPENAI_MODEL as it is for the service"
+        )
     if marks:
         raise InputError("no result of a present criterion is marked right or wrong; mark some in the console")
     causes = "".join(f"; {each.name}: {', '.join(each.unscored)}" for each in baselines if each.unscored)

@@ -27,12 +27,26 @@ def _moment(typed: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def traffic_options(command: Command) -> Command:
-    """Adds the parameters that `traffic_of` takes."""
+def share(typed: str) -> float:
+    """From 0.05 or 5%. The caller checks the range."""
+    return float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
+
+
+def agent_options(command: Command) -> Command:
+    """Adds the parameters `service`, `environment` and `agent`, which are keys of a match."""
     for add in (
         click.option("--agent", metavar="GLOB", multiple=True, help="Only these agents."),
         click.option("--environment", metavar="GLOB", multiple=True, help="Only these environments."),
         click.option("--service", metavar="GLOB", multiple=True, help="Only these services."),
+    ):
+        command = add(command)
+    return command
+
+
+def traffic_options(command: Command) -> Command:
+    """Adds the parameters that `traffic_of` takes."""
+    for add in (
+        agent_options,
         click.option("--until", type=_moment, metavar="TIME", help="Only before this."),
         click.option("--since", type=_moment, metavar="TIME", help="Only from this on: 6h, 2d, or a time in UTC."),
     ):

@@ -1,18 +1,18 @@
 """Gathers each criterion's baseline, by scoring invocations or from the store."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from harnest_otel.config import Config, CriterionConfig, Match, matches
+from harnest_otel.config import CriterionConfig, Match, matches
 from harnest_otel.model import RESERVED_NAMES, Criterion, Invocation, Outcome
 from harnest_otel.pipeline.calibration import Baseline
-from harnest_otel.pipeline.limits import settings_by_profile
+from harnest_otel.pipeline.plan import Plan, Profile
 from harnest_otel.pipeline.scoring import Scorer
 from harnest_otel.sampling import upstream_probability
 
 if TYPE_CHECKING:
+    from harnest_otel.store.agents import Agent
     from harnest_otel.store.database import Transaction
 
 
@@ -64,27 +64,16 @@ def from_invocations(scorer: Scorer, invocations: Iterable[Invocation], only: Ma
     return gathering.commonest()
 
 
-def from_store(transaction: "Transaction", config: Config, only: Match, days: float, marks: bool) -> list[Baseline]:
-    """Only scores on the scale that each agent's criterion now has."""
-    from harnest_otel.store import agents, baselines
+def from_store(transaction: "Transaction", plan: Plan | None, only: Match, days: float, marks: bool) -> list[Baseline]:
+    """Only scores on the scale that each agent's criterion has in the plan, or with none, in the service."""
+    from harnest_otel.store import baselines
+    from harnest_otel.store.traffic import Traffic
 
-    wanted = (only.service, only.environment, only.agent)
-    chosen = {
-        agent.id: agent
-        for agent in agents.list_agents(transaction)
-        if all(
-            any(fnmatchcase(text, glob) for glob in globs or ["*"])
-            for text, globs in zip(agent.name, wanted, strict=True)
-        )
-    }
-    profiles, gathering = settings_by_profile(config), _Gathering()
+    chosen, gathering = Traffic(only).agents(transaction), _Gathering()
     current: dict[tuple[int, str], tuple[str, Baseline]] = {}
-    for applied in agents.list_criteria(transaction):
-        if agent := chosen.get(applied.agent_id):
-            criterion = applied.criterion
-            settings = profiles.get(agent.profile, config).criteria.get(criterion.name)
-            if baseline := gathering.baseline(criterion, settings):
-                current[agent.id, criterion.name] = _scale(criterion.version), baseline
+    for agent_id, criterion, settings in _criteria_of_agents(transaction, plan):
+        if agent_id in chosen and (baseline := gathering.baseline(criterion, settings)):
+            current[agent_id, criterion.name] = _scale(criterion.version), baseline
     for row in baselines.scores(transaction, chosen, max(0.0, transaction.now - days * 86400), marked_only=marks):
         if (row.agent_id, row.metric) not in current:
             continue
@@ -97,3 +86,26 @@ def from_store(transaction: "Transaction", config: Config, only: Match, days: fl
             was_good = (row.outcome == Outcome.PASSED) == row.marked_right
             (baseline.good if was_good else baseline.bad)[row.score] += row.results
     return gathering.commonest()
+
+
+def _criteria_of_agents(
+    transaction: "Transaction", plan: Plan | None
+) -> Iterator[tuple[int, Criterion, CriterionConfig | None]]:
+    from harnest_otel.store import agents
+
+    if plan is None:
+        yield from ((each.agent_id, each.criterion, None) for each in agents.list_criteria(transaction))
+        return
+    for agent in agents.list_agents(transaction):
+        profile = next(each for each in plan.profiles if _applies(each, agent))
+        yield from ((agent.id, each, profile.settings.criteria.get(name)) for name, each in profile.criteria.items())
+
+
+def _applies(profile: Profile, agent: "Agent") -> bool:
+    """The service may not have loaded this config, so an override that goes by names alone is matched afresh."""
+    from harnest_otel.store.traffic import Traffic
+
+    if (match := profile.match) is None or profile.name == agent.profile:
+        return True
+    by_names = not (match.model or match.tool or match.attributes) and match.failed is None
+    return by_names and Traffic(match).includes(agent.name)

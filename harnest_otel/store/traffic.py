@@ -18,16 +18,14 @@ class Traffic:
     since: float | None = None
     until: float | None = None
 
-    def agents(self, transaction: Transaction) -> dict[int, AgentName]:
+    def includes(self, name: AgentName) -> bool:
         wanted = (self.only.service, self.only.environment, self.only.agent)
-        return {
-            agent.id: agent.name
-            for agent in list_agents(transaction)
-            if all(
-                any(fnmatchcase(text, glob) for glob in globs or ["*"])
-                for text, globs in zip(agent.name, wanted, strict=True)
-            )
-        }
+        return all(
+            any(fnmatchcase(text, glob) for glob in globs or ["*"]) for text, globs in zip(name, wanted, strict=True)
+        )
+
+    def agents(self, transaction: Transaction) -> dict[int, AgentName]:
+        return {agent.id: agent.name for agent in list_agents(transaction) if self.includes(agent.name)}
 
     def conditions(self, agent_ids: list[int]) -> list[sa.ColumnElement[bool]]:
         # `+ 0` has pages read in the order of ids. Through these columns' indexes, each page would sort all rows.

@@ -89,6 +89,38 @@ def test_only_comparable_recent_scores_of_the_chosen_agents_count(url):
     assert (row["scores"], row["left_out"], row["threshold"]) == (2, 1, 0.7)
 
 
+@pytest.mark.parametrize(
+    "layout", ["criteria: {%s}", "criteria: {latency: 0.5}\noverrides: [{match: {agent: c*}, criteria: {%s}}]"]
+)
+@pytest.mark.parametrize("name", ["token_cost", "new_to_the_service"])
+def test_the_config_says_which_scores_count_whatever_the_service_runs(make_rig, database_url, tmp_path, layout, name):
+    rig = make_rig(criteria={"token_cost": {"threshold": 0.5, "max_tokens": 5000}})
+    rig.skip(-3600)
+    rig.receive_turn(1)
+    rig.wait(11)
+    rig.evaluate()
+    config = tmp_path / "new.yaml"
+    config.write_text(layout % f"{name}: {{metric: token_cost, threshold: 0.5, max_tokens: 100000}}")
+    where = ["--config", str(config), "--database", database_url]
+    too_early = calibrate(*where)
+    assert too_early.exit_code == 2
+    assert ("Run `backfill`" if name == "token_cost" else "holds no score") in too_early.output
+
+    assert CliRunner().invoke(main, ["backfill", name, "--yes", *where]).exit_code == 0
+    row, invocation = proposed(*where)[name], rig.stored()[0].case.invocation
+    score = 1 - (invocation.input_tokens + invocation.output_tokens) / 100_000
+    assert (row["scores"], row["left_out"]) == (1, name == "token_cost")
+    assert row["threshold"] == int(score * 100) / 100
+
+
+def test_stored_scores_of_a_judge_are_calibrated_without_its_key(url, tmp_path, monkeypatch):
+    with monkeypatch.context() as keyed:
+        keyed.setenv("OPENAI_API_KEY", "fake")
+        store(url, [0.7], criterion=bind("toxicity").criterion)
+    (tmp_path / "config.yaml").write_text("criteria: {toxicity: 0.9}")
+    assert proposed("--database", url, "--config", tmp_path / "config.yaml")["toxicity"]["threshold"] == 0.7
+
+
 def test_marks_move_the_threshold_between_bad_and_good(url):
     store(url, [0.1, 0.3, 0.9, 1.0], mark=True, days_ago=30)
     store(url, [0.55, 0.7], mark=False)
