@@ -1,6 +1,7 @@
 """`harnest-otel inspect`."""
 
 from collections import defaultdict
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> 
     with progress_bar() as progress:
         invocations = read_invocations(paths, config, progress, parallel=True)
     with invocations:
-        services: defaultdict[str, ServiceSurvey] = defaultdict(ServiceSurvey)
+        services: defaultdict[str, ServiceSurvey] = defaultdict(partial(ServiceSurvey, config))
         for invocation in invocations:
             services[invocation.service].add(invocation)
             if as_json:
@@ -43,5 +44,5 @@ def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> 
             print_invocations(out, islice(invocations, _LISTED))
             if len(invocations) > _LISTED:
                 out.print(f"These are the first {_LISTED}. --json lists them all.\n")
-        print_services(out, services, config)
+        print_services(out, services)
         print_input_notes(out, invocations)

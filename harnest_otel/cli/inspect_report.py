@@ -8,9 +8,9 @@ from rich.text import Text
 
 from harnest_otel.cli.json_lines import started
 from harnest_otel.cli.terminal import counted, plain, table
-from harnest_otel.config import Config
 from harnest_otel.model import Invocation, Lack, ToolCall
-from harnest_otel.pipeline.gaps import WHAT_IS_BLOCKED, ServiceSurvey, blocked_examples
+from harnest_otel.model.cures import RAISE_LIMITS
+from harnest_otel.pipeline.gaps import EXAMPLES, WHAT_IS_BLOCKED, ServiceSurvey
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "incomplete": "yellow"}
 _LISTED_TOOLS = 12
@@ -72,13 +72,13 @@ def _usage(invocation: Invocation) -> str:
     return "\n".join(lines)
 
 
-def print_services(out: Console, services: Mapping[str, ServiceSurvey], config: Config) -> None:
+def print_services(out: Console, services: Mapping[str, ServiceSurvey]) -> None:
     for name in sorted(services)[:_LISTED_SERVICES]:
         service = services[name]
         out.print(
             Text.assemble("Service ", plain(name, style="bold"), f": {counted(service.invocations, 'invocation')}")
         )
-        for label, text, style in _findings(service, config):
+        for label, text, style in _findings(service):
             # Left to the terminal to wrap, so that a setting can be copied whole.
             out.print(Text.assemble((f"  {label:<8} ", "dim"), plain(text, 1000, style)), soft_wrap=True)
         out.print()
@@ -86,23 +86,19 @@ def print_services(out: Console, services: Mapping[str, ServiceSurvey], config: 
         out.print(f"And {counted(len(services) - _LISTED_SERVICES, 'more service')}.\n")
 
 
-def _findings(service: ServiceSurvey, config: Config) -> Iterator[tuple[str, str, str]]:
+def _findings(service: ServiceSurvey) -> Iterator[tuple[str, str, str]]:
     def lacks(what: str, count: int) -> tuple[str, str, str]:
         return "Lacks", f"{what}, in {count:,} of {service.invocations:,}", "yellow"
 
     yield "Uses", ", ".join(sorted(service.instrumentation)) or "unnamed instrumentation", ""
     for gap, count in sorted(service.gaps.items(), key=lambda pair: list(Lack).index(pair[0].lacks)):
         yield lacks(gap.lacks.replace("_", " "), count)
-        yield "  blocks", f"{WHAT_IS_BLOCKED[gap.lacks]}, such as {', '.join(blocked_examples(gap.lacks, config))}", ""
+        yield "  blocks", _blocked(gap.lacks, service.criteria(gap)), ""
         yield "  cure", gap.cure, "bold"
     if service.truncated:
         yield lacks("text that the sender's limits cut", service.truncated)
         yield "  blocks", "every criterion that compares an answer with its evidence or with a golden", ""
-        yield (
-            "  cure",
-            "Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in the agent.",
-            "bold",
-        )
+        yield "  cure", RAISE_LIMITS, "bold"
     if service.incomplete:
         yield lacks("spans that belong to the invocation", service.incomplete)
         yield "  blocks", "every criterion but a few screens", ""
@@ -113,3 +109,12 @@ def _findings(service: ServiceSurvey, config: Config) -> Iterator[tuple[str, str
         yield "  cure", "Add the model under `prices` in a config, and pass it with --config.", "bold"
     if not (service.gaps or service.truncated or service.incomplete or service.unpriced_models):
         yield "Lacks", "nothing", "green"
+
+
+def _blocked(lack: Lack, criteria: Mapping[str, bool | None]) -> str:
+    if not criteria:
+        return f"{WHAT_IS_BLOCKED[lack]}, such as {', '.join(EXAMPLES[lack])}"
+    certain = ", ".join(name for name, blocked in criteria.items() if blocked)
+    unknown = ", ".join(name for name, blocked in criteria.items() if blocked is None)
+    named = "; ".join(filter(None, [certain, unknown and f"perhaps {unknown} (`check` lists what each needs)"]))
+    return f"{WHAT_IS_BLOCKED[lack]}. In this config: {named or 'none'}"

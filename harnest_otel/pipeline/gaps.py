@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from harnest_otel.config import Config
+from harnest_otel.config import AgentSettings, Config, matches
 from harnest_otel.model import Criterion, Gap, Invocation, Lack, MetricInfo, Need, Scope
 
 _NEEDS = {
@@ -21,30 +21,13 @@ WHAT_IS_BLOCKED = {
     Lack.CONVERSATION_ID: "every criterion that scores a whole conversation",
 }
 
-_EVIDENCE = (
-    "hallucinations_v1",
-    "rubric_based_final_response_quality_v1",
-    "rubric_based_tool_use_quality_v1",
-)
-_CONVERSATIONS = (
-    "multi_turn_task_success_v1",
-    "multi_turn_trajectory_quality_v1",
-    "multi_turn_tool_use_quality_v1",
-)
-COMMONLY_BLOCKED = {
-    Lack.CONTENT: (
-        *_EVIDENCE,
-        "final_response_match_v2",
-        "response_match_score",
-        "tool_trajectory_avg_score",
-        "safety_v1",
-        *_CONVERSATIONS,
-    ),
-    Lack.TOOL_RESULTS: (*_EVIDENCE, *_CONVERSATIONS),
-    Lack.TOKENS: ("token_usage_v1",),
-    Lack.CONVERSATION_ID: _CONVERSATIONS,
+EXAMPLES = {
+    Lack.CONTENT: ("hallucinations_v1", "answer_relevancy", "response_match_score"),
+    Lack.TOOL_RESULTS: ("hallucinations_v1", "faithfulness", "groundedness"),
+    Lack.TOKENS: ("token_usage_v1", "token_cost"),
+    Lack.CONVERSATION_ID: ("multi_turn_task_success_v1", "conversation_completeness"),
 }
-"""For `inspect`, which cannot wait for the catalogue to load. A test holds it to the catalogue."""
+"""For when no criterion is configured."""
 
 
 def blocks(lack: Lack, info: MetricInfo) -> bool:
@@ -57,35 +40,42 @@ def blocked_criteria(lack: Lack, criteria: Iterable[Criterion]) -> list[str]:
     return list(dict.fromkeys(criterion.name for criterion in criteria if blocks(lack, criterion.info)))
 
 
-def blocked_examples(lack: Lack, config: Config) -> list[str]:
-    """Without building any criterion: the config's that use a common metric, or else a few such metrics."""
-    layers = [config, *(override.settings for override in config.overrides)]
-    configured = {
-        name: None
-        for settings in layers
-        for name, criterion in settings.criteria.items()
-        if (criterion.metric or name) in COMMONLY_BLOCKED[lack]
-    }
-    return list(configured or COMMONLY_BLOCKED[lack][:3])
-
-
 @dataclass(slots=True)
 class ServiceSurvey:
     """One service's invocations, counted by what they were recorded with and what they lack."""
 
+    config: Config
     invocations: int = 0
     instrumentation: set[str] = field(default_factory=set)
     gaps: Counter[Gap] = field(default_factory=Counter)
     incomplete: int = 0
     truncated: int = 0
     unpriced_models: set[str] = field(default_factory=set)
+    _settings: dict[Gap, dict[int, AgentSettings]] = field(default_factory=dict)
+    """Those that apply to an invocation with the gap, by their id."""
 
     def add(self, invocation: Invocation) -> None:
         self.invocations += 1
         self.instrumentation.update(invocation.instrumentation)
         self.gaps.update(invocation.gaps)
+        if invocation.gaps:
+            matching = (each.settings for each in self.config.overrides if matches(each.match, invocation))
+            settings = next(matching, self.config)
+            for gap in invocation.gaps:
+                self._settings.setdefault(gap, {})[id(settings)] = settings
         self.incomplete += not invocation.complete
         self.truncated += invocation.truncated
         self.unpriced_models.update(
             call.model for call in invocation.model_calls if call.model and call.unpriced and call.input_tokens
         )
+
+    def criteria(self, gap: Gap) -> dict[str, bool | None]:
+        """Whether the gap blocks each configured criterion that met it. None where only the metric itself can tell."""
+        from harnest_otel.metrics.outlines import outline
+
+        found: dict[str, bool | None] = {}
+        for settings in self._settings[gap].values():
+            for name, criterion in settings.criteria.items():
+                info = outline(name, criterion, self.config)
+                found[name] = found.get(name) or (blocks(gap.lacks, info) if info else None)
+        return found

@@ -68,7 +68,26 @@ def test_it_says_what_is_missing_what_that_blocks_and_the_cure(tmp_path):
     said = ["Google ADK", "content, in 1 of 1", "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=", "Skipped 1 file"]
     for text in (inspect(folder).stdout, inspect("--json", folder).stderr):
         assert [words for words in [*said, "hallucinations_v1"] if words not in text] == []
-    assert "such as honest\n" in inspect("--config", folder / "config.yaml", folder).stdout
+    assert "In this config: honest\n" in inspect("--config", folder / "config.yaml", folder).stdout
+
+
+@pytest.mark.parametrize(
+    ("config", "blocked"),
+    [
+        ("preset: rag", "faithfulness, answer_relevancy, context_recall"),
+        ("criteria: {ExactMatch: 1, PII: 1, latency: 1}", "ExactMatch, PII"),
+        ("criteria: {latency: 1}\noverrides: [{match: {agent: nobody}, criteria: {bias: 1}}]", "none"),
+        ("overrides: [{match: {agent: '*'}, criteria: {bias: 1}}]", "bias"),
+        ("criteria: {tool_trajectory_avg_score: {expected: [look_up]}}", "none"),
+        ("criteria: {tool_trajectory_avg_score: {ignoreArgs: true}}", "none"),
+        ("custom_metrics: {bias: 'a:b'}\ncriteria: {bias: 1}", "perhaps bias (`check` lists what each needs)"),
+    ],
+)
+def test_it_names_the_configured_criteria_that_are_blocked(tmp_path, config, blocked):
+    folder = capture("adk/no_content").write(tmp_path / "traces")
+    (tmp_path / "config.yaml").write_text(config)
+    printed = inspect("--config", tmp_path / "config.yaml", folder).stdout
+    assert f"a tool's arguments. In this config: {blocked}\n" in printed
 
 
 def test_nothing_is_dropped_in_silence(tmp_path):
@@ -98,7 +117,9 @@ HEAVY = {
 
 @pytest.mark.parametrize("command", ["--help", "inspect"])
 def test_help_and_inspect_load_no_evaluator_server_or_database_library(command, tmp_path):
-    arguments = [command, str(capture("adk/one_tool").write(tmp_path))] if command == "inspect" else [command]
+    (config := tmp_path / "config.yaml").write_text("preset: rag\ncriteria: {hallucinations_v1: 1}")
+    folder = capture("adk/no_content").write(tmp_path / "traces")
+    arguments = [command, "--config", str(config), str(folder)] if command == "inspect" else [command]
     run = f"from harnest_otel.cli.main import main; main({arguments}, standalone_mode=False)"
     script = f"{run}; import sys; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

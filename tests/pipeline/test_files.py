@@ -4,11 +4,12 @@ import tempfile
 
 import pytest
 
-from harnest_otel.config import Config
+from harnest_otel.config import Config, CriterionConfig
 from harnest_otel.metrics.catalogue import catalogue
-from harnest_otel.model import InputError, Lack
+from harnest_otel.metrics.outlines import outline
+from harnest_otel.model import InputError, Lack, Scope
 from harnest_otel.pipeline.files import read_invocations
-from harnest_otel.pipeline.gaps import COMMONLY_BLOCKED, blocks
+from harnest_otel.pipeline.gaps import EXAMPLES, blocks
 from harnest_otel.rebuild import PriceBook, rebuild
 from tests.support.export_requests import agent_turn, as_json, span, traces, write_requests
 from tests.support.recordings import captures
@@ -95,6 +96,8 @@ def test_no_trace_text_stays_on_disk(tmp_path, monkeypatch):
 
 def test_what_inspect_says_is_blocked_agrees_with_the_catalogue():
     infos = {info.name: info for info in catalogue(Config())}
-    listed = {name for names in COMMONLY_BLOCKED.values() for name in names}
-    for lack in Lack:
-        assert {name for name in listed if blocks(lack, infos[name])} == set(COMMONLY_BLOCKED[lack])
+    for name, info in infos.items():
+        if info.scope is not Scope.OFFLINE:
+            outlined = outline(name, CriterionConfig(), Config())
+            assert (outlined.needs, outlined.scope) == (info.needs, info.scope), name
+    assert all(blocks(lack, infos[name]) for lack in Lack for name in EXAMPLES[lack])

@@ -11,11 +11,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import mean
-
-from google.adk.evaluation.eval_rubrics import RubricScore
-from google.adk.evaluation.evaluator import EvaluationResult
+from typing import TYPE_CHECKING
 
 from harnest_otel.model import Case, Evaluation, Failure, Reason, Score, ToolCall, Verdict
+
+# `inspect` reads the table of known metrics, which names these readers, and must not load ADK.
+if TYPE_CHECKING:
+    from google.adk.evaluation.eval_rubrics import RubricScore
+    from google.adk.evaluation.evaluator import EvaluationResult
 
 UNREADABLE = Failure(Reason.JUDGE_UNPARSEABLE, "The judge's reply is not in the form that the metric asks for.")
 
@@ -42,13 +45,13 @@ class Finding:
 
     case: Case
     score: float
-    result: EvaluationResult
+    result: "EvaluationResult"
     exchanges: Sequence[Exchange] = ()
     rubrics: Mapping[str, str] | None = None
     """The text of each rubric that the judge was asked about, by id."""
 
     @property
-    def rubric_scores(self) -> list[RubricScore]:
+    def rubric_scores(self) -> list["RubricScore"]:
         turns = self.result.per_invocation_results
         return (turns[-1].rubric_scores if turns else None) or self.result.overall_rubric_scores or []
 
