@@ -1,9 +1,11 @@
 """`harnest-otel export-evalset`."""
 
 import json
+import os
 import re
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +76,8 @@ def command(
 
 def _write(output: Path, text: str) -> None:
     try:
-        with output.open("x", encoding="utf-8") as file:
+        # It holds what users said.
+        with open(output, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
             file.write(text)
     except FileExistsError:
         raise UserError(f"{output} exists, and may hold goldens that were added to it. Name another file") from None

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_bytes
 
@@ -48,8 +48,11 @@ def _private_file(path: Path | None) -> Iterator[None]:
         if not path.exists():
             path.touch(mode=0o600)  # SQLite gives its side files the same mode.
         # A restored backup has whatever mode its copy was given.
-        if (status := path.stat()).st_mode & 0o007 and status.st_uid == os.geteuid():
-            path.chmod(0o600)
+        for suffix in ("", "-wal", "-shm"):
+            file = path.with_name(path.name + suffix)
+            with suppress(FileNotFoundError):
+                if (status := file.stat()).st_mode & 0o077 and status.st_uid == os.geteuid():
+                    file.chmod(0o600)
         yield
 
 

@@ -77,6 +77,7 @@ def test_adk_and_we_load_it_and_nothing_that_failed_is_expected(rig, export, tmp
         send(rig, trace, tool_args=wrong, expected={"response": response, "tool_calls": calls})
     output = tmp_path / "week 9-bad.evalset.json"
     assert "Add a `final_response` to 3 of them" in export("--output", output).stderr
+    assert output.stat().st_mode & 0o777 == 0o600
 
     loaded = load_eval_set_from_file(str(output), "unused")
     assert loaded.eval_set_id == "week_9_bad"

@@ -50,6 +50,18 @@ def test_data_files_are_private(tmp_path):
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
+@pytest.mark.parametrize("mode", [0o640, 0o604])
+def test_a_restored_store_is_made_private(tmp_path, mode):
+    running = open_database(url_of_folder(tmp_path))
+    files = [tmp_path / f"harnest.db{suffix}" for suffix in ("", "-wal", "-shm")]
+    for file in files:
+        file.chmod(mode)
+    open_database(running.url).close()
+    modes = {stat.S_IMODE(file.stat().st_mode) for file in files}
+    running.close()
+    assert modes == {0o600}
+
+
 @pytest.mark.parametrize(
     "url", ["postgresql://me:hunter2@127.0.0.1:{port}/x", "me:hunter2@x", "mysql://me:hunter2@x/y"]
 )
