@@ -13,6 +13,7 @@ from harnest_otel.model import (
     Golden,
     InputError,
     Invocation,
+    Lack,
     LogRecord,
     ModelCall,
     Need,
@@ -28,16 +29,18 @@ from harnest_otel.model import (
 )
 
 if TYPE_CHECKING:
-    from harnest_otel.rebuild import Message, Role, Step
+    from harnest_otel.rebuild import Dialect, Message, Role, Step
 
 __all__ = [
     "AgentDetails",
     "Case",
     "ConfigError",
+    "Dialect",
     "Failure",
     "Golden",
     "InputError",
     "Invocation",
+    "Lack",
     "LogRecord",
     "Message",
     "ModelCall",
@@ -61,6 +64,6 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """A dialect's types bring every dialect with them, which would triple the cost of importing the package."""
-    if name in ("Message", "Role", "Step"):
+    if name in ("Dialect", "Message", "Role", "Step"):
         return getattr(import_module("harnest_otel.rebuild"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import harnest_otel
 from tests.support.recordings import captures
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +31,12 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(re.findall(r"docs/[\w-]+\.md", prose(PAGES[0])))
+
+
+def test_the_python_api_is_what_its_page_lists():
+    listed = re.findall(r"^\| (`.*?) \|", prose(ROOT / "docs/python-api.md"), re.MULTILINE)
+    names = re.findall(r"`(\w+)[^`]*`", " ".join(listed))
+    assert sorted(getattr(harnest_otel, name).__name__ for name in names) == sorted(harnest_otel.__all__)
 
 
 def test_the_python_example_runs(tmp_path):
