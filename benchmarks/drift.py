@@ -81,8 +81,10 @@ def shifts() -> None:
     for (before, after), limit in zip(SHIFTS, ORACLE_LIMITS, strict=True):
         quiet, best = oracle(before, after, limit)
         line = f"{before:.1%} to {after:.0%}: oracle {best:.0f} (one false alarm in {quiet:,.0f})"
-        ours = mean_of([step_delay(steady_agent(after, index), 2000, before, after) for index in range(2000)])
-        print(f"{line}; ours right after 2,000 scores {ours:.0f}, {ours / best:.2f} times")
+        for healthy in (2000, 4000):
+            ours = mean_of([step_delay(steady_agent(after, index), healthy, before, after) for index in range(2000)])
+            line += f"; ours after {healthy:,} scores {ours:.0f}, {ours / best:.2f} times"
+        print(line)
 
 
 def small() -> None:
