@@ -11,7 +11,7 @@ from .metering import LEAN, SCREENED, UNIT, cost, metered, warm_up
 from .senders import Transport, send_at_rate
 from .server import Server
 
-_ROUNDS = 3
+_ROUNDS = 7
 # Enough for a second of CPU or more, which the system counts in hundredths.
 _TURNS = {Ours.name: 6144, Mlflow.name: 256, Agentevals.name: 192}
 _STEADY_SPANS_PER_SECOND = 500
