@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from statistics import linear_regression
 from threading import Event
 
@@ -43,7 +42,6 @@ def spans_per_second(turns: Samples) -> float:
     return linear_regression(*zip(*turns, strict=True)).slope * SPANS_PER_TRACE
 
 
-@cache
 def our_peak(turns: int) -> float:
     """With the default screens, while it works through a burst."""
     workload = Workload()

@@ -30,6 +30,8 @@ def measure(report: Report) -> None:
         taken = sum(answer.taken for answer in answers + afterwards) * workload.turns
         ours.wait_until(lambda: ours.shown() >= before + taken, "catch up")
         caught_up, counted = time.monotonic() - ended, ours.shown() - before
+    # A shared machine's speed drifts by the minute, so the peak to compare with is taken on both sides.
+    usual = (peak + our_peak(report.sized(BURST_TURNS))) / 2
     with Mlflow() as mlflow:
         warm_up(mlflow)
         send_at_rate(mlflow, workload, 2 * mlflow_peak(mlflow, report.sized(4)), report.sized(10))
@@ -38,8 +40,8 @@ def measure(report: Report) -> None:
     measure = f"Offered {2 * peak:,.0f} spans/s, twice the peak"
     report.add(measure, f"503 for {refused} of {len(answers)} requests", "answers 503", refused > 0)
     kept = spans_per_second([sample for sample in counts if sample[1] > before])
-    value = f"{kept:,.0f} of {peak:,.0f} spans/s: {kept / peak:.0%}"
-    report.add("Throughput meanwhile", value, f"at least {_KEPT_THROUGHPUT:.0%}", kept >= _KEPT_THROUGHPUT * peak)
+    value = f"{kept:,.0f} of {usual:,.0f} spans/s: {kept / usual:.0%}"
+    report.add("Throughput meanwhile", value, f"at least {_KEPT_THROUGHPUT:.0%}", kept >= _KEPT_THROUGHPUT * usual)
     last_refusal = max((answer.sent_at for answer in afterwards if not answer.taken), default=ended) - ended
     report.add(
         "Afterwards, at a quarter of the peak",
