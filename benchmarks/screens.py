@@ -2,7 +2,7 @@
 
     python -m benchmarks.screens [LABELLED_FOLDER]
 
-The folder holds JSON Lines files, described in docs/screens.md. Without one, only cost is measured.
+The folder holds JSON Lines files, described in docs/reference/screens.md. Without one, only cost is measured.
 """
 
 import argparse

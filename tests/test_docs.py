@@ -9,7 +9,7 @@ import harnest_otel
 from tests.support.recordings import captures
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page):
@@ -30,17 +30,21 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(re.findall(r"docs/[\w-]+\.md", prose(PAGES[0])))
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(
+        re.findall(r"docs/[\w/-]+\.md", prose(PAGES[0]))
+    )
 
 
 def test_the_python_api_is_what_its_page_lists():
-    listed = re.findall(r"^\| (`.*?) \|", prose(ROOT / "docs/python-api.md"), re.MULTILINE)
+    listed = re.findall(r"^\| (`.*?) \|", prose(ROOT / "docs/reference/python-api.md"), re.MULTILINE)
     names = re.findall(r"`(\w+)[^`]*`", " ".join(listed))
     assert sorted(getattr(harnest_otel, name).__name__ for name in names) == sorted(harnest_otel.__all__)
 
 
 def test_the_python_example_runs(tmp_path):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python-api.md").read_text("utf-8"), re.DOTALL)
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/python-api.md").read_text("utf-8"), re.DOTALL
+    )
     (capture,) = captures("adk_span_content/one_tool")
     capture.write(tmp_path / "traces")
     (tmp_path / "config.yaml").write_text("criteria: {contains: {expected: unicorn}}")

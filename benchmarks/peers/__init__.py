@@ -1,1 +1,1 @@
-"""harnest-otel beside MLflow and agentevals: see docs/performance.md."""
+"""harnest-otel beside MLflow and agentevals: see docs/reference/performance.md."""

@@ -268,7 +268,7 @@ class Config(AgentSettings):
     """A loaded config. `criteria_file` and `preset` are already merged into `criteria`."""
 
     custom_metrics: dict[str, CustomMetric] = {}
-    """[Your own metrics](own-metrics.md), by name."""
+    """[Your own metrics](../guides/own-metrics.md), by name."""
     assembly: Assembly = Assembly()
     retention: Retention = Retention()
     forward: Forward = Forward()

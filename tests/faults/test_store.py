@@ -103,7 +103,7 @@ def test_a_password_with_an_unescaped_at_sign_is_not_shown():
 
 
 def restored_copy(database, folder, request):
-    """By the steps of docs/data-loss.md."""
+    """By the steps of docs/guides/data-loss.md."""
     if database.path:
         with closing(sqlite3.connect(database.path)) as connection:
             connection.execute("VACUUM INTO ?", [str(folder / "harnest.db")])

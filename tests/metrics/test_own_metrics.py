@@ -66,7 +66,7 @@ def test_the_worked_example(tmp_path):
         results = [results[0] for _, results in scorer.score(invocations)]
     assert [(result.outcome, result.score) for result in results] == [("passed", 1), ("failed", 0.5), ("skipped", None)]
     assert results[1].explanation == "Invented: A-99."
-    page = (ROOT / "docs/own-metrics.md").read_text()
+    page = (ROOT / "docs/guides/own-metrics.md").read_text()
     assert all((EXAMPLE / name).read_text() in page for name in ("shop_metrics.py", "config.yaml"))
 
 

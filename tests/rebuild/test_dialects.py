@@ -15,7 +15,7 @@ from tests.support import export_requests
 
 KIND = "openinference.span.kind"
 ADK = "gcp.vertex.agent"
-PAGE = (Path(__file__).parents[2] / "docs/frameworks.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/frameworks.md").read_text("utf-8")
 (PLUGIN,) = (code for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "markers" in code)
 
 

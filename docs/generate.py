@@ -1,4 +1,4 @@
-"""Writes the reference parts of configuration.md, metrics.md and series.md. Run: python docs/reference.py"""
+"""Writes the reference parts of configuration.md, metrics.md and series.md. Run: python docs/generate.py"""
 
 import json
 import tomllib
@@ -21,7 +21,7 @@ from harnest_otel.metrics.catalogue import catalogue
 from harnest_otel.metrics.harness.entries import entries
 from harnest_otel.model import Category, MetricInfo
 
-MARK = "<!-- The rest of this page is written by `python docs/reference.py`. -->\n"
+MARK = "<!-- The rest of this page is written by `python docs/generate.py`. -->\n"
 
 _TYPES = {str: "text", int: "integer", float: "number", bool: "true or false", Path: "path", Any: "any"}
 _SOURCES = {"adk": "Google ADK", "harness": "Harness", "screen": "Screens"}
@@ -30,7 +30,7 @@ _ON_EVERY_PAID_METRIC = ("judge_model_options", "embedding_model")
 
 
 def pages() -> dict[Path, str]:
-    folder = Path(__file__).parent
+    folder = Path(__file__).parent / "reference"
     parts = {
         folder / "configuration.md": _configuration(),
         folder / "metrics.md": _metrics(),
