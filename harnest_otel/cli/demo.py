@@ -25,8 +25,8 @@ def command(
     The agent's model and the judge are scripted, so nothing is spent and nothing leaves this machine. With --live
     both are the model that OPENAI_BASE_URL, OPENAI_API_KEY and OPENAI_MODEL name.
     """
+    from harnest_otel.cli import demo_story
     from harnest_otel.cli.terminal import sigterm_as_ctrl_c
-    from harnest_otel.demo import story
     from harnest_otel.demo.processes import DemoFailed, Ports, choose_ports
     from harnest_otel.demo.stage import set_stage
 
@@ -36,7 +36,7 @@ def command(
         stay = sys.stdin.isatty() and sys.stdout.isatty()
     asked = {"--grpc-port": grpc_port, "--http-port": http_port, "--port": port}
     ports = choose_ports(asked, usual=Ports(4317, 4318, 9464))
-    tell = story.tell_live if live else story.tell
+    tell = demo_story.tell_live if live else demo_story.tell
     try:
         with sigterm_as_ctrl_c(), set_stage(ports, data, live=live) as stage:
             tell(stage, stay=stay)

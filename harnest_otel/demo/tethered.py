@@ -1,10 +1,9 @@
 """`harnest-otel`, stopping when its input closes, so that the service cannot outlive a demo that was killed."""
 
 import os
+import runpy
 import signal
 import threading
-
-from harnest_otel.cli.main import main
 
 
 def stop_at_end_of_input() -> None:
@@ -15,4 +14,4 @@ def stop_at_end_of_input() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=stop_at_end_of_input, daemon=True).start()
-    main()
+    runpy.run_module("harnest_otel")

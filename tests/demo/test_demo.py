@@ -52,6 +52,7 @@ def test_live_uses_the_users_endpoint_and_ends_by_itself(tmp_path):
     assert "\x1b" not in demo.output
     assert {(each.body["model"], each.headers["x-team"]) for each in endpoint.requests} == {("their-model", "blue")}
     assert (tmp_path / "kept" / "harnest.db").exists()
+    assert "harnest-otel serve --roles receive --data kept" in demo.output
     assert not list(demo.temporary.iterdir())
 
 

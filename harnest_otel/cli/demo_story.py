@@ -3,8 +3,8 @@
 import time
 from contextlib import suppress
 
+from harnest_otel.cli.demo_report import Narrator
 from harnest_otel.demo import live, shop
-from harnest_otel.demo.narrator import Narrator
 from harnest_otel.demo.processes import DemoFailed, Release
 from harnest_otel.demo.stage import Stage
 from harnest_otel.demo.traffic import CRITERION, Traffic

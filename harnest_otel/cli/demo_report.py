@@ -1,6 +1,7 @@
 """How the story looks. A terminal gets colour and live figures, and a log gets the same text as plain lines."""
 
 import json
+import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -96,7 +97,9 @@ class Narrator:
             self._link("Console", "/")
             self._link("Metrics", "/metrics")
         elif kept_data:
-            self._rows(("Browse", plain(f"harnest-otel serve --data {kept_data}", _LONGEST_TEXT)))
+            # Without the demo's judge, the other roles would replace its criteria and end its incident.
+            command = f"harnest-otel serve --roles receive --data {shlex.quote(str(kept_data))}"
+            self._rows(("Browse", plain(command, _LONGEST_TEXT)))
         else:
             self._rows(("Browse", "the console stops with the demo; `harnest-otel demo --stay` keeps it open"))
         self._rows(("Your own", "run `harnest-otel serve`, and point your agent's OTLP exporter at 127.0.0.1:4317"))
