@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
+from harnest_otel.console.paths import ExternalUrl
+
 COOKIE = "harnest_session"
 SESSION_SECONDS = 7 * 86400
 
@@ -21,6 +23,7 @@ class Access:
     allowed_hosts: tuple[str, ...] = ()
     token: str | None = field(default=None, repr=False)
     open_to_all: bool = False
+    external_url: ExternalUrl = field(default_factory=ExternalUrl)
 
     @property
     def closed(self) -> bool:
@@ -32,9 +35,19 @@ class Access:
         reached_at = (request.scope.get("server") or ("",))[0].removeprefix("::ffff:")
         return bool(name) and (
             _is_loopback(name)
-            or name in (self.host.lower(), reached_at)
+            or name in (self.host.lower(), reached_at, host_name(self.external_url.origin))
             or any(fnmatchcase(name, host_name(allowed)) for allowed in self.allowed_hosts)
         )
+
+    def is_cross_site(self, request: HTTPConnection) -> bool:
+        """Browsers send one of these headers with every write. A client that sends neither is not a browser."""
+        if site := request.headers.get("sec-fetch-site"):
+            return site not in ("same-origin", "none")
+        origin = request.headers.get("origin")
+        # A proxy may replace the Host header with our own address.
+        if origin is None or (origin and origin.lower() == self.external_url.origin):
+            return False
+        return origin.partition("://")[2].lower() != request.headers.get("host", "").lower()
 
     def admits(self, request: HTTPConnection) -> bool:
         if not self.token:
@@ -56,14 +69,6 @@ class Access:
 
     def _session(self, until: str) -> str:
         return f"{until}.{hmac.new(str(self.token).encode(), f'session until {until}'.encode(), sha256).hexdigest()}"
-
-
-def is_cross_site(request: HTTPConnection) -> bool:
-    """Browsers send one of these headers with every write. A client that sends neither is not a browser."""
-    if site := request.headers.get("sec-fetch-site"):
-        return site not in ("same-origin", "none")
-    origin = request.headers.get("origin")
-    return origin is not None and origin.partition("://")[2].lower() != request.headers.get("host", "").lower()
 
 
 def host_name(address: str) -> str:

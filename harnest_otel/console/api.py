@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Query
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
-from harnest_otel.console.entrance import API
+from harnest_otel.console.paths import API
 from harnest_otel.console.queries import (
     AgentQuery,
     AgentsQuery,
@@ -29,7 +29,7 @@ class Problem(BaseModel):
     detail: str
 
 
-# Only for the OpenAPI document: the entrance checks the token.
+# Only for the OpenAPI document: the middleware checks the token.
 _BEARER = HTTPBearer(auto_error=False, description="HARNEST_OTEL_CONSOLE_TOKEN, if the service has one.")
 
 router = APIRouter(

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from harnest_otel.console import api, pages, signing_in
-from harnest_otel.console.entrance import API, ASSETS
+from harnest_otel.console.paths import API, ASSETS
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import AT_ONCE
 from harnest_otel.console.site import Site
@@ -27,6 +27,7 @@ def build_app(site: Site) -> FastAPI:
         version="1",
         description="What the console shows. Estimates come with 95% intervals, and null is 'not measured'.",
         openapi_url=f"{API}/openapi.json",
+        servers=[{"url": site.access.external_url.prefix or "/"}],
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,

@@ -1,4 +1,4 @@
-"""Guards every request to the console, which is loaded only when the first one gets through."""
+"""Checks every request to the console, sets the security headers, and applies the path prefix."""
 
 import asyncio
 from urllib.parse import quote, urlencode
@@ -8,12 +8,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from harnest_otel.console.access import is_cross_site
+from harnest_otel.console.paths import API, ASSETS, SIGN_IN
 from harnest_otel.console.site import Site
 
-API = "/api/v1"
-ASSETS = "/assets"
-SIGN_IN = "/sign-in"
 CLOSED = (
     "The console and API are closed, because the service listens beyond loopback and has no token. Set "
     "HARNEST_OTEL_CONSOLE_TOKEN, or pass --open-console if something else guards this port."
@@ -35,7 +32,7 @@ _HEADERS = {
 
 
 class Entrance:
-    """An ASGI app."""
+    """The console as an ASGI app. Its routes are imported only when the first request gets through."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -43,11 +40,16 @@ class Entrance:
         self._app: ASGIApp | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        external = self._site.access.external_url
+        scope = {**scope, "path": external.route(scope["path"])}
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
+                if "location" in headers:
+                    headers["location"] = external.link(headers["location"])
                 lasting = _is_asset(scope) and message["status"] < 400
                 headers["cache-control"] = "max-age=86400" if lasting else "no-store"
             await send(message)
@@ -61,7 +63,7 @@ class Entrance:
             status, reason = 403, CLOSED
         elif not access.knows_host(request):
             status, reason = 400, _UNKNOWN_HOST
-        elif request.method not in ("GET", "HEAD") and is_cross_site(request):
+        elif request.method not in ("GET", "HEAD") and access.is_cross_site(request):
             status, reason = 403, _CROSS_SITE
         elif "transfer-encoding" in request.headers:
             status, reason = 411, "A request with a body must state its Content-Length."
@@ -77,7 +79,7 @@ class Entrance:
 
     async def _load(self) -> ASGIApp:
         async with self._loading:
-            # In a thread, since the same event loop is receiving spans.
+            # The import runs in a thread, since the same event loop is receiving spans.
             self._app = self._app or await asyncio.to_thread(_build, self._site)
             return self._app
 

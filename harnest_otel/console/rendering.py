@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from harnest_otel.console import charts, formats, highlights, links
-from harnest_otel.console.entrance import ASSETS
+from harnest_otel.console.paths import ASSETS
 from harnest_otel.console.site import Site
 from harnest_otel.console.views.cures import CURES
 from harnest_otel.console.views.windows import Period
@@ -58,4 +58,4 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: o
         admitted=site.access.admits(request),
         has_token=bool(site.access.token),
     )
-    return HTMLResponse(text, status)
+    return HTMLResponse(site.access.external_url.with_links(text), status)

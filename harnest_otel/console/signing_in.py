@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from harnest_otel.console.access import COOKIE, SESSION_SECONDS
-from harnest_otel.console.entrance import SIGN_IN
+from harnest_otel.console.paths import SIGN_IN
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import TheSite
 
@@ -31,17 +31,16 @@ def sign_in(
     response = _onward(to)
     # Behind a proxy that ends TLS, only the origin tells of it.
     secure = request.headers.get("origin", request.scope["scheme"]).startswith("https")
-    # Lax, so that a link in an alert arrives signed in.
-    response.set_cookie(
-        COOKIE, site.access.new_session(), SESSION_SECONDS, secure=secure, httponly=True, samesite="lax"
-    )
+    session, path = site.access.new_session(), site.access.external_url.prefix or "/"
+    # The cookie is lax, so that a link in an alert arrives signed in.
+    response.set_cookie(COOKIE, session, SESSION_SECONDS, path=path, secure=secure, httponly=True, samesite="lax")
     return response
 
 
 @router.post("/sign-out")
-def sign_out() -> Response:
+def sign_out(site: TheSite) -> Response:
     response = RedirectResponse(SIGN_IN, 303)
-    response.delete_cookie(COOKIE)
+    response.delete_cookie(COOKIE, path=site.access.external_url.prefix or "/")
     return response
 
 

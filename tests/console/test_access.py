@@ -6,6 +6,7 @@ import time
 import pytest
 
 from harnest_otel.console import access, api, pages
+from harnest_otel.console.paths import ExternalUrl
 from tests.console import shop
 
 TOKEN = "s3cret-tökén"
@@ -125,3 +126,28 @@ def test_a_large_body_is_refused(sqlite_console):
     console = sqlite_console(token=TOKEN)
     assert sign_in(console, "x" * 100_000).status_code == 413
     assert console.post("/sign-in", content=iter([b"token=of+unknown+length"])).status_code == 411
+
+
+@pytest.mark.parametrize("passed_on", ["/ops/evals", ""])
+def test_under_a_prefix_every_link_and_redirect_has_it(sqlite_console, passed_on):
+    console = sqlite_console(token=TOKEN, external_url=ExternalUrl.parse("http://Ops.shop.test/ops/evals/"))
+    invocation = console.turn('<a href="/x">', shop.MADE_UP)
+    console.follow_redirects = False
+    assert console.get(f"{passed_on}/agreement").headers["location"] == "/ops/evals/sign-in?to=%2Fagreement"
+    form = {"token": TOKEN, "to": "/agreement"}
+    signed_in = console.post(f"{passed_on}/sign-in", data=form, headers={"origin": "http://ops.shop.test"})
+    assert signed_in.headers["location"] == "/ops/evals/agreement"
+    assert "Path=/ops/evals;" in signed_in.headers["set-cookie"]
+
+    console.headers.update(BEARER | {"host": "ops.shop.test"})
+    for path in (invocation, *(route.path for route in pages.router.routes if "GET" in route.methods)):
+        links = re.findall(r"""=["']?(/[\w/]*)""", console.get(passed_on + path).text)
+        assert [link for link in links if not link.startswith("/ops/evals/")] == [], path
+    assert "&lt;a href=&#34;/x&#34;&gt;" in console.page(passed_on + invocation)
+    assert console.get(f"{passed_on}/api/v1/openapi.json").json()["servers"] == [{"url": "/ops/evals"}]
+
+
+@pytest.mark.parametrize("text", ["ops.test/evals", "//ops.test/evals", "ftp://ops.test", "/a b", "/a/../b", '/"'])
+def test_an_external_url_that_is_not_one_is_refused(text):
+    with pytest.raises(ValueError, match="expected an address"):
+        ExternalUrl.parse(text)
