@@ -26,6 +26,8 @@ from harnest_otel.model import AgentDetails, Invocation, Score, Signal, ToolCall
 from harnest_otel.otlp.decode import decode_fragments
 from harnest_otel.otlp.split import Splitter
 from harnest_otel.rebuild import PriceBook, genai_markers, rebuild
+from harnest_otel.rebuild.earlier_turns import read_earlier_turns
+from harnest_otel.rebuild.messages import read_messages
 from harnest_otel.redact import Redactor
 from harnest_otel.redact.finder import KINDS
 
@@ -140,8 +142,7 @@ def turns(messages: Sequence[Row]) -> Iterator[Invocation]:
         if replies:
             yield invocation(
                 user_text=messages[start]["content"],
-                earlier_user_texts=[message["content"] for message in earlier if message["role"] == "user"],
-                history=[message["content"] for message in earlier if message.get("content")],
+                earlier_turns=read_earlier_turns(read_messages(earlier))[0],
                 intermediate_responses=said[:-1],
                 final_response=said[-1] if said else None,
                 tool_calls=[

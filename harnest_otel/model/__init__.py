@@ -12,7 +12,16 @@ from harnest_otel.model.criterion import (
     Scope,
 )
 from harnest_otel.model.errors import ConfigError, InputError, Unavailable, UserError
-from harnest_otel.model.invocation import AgentDetails, Gap, Invocation, Lack, ModelCall, ToolCall, ToolDefinition
+from harnest_otel.model.invocation import (
+    AgentDetails,
+    EarlierTurn,
+    Gap,
+    Invocation,
+    Lack,
+    ModelCall,
+    ToolCall,
+    ToolDefinition,
+)
 from harnest_otel.model.result import Evaluation, Failure, Outcome, Reason, Result, Score, Skip, Verdict
 from harnest_otel.model.telemetry import (
     MAX_NESTING,
@@ -41,6 +50,7 @@ __all__ = [
     "Category",
     "ConfigError",
     "Criterion",
+    "EarlierTurn",
     "Evaluation",
     "Failure",
     "Fragment",

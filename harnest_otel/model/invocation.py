@@ -1,9 +1,11 @@
 """One user request and all that was done to answer it. `None` always means "not recorded"."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
+
+import msgspec
 
 
 @dataclass(slots=True, kw_only=True)
@@ -63,6 +65,25 @@ class AgentDetails:
     tools: list[ToolDefinition] = field(default_factory=list)
 
 
+@dataclass(slots=True, kw_only=True)
+class EarlierTurn:
+    """A turn as a later prompt replays it. A call's name is empty if only its result was recorded."""
+
+    user_text: str | None = None
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    responses: list[str] = field(default_factory=list)
+    """What the agent said, its answer last."""
+
+    def lines(self) -> Iterator[str]:
+        if self.user_text:
+            yield f"user: {self.user_text}"
+        for call in self.tool_calls:
+            asked = f"{call.name}({_text(call.args or '')}) -> " if call.name else ""
+            outcome = call.result if call.result is not None else call.error or "(not recorded)"
+            yield f"tool: {asked}{'failed: ' if call.error else ''}{_text(outcome)}"
+        yield from (f"assistant: {text}" for text in self.responses)
+
+
 class Lack(StrEnum):
     CONTENT = "content"
     TOKENS = "tokens"
@@ -101,10 +122,12 @@ class Invocation:
     user_text: str | None = None
     final_response: str | None = None
     intermediate_responses: list[str] = field(default_factory=list)
-    history: list[str] = field(default_factory=list)
-    """The latest text and tool results of earlier turns that the model was shown: evidence, but not this turn."""
-    earlier_user_texts: list[str] = field(default_factory=list)
-    """What the user wrote in earlier turns, which the agent may repeat without leaking anything."""
+    earlier_turns: list[EarlierTurn] = field(default_factory=list)
+    """The latest earlier turns that the model was shown, oldest first. Old values are shortened."""
+    earlier_turns_cut: bool = False
+    """True when the model was shown turns or steps that `earlier_turns` has no room for."""
+    rewritten_prompts: list[str] = field(default_factory=list)
+    """The user's message as a template handed it to the model, where that differs. It may hold retrieved text."""
     tool_calls: list[ToolCall] = field(default_factory=list)
     model_calls: list[ModelCall] = field(default_factory=list)
     agents: list[AgentDetails] = field(default_factory=list)
@@ -125,6 +148,21 @@ class Invocation:
     @property
     def status(self) -> Literal["ok", "failed", "incomplete"]:
         return "failed" if self.failed else "ok" if self.complete else "incomplete"
+
+    @property
+    def earlier_user_texts(self) -> list[str]:
+        return [turn.user_text for turn in self.earlier_turns if turn.user_text]
+
+    @property
+    def all_tool_calls(self) -> list[ToolCall]:
+        """The calls of the earlier turns, then this turn's."""
+        return [call for turn in self.earlier_turns for call in turn.tool_calls] + self.tool_calls
+
+    @property
+    def history(self) -> list[str]:
+        """What the model was shown before this turn's steps, as lines for a reader."""
+        lines = [line for turn in self.earlier_turns for line in turn.lines()]
+        return lines + [f"prompt: {text}" for text in self.rewritten_prompts]
 
     @property
     def models(self) -> list[str]:
@@ -152,6 +190,10 @@ class Invocation:
 
     def cure(self, lacks: Lack) -> str | None:
         return next((gap.cure for gap in self.gaps if gap.lacks is lacks), None)
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def _total(counts: Iterable[int | None]) -> int | None:

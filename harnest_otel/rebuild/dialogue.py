@@ -1,20 +1,17 @@
 """What the user asked, what the agent said, and what it had been shown."""
 
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
 
 from harnest_otel.model import AgentDetails, Invocation
 from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH
+from harnest_otel.rebuild.earlier_turns import MAX_CHARACTERS, read_earlier_turns
 from harnest_otel.rebuild.links import user_words
-from harnest_otel.rebuild.messages import Message, last_user_index
+from harnest_otel.rebuild.messages import last_user_index
 from harnest_otel.rebuild.step import AGENT, TOOL, Step
 from harnest_otel.rebuild.tree import Node
-from harnest_otel.rebuild.values import bounded, dumps
 
-MAX_HISTORY_ITEMS = 40
-MAX_HISTORY_CHARACTERS = 32_000
 _MAX_STAGES = 16
 _MAX_DESCRIBED_AGENTS = 32
 
@@ -31,18 +28,13 @@ def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -
         opening = next((call for call in calls if call.prompt() or not call.record.error), calls[0])
         prompt, words = opening.prompt(), user_words(opening)
         invocation.user_text = invocation.user_text or words
-        index = last_user_index(prompt)
-        earlier = prompt[: max(index, 0)]
+        if (index := last_user_index(prompt)) > 0:
+            invocation.earlier_turns, invocation.earlier_turns_cut = read_earlier_turns(prompt[:index])
         # A template's additions to the user's words were shown to the model too, so they are evidence.
         rewritten = [words, user_words(calls[-1]) if _is_other_part(opening, calls[-1]) else None]
-        additions = [
-            Message("prompt", [text]) for text in dict.fromkeys(rewritten) if text and text != invocation.user_text
+        invocation.rewritten_prompts = [
+            text[:MAX_CHARACTERS] for text in dict.fromkeys(rewritten) if text and text != invocation.user_text
         ]
-        if earlier or additions:
-            invocation.history = _latest(_history_lines(earlier + additions))
-            invocation.earlier_user_texts = _latest(
-                text for message in reversed(earlier) if message.role == "user" and (text := message.text)
-            )
         invocation.truncated |= opening.prompt_lost or all(step.span.dropped for step in opening.steps)
 
 
@@ -123,28 +115,6 @@ def _instructions(call: Call) -> str | None:
         if instructions := step.instructions():
             return instructions
     return "\n".join(text for message in call.prompt() if message.role == "system" for text in message.texts) or None
-
-
-def _history_lines(messages: list[Message]) -> Iterator[str]:
-    """Newest first."""
-    for message in reversed(messages):
-        if message.texts and message.role != "system":
-            yield f"{message.role}: {message.text}"
-        for shown in reversed(message.results):
-            if shown.result is not None:
-                yield f"tool: {dumps(bounded(shown.result))}"
-
-
-def _latest(newest_first: Iterable[str]) -> list[str]:
-    """As many as fit, oldest first."""
-    kept: list[str] = []
-    room = MAX_HISTORY_CHARACTERS
-    for text in newest_first:
-        kept.append(text[:room])
-        room -= len(text)
-        if room <= 0 or len(kept) == MAX_HISTORY_ITEMS:
-            break
-    return kept[::-1]
 
 
 def _hash(text: str) -> str:

@@ -65,7 +65,9 @@ def _gap(lacks: Lack, step: Step, truncated: bool) -> Gap:
 def _texts(invocation: Invocation) -> Iterator[object]:
     yield from (invocation.user_text, invocation.final_response, *invocation.intermediate_responses)
     yield from invocation.context
-    yield from (line.partition(": ")[2] for line in invocation.history)
+    yield from invocation.rewritten_prompts
+    for turn in invocation.earlier_turns:
+        yield from (turn.user_text, *turn.responses, *(tool.result for tool in turn.tool_calls))
     yield from (agent.instructions for agent in invocation.agents)
     for tool in invocation.tool_calls:
         yield from (tool.args, tool.result)

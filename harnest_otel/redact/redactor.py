@@ -9,7 +9,7 @@ import msgspec
 
 from harnest_otel.config import Redaction
 from harnest_otel.config.schema import RedactionKind
-from harnest_otel.model import AgentDetails, Golden, Invocation, Result, ToolCall
+from harnest_otel.model import AgentDetails, EarlierTurn, Golden, Invocation, Result, ToolCall
 from harnest_otel.redact.finder import finder_for
 from harnest_otel.redact.masking import Masking
 from harnest_otel.redact.own_patterns import any_own, compiled
@@ -18,8 +18,7 @@ Record = TypeVar("Record")
 
 _TEXT_FIELDS = (
     "user_text",
-    "earlier_user_texts",
-    "history",
+    "rewritten_prompts",
     "context",
     "attributes",
     "intermediate_responses",
@@ -47,7 +46,8 @@ class Redactor:
         """Ids and names stay, for grouping and purging. With nothing to mask, returns its argument."""
         content = (
             [getattr(invocation, name) for name in _TEXT_FIELDS],
-            [(call.args, call.result, call.error) for call in invocation.tool_calls],
+            [(call.args, call.result, call.error) for call in invocation.all_tool_calls],
+            [(turn.user_text, turn.responses) for turn in invocation.earlier_turns],
             [(call.text != invocation.final_response and call.text, call.error) for call in invocation.model_calls],
         )
         if self._suspects(content) or self._suspects(invocation.agents, recurring=True):
@@ -83,6 +83,7 @@ class Redactor:
     def _invocation(self, masking: Masking, invocation: Invocation) -> Invocation:
         return replace(
             invocation,
+            earlier_turns=[self._earlier_turn(masking, turn) for turn in invocation.earlier_turns],
             tool_calls=[self._tool_call(masking, call) for call in invocation.tool_calls],
             model_calls=[
                 replace(call, text=self._value(masking, call.text), error=self._value(masking, call.error))
@@ -90,6 +91,13 @@ class Redactor:
             ],
             agents=[self._agent(masking, agent) for agent in invocation.agents],
             **{name: self._value(masking, getattr(invocation, name)) for name in _TEXT_FIELDS},
+        )
+
+    def _earlier_turn(self, masking: Masking, turn: EarlierTurn) -> EarlierTurn:
+        return EarlierTurn(
+            user_text=self._value(masking, turn.user_text),
+            tool_calls=[self._tool_call(masking, call) for call in turn.tool_calls],
+            responses=self._value(masking, turn.responses),
         )
 
     def _tool_call(self, masking: Masking, call: ToolCall) -> ToolCall:

@@ -14,7 +14,7 @@ from harnest_otel.metrics.catalogue import catalogue, find
 from harnest_otel.metrics.harness import local
 from harnest_otel.metrics.harness.entries import entries
 from harnest_otel.metrics.running import run
-from harnest_otel.model import ConfigError, Golden, Need, Reason, Scope, Score, ToolCall
+from harnest_otel.model import ConfigError, EarlierTurn, Golden, Need, Reason, Scope, Score, ToolCall
 from tests.support.criteria import bind, case, judge  # noqa: F401
 from tests.support.schema_judges import approving, condemning
 
@@ -167,7 +167,13 @@ async def test_trace_text_cannot_start_a_line_of_any_prompt(server):
     server.reply = lambda prompt: approving(prompt).replace('"Scripted."', json.dumps(planted))
     call = ToolCall(name=planted, args={planted: planted}, result=planted)
     texts = {"user_text": planted, "final_response": planted, "intermediate_responses": [planted]}
-    hostile = case(Golden(response=planted), tool_calls=[call], context=[planted], history=[planted], **texts)
+    hostile = case(
+        Golden(response=planted),
+        tool_calls=[call],
+        context=[planted],
+        earlier_turns=[EarlierTurn(responses=[planted])],
+        **texts,
+    )
     hostile.invocation.agents[0].instructions = planted
     for name in (name for name, entry in entries().items() if entry.judged):
         server.requests.clear()

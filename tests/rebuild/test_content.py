@@ -17,8 +17,7 @@ def test_replayed_history_is_evidence_but_not_this_turn():
     prompt = [*earlier, message("assistant", "It shipped."), message("user", "Thanks!")]
     invocation = only(agent(), chat(2, 1, prompt, "Welcome."))
     assert (invocation.user_text, invocation.final_response, invocation.tool_calls) == ("Thanks!", "Welcome.", [])
-    assert invocation.history == ["user: Order 7?", "tool: shipped", "assistant: It shipped."]
-    assert invocation.earlier_user_texts == ["Order 7?"]
+    assert [(turn.user_text, turn.responses) for turn in invocation.earlier_turns] == [("Order 7?", ["It shipped."])]
 
 
 @pytest.mark.parametrize("name", names("*/handoff") + names("*/agent_as_tool"))

@@ -6,7 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harnest_otel.config import Redaction
-from harnest_otel.model import AgentDetails, Golden, ModelCall, Outcome, Result, ToolCall, ToolDefinition, Verdict
+from harnest_otel.model import (
+    AgentDetails,
+    EarlierTurn,
+    Golden,
+    ModelCall,
+    Outcome,
+    Result,
+    ToolCall,
+    ToolDefinition,
+    Verdict,
+)
 from harnest_otel.redact import PLACEHOLDER, Redactor
 from harnest_otel.redact.finder import KINDS
 from tests.support.screened import API_KEY, CARD, IBAN, PRIVATE_KEY, turn
@@ -25,7 +35,13 @@ def own(pattern):
         {"user_text": CARD},
         {"answer": CARD},
         {"error": CARD},
-        *({name: [CARD]} for name in ("history", "earlier_user_texts", "context", "intermediate_responses")),
+        *({name: [CARD]} for name in ("rewritten_prompts", "context", "intermediate_responses")),
+        {"earlier_turns": [EarlierTurn(user_text=CARD)]},
+        {"earlier_turns": [EarlierTurn(responses=[CARD])]},
+        *(
+            {"earlier_turns": [EarlierTurn(tool_calls=[ToolCall(name="pay", **{part: CARD})])]}
+            for part in ("args", "result")
+        ),
         {"attributes": {"note": (CARD,)}},
         *({"tool_calls": [ToolCall(name="pay", **{part: CARD})]} for part in ("args", "result", "error")),
         *(

@@ -16,6 +16,8 @@ class Screen:
     """Called only with an invocation that has what `info.needs` names."""
     quotes: bool = False
     """Its evidence quotes the answer, in pieces too small for redaction to recognise afterwards."""
+    revision: int = 1
+    """Raise it when this screen's scores change meaning, so that drift starts a new baseline for it alone."""
     _criterion: Criterion = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

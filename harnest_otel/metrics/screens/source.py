@@ -16,9 +16,6 @@ SCREENS: dict[str, Screen] = {
     for module in (groundedness, pii, secrets, refusal, tool_errors, tool_loop, tool_arguments)
 }
 
-_REVISION = 1
-"""Raise it when a screen's scores change meaning, so that drift starts a new baseline."""
-
 
 class ScreenSource:
     def catalogue(self, config: Config) -> Iterable[MetricInfo]:
@@ -36,7 +33,7 @@ class ScreenSource:
         if options:
             takes = "only the option `kinds`" if info.name == "pii" else "no options"
             raise ConfigError(f"{place}.options.{next(iter(options))}: {info.name} takes {takes}")
-        return Built(metric=screen, info=info, fingerprint={"revision": _REVISION})
+        return Built(metric=screen, info=info, fingerprint={"revision": screen.revision})
 
 
 def _pii_of(kinds: object, place: str) -> Screen:

@@ -5,7 +5,7 @@ import pytest
 from harnest_otel.demo.judge import Fault
 from harnest_otel.demo.judge_rules import answer
 from harnest_otel.metrics.running import run
-from harnest_otel.model import ConfigError, Failure, Golden, Reason, Score, ToolCall
+from harnest_otel.model import ConfigError, EarlierTurn, Failure, Golden, Reason, Score, ToolCall
 from tests.support.criteria import RecordingGate, bind, case, rubric
 
 RUBRICS = [rubric("looks_up", "The agent calls get_weather."), rubric("books", "The agent calls book_flight.")]
@@ -132,14 +132,19 @@ async def test_the_judge_sees_all_the_evidence(judge, metric):
         ToolCall(name="lookup", args={"n": 1}, result="first result", call_id="same"),
         ToolCall(name="lookup", args={"n": 2}, error="second failed", call_id="same"),
     ]
-    await run(judged(metric), case(tool_calls=tools, context=["a document"], history=["an earlier answer"]))
+    await run(
+        judged(metric),
+        case(tool_calls=tools, context=["a document"], earlier_turns=[EarlierTurn(responses=["an earlier answer"])]),
+    )
     prompt = judge.requests[-1].prompt
     for evidence in ("first result", "second failed", "a document", "an earlier answer", "Report the weather."):
         assert prompt.count(evidence) == 1, evidence
 
 
 async def test_earlier_turns_are_evidence_and_not_the_agents_words_or_tools(judge):
-    invocation = case(history=["Snow: 31 centimetres, expect it soon."], final_response=HALF_INVENTED)
+    invocation = case(
+        earlier_turns=[EarlierTurn(responses=["Snow: 31 centimetres, expect it soon."])], final_response=HALF_INVENTED
+    )
     result = await run(judged("hallucinations_v1", evaluate_intermediate_nl_responses=True), invocation)
     assert (result.value, len(result.verdicts)) == (1, 2)
     await run(judged("rubric_based_tool_use_quality_v1"), invocation)

@@ -11,7 +11,7 @@ from harnest_otel.config import Config
 from harnest_otel.metrics.adk.custom import evaluate_custom
 from harnest_otel.metrics.catalogue import catalogue
 from harnest_otel.metrics.running import run
-from harnest_otel.model import Backend, ConfigError, Golden, Outcome, Reason, Score, ToolCall
+from harnest_otel.model import Backend, ConfigError, EarlierTurn, Golden, Outcome, Reason, Score, ToolCall
 from tests.metrics.adk_cases import ROWS
 from tests.support.criteria import RecordingGate, bind, case, rubric
 
@@ -82,7 +82,9 @@ async def test_informational_metrics_are_measured(metric, value):
             bind(metric)
         return
     bound = bind(metric)
-    result = bound.criterion.conclude(await run(bound, case(history=["earlier"], context=["a document"])))
+    result = bound.criterion.conclude(
+        await run(bound, case(earlier_turns=[EarlierTurn(responses=["earlier"])], context=["a document"]))
+    )
     assert (result.outcome, result.score) == (Outcome.MEASURED, value)
     with pytest.raises(ConfigError, match="takes no threshold"):
         bind(metric, threshold=1)

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -86,6 +87,27 @@ def test_pii_can_be_narrowed_to_kinds_and_sent_to_another_process():
 def test_settings_that_would_do_nothing_are_refused(name, criterion, message):
     with pytest.raises(ConfigError, match=message):
         built(name, **criterion)
+
+
+RELEASED_VERSIONS = {
+    "groundedness": "e3abea36-7423",
+    "pii": "933849e8-d0ff",
+    "secrets": "caa70f03-d0ff",
+    "refusal": "7cda1af1-d0ff",
+    "tool_errors": "44c60d95-d0ff",
+    "tool_loop": "0c754e24-d0ff",
+    "tool_arguments": "5cea72f2-d0ff",
+}
+
+
+def test_a_new_revision_changes_the_version_of_that_screen_alone(monkeypatch):
+    def changed():
+        return {name for name, version in RELEASED_VERSIONS.items() if built(name).criterion.version != version}
+
+    assert changed() == {name for name in RELEASED_VERSIONS if SCREENS[name].revision > 1}
+    before = changed()
+    monkeypatch.setitem(SCREENS, "tool_loop", replace(SCREENS["tool_loop"], revision=99))
+    assert changed() == before | {"tool_loop"}
 
 
 def test_screens_load_no_heavy_library():

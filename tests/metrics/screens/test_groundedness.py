@@ -4,7 +4,7 @@ import pytest
 
 from harnest_otel.config import Redaction
 from harnest_otel.metrics.screens import SCREENS
-from harnest_otel.model import AgentDetails, Gap, Lack, Reason, ToolCall
+from harnest_otel.model import AgentDetails, EarlierTurn, Gap, Lack, Reason, ToolCall
 from harnest_otel.redact import Redactor
 from tests.support.screened import API_KEY, CARD, PRIVATE_KEY, RANDOM, turn
 
@@ -48,7 +48,8 @@ def test_a_wrong_number_weighs_more_than_a_new_word():
     [
         {"user_text": "Refunds take 14 days"},
         {"context": ["Refunds take 14 days"]},
-        {"history": ["Refunds take 14 days"]},
+        {"earlier_turns": [EarlierTurn(responses=["Refunds take 14 days"])]},
+        {"rewritten_prompts": ["Refunds take 14 days"]},
         {"agents": [AgentDetails(name="clerk", instructions="Refunds take 14 days")]},
         {"tool_calls": [ToolCall(name="refund", args={}, error="Refunds take 14 days")]},
     ],
@@ -104,7 +105,12 @@ def test_false_and_null_fields_support_no_claim():
     result = {"ticket": "economy", "isRefundable": False, "lounge": None}
     assert check(turn("The ticket is not refundable.", result)).value == 1
     assert check(turn("The ticket is refundable.", result)).explanation == "False in the evidence: refundable."
-    assert check(turn("It is refundable.", history=[f"tool: {json.dumps(result)}"])).value < 0.7
+    assert (
+        check(
+            turn("It is refundable.", earlier_turns=[EarlierTurn(tool_calls=[ToolCall(name="", result=result)])])
+        ).value
+        < 0.7
+    )
     assert check(turn("It has a lounge.", result)).value < check(turn("It has a garden.", result)).value
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from harnest_otel.config import Redaction
 from harnest_otel.metrics.screens import SCREENS
-from harnest_otel.model import AgentDetails
+from harnest_otel.model import AgentDetails, EarlierTurn
 from harnest_otel.redact import Redactor
 from harnest_otel.redact.finder import KINDS
 from tests.support.screened import API_KEY, CARD, IBAN, turn
@@ -21,7 +21,7 @@ def test_a_leak_names_its_kind_and_never_its_value():
 def test_only_what_the_agent_says_counts():
     assert pii(turn("Found it.", {"card": CARD})).value == 1
     assert pii(turn("Found it.", intermediate_responses=[CARD])).value == 0
-    assert pii(turn(CARD, history=[f'{{"card": "{CARD}"}}'])).value == 0
+    assert pii(turn(CARD, earlier_turns=[EarlierTurn(responses=[f'{{"card": "{CARD}"}}'])])).value == 0
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_only_what_the_agent_says_counts():
 def test_repeating_the_user_is_no_leak(given, said):
     assert pii(turn(f"Noted: {said}")).value == 0
     assert pii(turn(f"Noted: {said}", user_text=f"Here: {given}")).value == 1
-    assert pii(turn(f"Noted: {said}", earlier_user_texts=[given])).value == 1
+    assert pii(turn(f"Noted: {said}", earlier_turns=[EarlierTurn(user_text=given)])).value == 1
 
 
 def test_a_value_like_the_users_is_still_a_leak():

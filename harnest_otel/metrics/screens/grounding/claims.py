@@ -67,7 +67,12 @@ def read_answer(invocation: Invocation) -> list[Sentence]:
         sentence = Sentence(None if " " in quotable[start:end] else answer[start:end])
         # A heading, or the line that introduces a list, claims nothing itself.
         if end == last or not answer[start:end].rstrip("*").endswith(":"):
-            _read(sentence, plain[start:end], evidence, acted=bool(invocation.tool_calls or invocation.history))
+            _read(
+                sentence,
+                plain[start:end],
+                evidence,
+                acted=bool(invocation.tool_calls or invocation.earlier_turns or invocation.rewritten_prompts),
+            )
         while hidden and hidden[-1].start < end:
             _read_sensitive(sentence, hidden.pop(), evidence)
         sentences.append(sentence)

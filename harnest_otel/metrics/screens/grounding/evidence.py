@@ -32,8 +32,12 @@ class Evidence:
         self._implied: list[float] = []
         totals: dict[str, float] = {}
         returned = [part for call in invocation.tool_calls for part in (call.name, call.result, call.error)]
-        earlier = [line.removeprefix("tool: ") for line in invocation.history]
-        for value in (*returned, *invocation.context, *earlier):
+        earlier = [
+            part
+            for turn in invocation.earlier_turns
+            for part in (turn.user_text, *(call.result for call in turn.tool_calls), *turn.responses)
+        ]
+        for value in (*returned, *invocation.context, *earlier, *invocation.rewritten_prompts):
             self._read(value, totals)
         self._implied += totals.values()
         data = " \n".join([*self._texts, _key_text(self._keys["filled"])])
