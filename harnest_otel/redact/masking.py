@@ -30,14 +30,19 @@ class Masking:
         self._key = key
         self.known: dict[str, str] = {}
         """The kind of each value masked so far, by identity."""
+        self._clean: set[tuple[str, str]] = set()
+        """Texts that hold nothing, as far as `known` goes. Keys and short values recur often."""
 
     def text(self, text: str, key: str = "") -> str:
         """`key` is the name that the text stands under, which may say what it is."""
+        if (text, key) in self._clean:
+            return text
         lead = f"{key[-_MAX_KEY_CHARACTERS:]}: " if key else ""
         # Masking one value can bring a cue within reach of the next.
         for _ in range(_MAX_PASSES):
             findings = without_overlaps(self._find(lead, text))
             if not findings:
+                self._clean.add((text, key))
                 break
             pieces, position = [], 0
             for finding in findings:
@@ -75,8 +80,9 @@ class Masking:
 
     def _placeholder(self, kind: str, value: str) -> str:
         # An ordinary word that happens to be a password is not masked wherever it occurs.
-        if len(value) >= 6 and not (value.isalpha() and len(value) < 16):
-            self.known.setdefault(value, kind)
+        if len(value) >= 6 and not (value.isalpha() and len(value) < 16) and value not in self.known:
+            self.known[value] = kind
+            self._clean.clear()
         return placeholder(kind, value, self._key)
 
     def _find(self, lead: str, text: str) -> Iterator[Finding]:
