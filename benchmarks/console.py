@@ -22,10 +22,12 @@ from urllib.parse import urlencode
 import psutil
 import sqlalchemy as sa
 
-from harnest_otel.pipeline import folding, watching
-from harnest_otel.store import agents, totals
+from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.pipeline.totals import merge as folding
 from harnest_otel.store.database import Transaction, url_of_folder
+from harnest_otel.store.monitoring import totals
 from harnest_otel.store.opening import open_database
+from harnest_otel.store.records import agents
 from harnest_otel.store.schema import invocations, results, texts
 from tests.console import shop
 from tests.support.rig import Rig

@@ -17,7 +17,7 @@ from harnest_otel.config import Sampling
 from harnest_otel.drift import Watch
 from harnest_otel.model import Invocation, ModelCall, Score, ToolCall
 from harnest_otel.model.drift import Observation, Operation, Reading
-from harnest_otel.pipeline.observing import observations
+from harnest_otel.pipeline.alarms.observe import observations
 from harnest_otel.sampling import Sampler, Steering
 
 SHIFTS = ((0.05, 0.10), (0.05, 0.15), (0.01, 0.05), (0.001, 0.02))

@@ -18,16 +18,16 @@ from harnest_otel.config import Config
 from harnest_otel.model import Signal
 from harnest_otel.otlp.protobuf import parse_protobuf
 from harnest_otel.otlp.split import Splitter
-from harnest_otel.pipeline.assembler import Assembler
-from harnest_otel.pipeline.dispatch import Dispatcher
-from harnest_otel.pipeline.folding import fold
-from harnest_otel.pipeline.plan import make_plan
-from harnest_otel.pipeline.watching import advance
+from harnest_otel.pipeline.alarms.detect import advance
+from harnest_otel.pipeline.live.assemble import Assembler
+from harnest_otel.pipeline.live.schedule_jobs import Dispatcher
+from harnest_otel.pipeline.plan.profiles import make_plan
+from harnest_otel.pipeline.totals.merge import fold
 from harnest_otel.rebuild import genai_markers
 from harnest_otel.redact import Redactor
-from harnest_otel.store import intake
 from harnest_otel.store.database import Database, url_of_folder
 from harnest_otel.store.opening import open_database
+from harnest_otel.store.queues import intake
 
 SHAPES = {shape.__name__: shape for shape in (adk_legacy, adk_current, langgraph, among_ordinary)}
 # A sample belongs to the first of these that is on the stack.
@@ -35,7 +35,7 @@ STAGES = {
     "harnest_otel.store.packing": "Compress and decompress",
     "harnest_otel.metrics.screens": "Screens",
     "harnest_otel.redact": "Look for personal data and secrets",
-    "harnest_otel.pipeline.watching": "Drift detection",
+    "harnest_otel.pipeline.alarms.detect": "Drift detection",
     "harnest_otel.store": "Encode, read and write the store",
     "harnest_otel.otlp.decode": "Decode spans",
     "harnest_otel.otlp": "Parse requests and split them by trace",

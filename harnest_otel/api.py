@@ -15,7 +15,7 @@ def read(*paths: AnyPath, config: AnyPath | None = None) -> list[Invocation]:
     Raises InputError or ConfigError.
     """
     from harnest_otel.config import load_config
-    from harnest_otel.pipeline.files import read_invocations
+    from harnest_otel.pipeline.files.read import read_invocations
 
     with read_invocations([Path(path) for path in paths], load_config(Path(config) if config else None)) as found:
         return list(found)
@@ -27,7 +27,7 @@ def score(invocations: Iterable[Invocation], *, config: AnyPath | None = None) -
     Raises ConfigError. Trouble with a metric or its judge is a result, not an exception.
     """
     from harnest_otel.config import load_config
-    from harnest_otel.pipeline.scoring import Scorer
+    from harnest_otel.pipeline.evaluate.scorer import Scorer
 
     scorer = Scorer(load_config(Path(config) if config else None))
     try:

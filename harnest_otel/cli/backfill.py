@@ -49,9 +49,9 @@ def command(
     from harnest_otel.cli.backfill_report import print_lines, print_quotes, print_reports
     from harnest_otel.cli.terminal import console, progress_bar, sigterm_as_ctrl_c
     from harnest_otel.config import load_config
-    from harnest_otel.pipeline.backfill import Backfill
-    from harnest_otel.pipeline.backlog import Backlog, Quote
-    from harnest_otel.pipeline.plan import make_plan
+    from harnest_otel.pipeline.plan.profiles import make_plan
+    from harnest_otel.pipeline.stored.backfill import Backfill
+    from harnest_otel.pipeline.stored.backlog import Backlog, Quote
 
     context, out, traffic = click.get_current_context(), console(stderr=as_json), traffic_of(**chosen)
     context.with_resource(sigterm_as_ctrl_c())

@@ -10,10 +10,10 @@ from rich.table import Column
 
 from harnest_otel.cli.terminal import counted, plain, table
 from harnest_otel.model import Outcome
-from harnest_otel.pipeline.backfill import Backfill
-from harnest_otel.pipeline.backlog import Backlog, Quote
-from harnest_otel.pipeline.limits import TOP_LEVEL
-from harnest_otel.store.spend import Unit
+from harnest_otel.pipeline.plan.limits import TOP_LEVEL
+from harnest_otel.pipeline.stored.backfill import Backfill
+from harnest_otel.pipeline.stored.backlog import Backlog, Quote
+from harnest_otel.store.coordination.spend import Unit
 
 
 def print_quotes(out: Console, quotes: Mapping[str, Quote], backlog: Backlog) -> None:

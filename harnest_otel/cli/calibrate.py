@@ -13,8 +13,8 @@ from harnest_otel.cli.traffic import agent_options, share
 from harnest_otel.model import InputError, UserError
 
 if TYPE_CHECKING:
+    from harnest_otel.analysis.calibration import Baseline
     from harnest_otel.config import Config, Match
-    from harnest_otel.pipeline.calibration import Baseline
 
 
 def _failure_rate(typed: str) -> float:
@@ -54,10 +54,10 @@ def command(
 
     Files are scored now, which calls the judge. Stored traffic has its scores already.
     """
+    from harnest_otel.analysis.calibration import for_failure_rate, from_marks
     from harnest_otel.cli.calibration_report import fields, print_report
     from harnest_otel.config import Match, load_config
     from harnest_otel.config.writing import criteria_text
-    from harnest_otel.pipeline.calibration import for_failure_rate, from_marks
 
     if paths and (marks or days):
         raise click.UsageError("--marks and --days read the store, so they take no PATH")
@@ -69,8 +69,8 @@ def command(
     if paths:
         baselines = _from_files(paths, config, match)
     else:
-        from harnest_otel.pipeline.baselines import from_store
-        from harnest_otel.pipeline.plan import plan_without_calls
+        from harnest_otel.pipeline.plan.profiles import plan_without_calls
+        from harnest_otel.pipeline.stored.baselines import from_store
 
         plan = plan_without_calls(config)[0] if config_path else None
         with closing(existing_store(data, database)) as store, store.read() as transaction:
@@ -92,9 +92,9 @@ def command(
 
 
 def _from_files(paths: tuple[str, ...], config: "Config", only: "Match") -> list["Baseline"]:
-    from harnest_otel.pipeline.baselines import from_invocations
-    from harnest_otel.pipeline.files import read_invocations
-    from harnest_otel.pipeline.scoring import Scorer
+    from harnest_otel.pipeline.evaluate.scorer import Scorer
+    from harnest_otel.pipeline.files.read import read_invocations
+    from harnest_otel.pipeline.stored.baselines import from_invocations
 
     if not config.criteria and not any(override.settings.criteria for override in config.overrides):
         raise UserError("there are no criteria to calibrate: name a config that has some, with --config")

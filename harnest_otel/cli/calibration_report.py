@@ -7,7 +7,7 @@ from rich.bar import Bar
 from rich.console import Console
 from rich.table import Column, Table
 
-from harnest_otel.pipeline.calibration import Baseline, Proposal
+from harnest_otel.analysis.calibration import Baseline, Proposal
 
 _BINS = 10
 _BAR_WIDTH = 40

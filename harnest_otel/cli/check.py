@@ -9,7 +9,7 @@ from harnest_otel.cli.options import config_option
 from harnest_otel.model import ConfigError, Criterion
 
 if TYPE_CHECKING:
-    from harnest_otel.pipeline.plan import Metrics, Plan
+    from harnest_otel.pipeline.plan.profiles import Metrics, Plan
 
 
 @click.command("check")
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 def command(config_path: Path | None, call_judge: bool) -> None:
     """Validate the config, and warn of criteria that can never run."""
     from harnest_otel.config import load_config
-    from harnest_otel.pipeline.plan import make_plan, plan_without_calls
-    from harnest_otel.pipeline.warnings import warnings
+    from harnest_otel.pipeline.plan.profiles import make_plan, plan_without_calls
+    from harnest_otel.pipeline.plan.warnings import warnings
 
     config = load_config(config_path)
     if call_judge:

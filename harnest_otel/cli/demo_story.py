@@ -10,7 +10,7 @@ from harnest_otel.demo.stage import Stage
 from harnest_otel.demo.traffic import CRITERION, Traffic
 from harnest_otel.metrics.judge import judge_model
 from harnest_otel.model.drift import SliceKind
-from harnest_otel.store.drift import StoredIncident
+from harnest_otel.store.monitoring.drift import StoredIncident
 
 _HEALTHY_ANSWERS = 250
 _MOST_BAD_ANSWERS = 300

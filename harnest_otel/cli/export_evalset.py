@@ -16,7 +16,7 @@ from harnest_otel.cli.traffic import traffic_of, traffic_options
 from harnest_otel.model import InputError, UserError
 
 if TYPE_CHECKING:
-    from harnest_otel.pipeline.eval_cases import Export
+    from harnest_otel.pipeline.stored.eval_cases import Export
 
 
 def _trace_id(typed: str) -> str:
@@ -51,8 +51,8 @@ def command(
 
     A case holds what the user asked. What the agent answered and called is kept beside it, never as the golden.
     """
-    from harnest_otel.pipeline.eval_cases import export_cases
-    from harnest_otel.store.failures import Choice
+    from harnest_otel.pipeline.stored.eval_cases import export_cases
+    from harnest_otel.store.records.failures import Choice
 
     choice = Choice(traffic=traffic_of(**chosen), metrics=metrics, marked=marked, trace_ids=trace_ids)
     with closing(existing_store(data, database)) as store:

@@ -6,7 +6,7 @@ from rich.text import Text
 from harnest_otel.cli.terminal import counted, plain
 from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS
 from harnest_otel.otlp.messages import Rejection
-from harnest_otel.pipeline.files import Invocations
+from harnest_otel.pipeline.files.read import Invocations
 
 _LISTED = 3
 _LISTED_SCOPES = 20

@@ -27,8 +27,8 @@ def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> 
     from harnest_otel.cli.json_lines import print_line
     from harnest_otel.cli.terminal import console, progress_bar, sigterm_as_ctrl_c
     from harnest_otel.config import load_config
-    from harnest_otel.pipeline.files import read_invocations
-    from harnest_otel.pipeline.gaps import ServiceSurvey
+    from harnest_otel.pipeline.files.read import read_invocations
+    from harnest_otel.pipeline.plan.gaps import ServiceSurvey
 
     click.get_current_context().with_resource(sigterm_as_ctrl_c())
     config, out = load_config(config_path), console(stderr=as_json)

@@ -10,7 +10,7 @@ from harnest_otel.cli.json_lines import started
 from harnest_otel.cli.terminal import counted, plain, table
 from harnest_otel.model import Invocation, Lack, ToolCall
 from harnest_otel.model.cures import RAISE_LIMITS
-from harnest_otel.pipeline.gaps import EXAMPLES, WHAT_IS_BLOCKED, ServiceSurvey
+from harnest_otel.pipeline.plan.gaps import EXAMPLES, WHAT_IS_BLOCKED, ServiceSurvey
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "incomplete": "yellow"}
 _LISTED_TOOLS = 12

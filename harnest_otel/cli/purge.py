@@ -22,8 +22,8 @@ def command(
     if bool(conversation) == bool(user):
         raise click.UsageError("give either --conversation or --user")
 
-    from harnest_otel.pipeline.purging import purge
-    from harnest_otel.store.purging import Subject
+    from harnest_otel.pipeline.stored.purge import purge
+    from harnest_otel.store.records.purging import Subject
 
     store = existing_store(data, database)
     erased = purge(store, Subject(conversation, user, service))

@@ -24,10 +24,10 @@ def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> 
     from harnest_otel.cli.score_report import Showcase, print_standings, print_verdict
     from harnest_otel.cli.terminal import console, progress_bar, sigterm_as_ctrl_c
     from harnest_otel.config import load_config
-    from harnest_otel.pipeline.files import read_invocations
-    from harnest_otel.pipeline.scorecard import Scorecard
-    from harnest_otel.pipeline.scoring import Scorer
-    from harnest_otel.pipeline.scoring_files import score_files
+    from harnest_otel.pipeline.evaluate.scorecard import Scorecard
+    from harnest_otel.pipeline.evaluate.scorer import Scorer
+    from harnest_otel.pipeline.files.read import read_invocations
+    from harnest_otel.pipeline.files.score import score_files
 
     click.get_current_context().with_resource(sigterm_as_ctrl_c())
     config = load_config(config_path)

@@ -11,8 +11,8 @@ from harnest_otel.cli.inspect_report import exchange
 from harnest_otel.cli.json_lines import started
 from harnest_otel.cli.terminal import plain, table
 from harnest_otel.model import Invocation, Outcome, Result
-from harnest_otel.pipeline.plan import Plan
-from harnest_otel.pipeline.scorecard import Standing
+from harnest_otel.pipeline.evaluate.scorecard import Standing
+from harnest_otel.pipeline.plan.profiles import Plan
 
 _SHOWN = 30
 _SHOWN_VERDICTS = 5

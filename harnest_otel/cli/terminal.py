@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.table import Column, Table
 from rich.text import Text
 
-from harnest_otel.pipeline import workers
+from harnest_otel.pipeline.files import workers
 
 
 def console(*, stderr: bool = False) -> Console:

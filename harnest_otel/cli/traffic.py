@@ -10,7 +10,7 @@ import click
 from harnest_otel.cli.options import Command
 
 if TYPE_CHECKING:
-    from harnest_otel.store.traffic import Traffic
+    from harnest_otel.store.records.traffic import Traffic
 
 _UNITS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -56,7 +56,7 @@ def traffic_options(command: Command) -> Command:
 
 def traffic_of(since: float | None, until: float | None, **only: Any) -> "Traffic":
     from harnest_otel.config import Match
-    from harnest_otel.store.traffic import Traffic
+    from harnest_otel.store.records.traffic import Traffic
 
     if since is not None and until is not None and since >= until:
         raise click.UsageError("--since must be earlier than --until")

@@ -9,8 +9,8 @@ from harnest_otel.console.views.basics import AgentName, Directory
 from harnest_otel.console.views.invocations import CURSOR, InvocationPage, Status, invocation_page, position
 from harnest_otel.console.views.windows import Period
 from harnest_otel.model import Outcome, Reason
-from harnest_otel.store.browsing import Search
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.records.browsing import Search
 
 _LARGEST_ID = 2**31 - 1
 

@@ -7,9 +7,10 @@ from itertools import count
 from harnest_otel.demo.processes import DemoFailed, Release
 from harnest_otel.demo.stage import Stage
 from harnest_otel.model import Invocation, Outcome, Result
-from harnest_otel.store import browsing, drift
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.drift import StoredIncident
+from harnest_otel.store.monitoring import drift
+from harnest_otel.store.monitoring.drift import StoredIncident
+from harnest_otel.store.records import browsing
 
 CRITERION = "hallucinations_v1"
 

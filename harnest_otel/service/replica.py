@@ -25,19 +25,20 @@ from harnest_otel.otlp.http import http_app
 from harnest_otel.otlp.messages import Rejection
 from harnest_otel.otlp.reception import Refusal
 from harnest_otel.redact import Redactor
-from harnest_otel.service import leadership, pressure
-from harnest_otel.service.assignment import Assignment
-from harnest_otel.service.crew import Crew
-from harnest_otel.service.duties import Duty, carry_out
-from harnest_otel.service.forwarding import Courier
-from harnest_otel.service.housekeeping import housekeeping, start_own_counts_at_zero
+from harnest_otel.service.evaluate.assignment import Assignment
+from harnest_otel.service.evaluate.supervisor import Crew
+from harnest_otel.service.export import leadership
+from harnest_otel.service.export.drift_detection import watching
+from harnest_otel.service.export.forwarding import Courier
+from harnest_otel.service.export.housekeeping import housekeeping, start_own_counts_at_zero
+from harnest_otel.service.export.sampling_control import STEER_SECONDS, Steerer
+from harnest_otel.service.export.scraping import Scraper, snapshot
 from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, allow_many_connections, bind_grpc, tls_context
-from harnest_otel.service.receiving import TRACE_TOO_LARGE, Receiver
-from harnest_otel.service.scraping import Scraper, snapshot
+from harnest_otel.service.periodic import Duty, carry_out
+from harnest_otel.service.receive import pressure
+from harnest_otel.service.receive.receiver import TRACE_TOO_LARGE, Receiver
 from harnest_otel.service.settings import Role, Settings
 from harnest_otel.service.status import status_app
-from harnest_otel.service.steering import STEER_SECONDS, Steerer
-from harnest_otel.service.watching import watching
 from harnest_otel.store.opening import open_database, redaction_key
 
 logger = logging.getLogger(__name__)

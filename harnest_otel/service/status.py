@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 from harnest_otel.export.health import ProcessHealth
 from harnest_otel.export.prometheus import Snapshot
 from harnest_otel.model import Unavailable
-from harnest_otel.service.scraping import Scraper
+from harnest_otel.service.export.scraping import Scraper
 
 logger = logging.getLogger(__name__)
 

@@ -8,12 +8,13 @@ from click.testing import CliRunner
 
 from harnest_otel.cli.main import main
 from harnest_otel.demo.judge import MODEL, Fault, ScriptedJudge
-from harnest_otel.pipeline import watching
-from harnest_otel.pipeline.backfill import FAILURES_TO_STOP
-from harnest_otel.pipeline.purging import purge
-from harnest_otel.store import backfill as backfill_store
-from harnest_otel.store import browsing, drift, invocations, retention
-from harnest_otel.store.purging import Subject
+from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.pipeline.stored.backfill import FAILURES_TO_STOP
+from harnest_otel.pipeline.stored.purge import purge
+from harnest_otel.store.monitoring import drift
+from harnest_otel.store.records import backfill as backfill_store
+from harnest_otel.store.records import browsing, invocations, retention
+from harnest_otel.store.records.purging import Subject
 from tests.support.export_requests import agent_turn
 from tests.support.programs import eventually
 from tests.support.rig import turn_spans

@@ -9,14 +9,15 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harnest_otel.analysis.calibration import Baseline, for_failure_rate
 from harnest_otel.cli.main import main
 from harnest_otel.config import CriterionConfig, Labels, load_config
 from harnest_otel.config.writing import criteria_text
 from harnest_otel.model import Score
-from harnest_otel.pipeline.calibration import Baseline, for_failure_rate
-from harnest_otel.store import agents, invocations, results, schema
+from harnest_otel.store import schema
 from harnest_otel.store.database import url_of_folder
 from harnest_otel.store.opening import open_database
+from harnest_otel.store.records import agents, invocations, results
 from tests.support.criteria import bind, case
 from tests.support.metric_rows import Turn
 from tests.support.turns import write_turns

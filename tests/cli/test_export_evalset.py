@@ -6,8 +6,8 @@ from click.testing import CliRunner
 from harnest_otel.cli.main import main
 from harnest_otel.export.encoding import key_values
 from harnest_otel.metrics.goldens.eval_sets import read_cases
-from harnest_otel.pipeline import watching
-from harnest_otel.store import browsing, failures, marks, retention
+from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.store.records import browsing, failures, marks, retention
 from tests.support.export_requests import span
 from tests.support.rig import turn_spans
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from harnest_otel.cli.main import main
 from harnest_otel.demo.judge import Fault, ScriptedJudge
 from harnest_otel.model import Criterion, MetricInfo, Score
-from harnest_otel.pipeline.scorecard import Standing
+from harnest_otel.pipeline.evaluate.scorecard import Standing
 from tests.support.export_requests import agent_turn, span, traces, write_requests
 from tests.support.programs import eventually, running
 
@@ -40,9 +40,9 @@ def judge(monkeypatch):
 @pytest.fixture
 def in_parallel(monkeypatch):
     def switch_on():
-        monkeypatch.setattr("harnest_otel.pipeline.scoring_files._PARALLEL_FROM", 1)
-        monkeypatch.setattr("harnest_otel.pipeline.scoring_files._BATCH", 4)
-        monkeypatch.setattr("harnest_otel.pipeline.scoring_files.cores", lambda: 2)
+        monkeypatch.setattr("harnest_otel.pipeline.files.score._PARALLEL_FROM", 1)
+        monkeypatch.setattr("harnest_otel.pipeline.files.score._BATCH", 4)
+        monkeypatch.setattr("harnest_otel.pipeline.files.score.cores", lambda: 2)
 
     return switch_on
 

@@ -5,8 +5,8 @@ import pytest
 
 from docs.generate import pages
 from harnest_otel.config import load_config
-from harnest_otel.pipeline.plan import make_plan
-from harnest_otel.pipeline.warnings import warnings
+from harnest_otel.pipeline.plan.profiles import make_plan
+from harnest_otel.pipeline.plan.warnings import warnings
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted(path for path in (ROOT / "examples").rglob("*") if path.suffix in (".yaml", ".json"))

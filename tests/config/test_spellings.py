@@ -4,7 +4,7 @@ from harnest_otel.config import Config, load_config
 from harnest_otel.config.spelling import fold_metric
 from harnest_otel.metrics.catalogue import catalogue
 from harnest_otel.model import ConfigError, Scope
-from harnest_otel.pipeline.plan import make_plan
+from harnest_otel.pipeline.plan.profiles import make_plan
 
 
 @pytest.fixture

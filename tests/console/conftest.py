@@ -6,7 +6,8 @@ from starlette.testclient import TestClient
 from harnest_otel.console.access import Access
 from harnest_otel.console.entrance import Entrance
 from harnest_otel.console.site import Site
-from harnest_otel.pipeline import folding, watching
+from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.pipeline.totals import merge as folding
 from harnest_otel.store.opening import open_database
 from tests.console import shop
 from tests.support.rig import Rig

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harnest_otel.store import retention
+from harnest_otel.store.records import retention
 from tests.console import shop
 from tests.console.shop import MADE_UP, NAME
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from harnest_otel.cli import calibrate
 from harnest_otel.model import Unavailable
-from harnest_otel.store import browsing, retention
+from harnest_otel.store.records import browsing, retention
 from tests.console import shop
 from tests.console.shop import MADE_UP, NAME
 from tests.support.recordings import captures, variants

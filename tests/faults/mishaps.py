@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import psutil
 
 from harnest_otel.demo.judge import Fault
-from harnest_otel.store import jobs
+from harnest_otel.store.queues import jobs
 from tests.faults.cluster import Cluster
 from tests.faults.traffic import Traffic
 from tests.support.programs import eventually, require

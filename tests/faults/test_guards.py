@@ -12,9 +12,9 @@ from harnest_otel.model import Signal
 from harnest_otel.otlp import density
 from harnest_otel.otlp.framing import framed
 from harnest_otel.otlp.messages import TooLarge
-from harnest_otel.pipeline.folding import fold
+from harnest_otel.pipeline.totals.merge import fold
 from harnest_otel.service import status
-from harnest_otel.store import totals
+from harnest_otel.store.monitoring import totals
 from tests.faults import hostile
 from tests.support.export_requests import agent_turn, span, traces
 from tests.support.programs import eventually

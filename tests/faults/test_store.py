@@ -15,9 +15,10 @@ from click.testing import CliRunner
 from harnest_otel.cli.main import main
 from harnest_otel.export.encoding import key_values
 from harnest_otel.model import Unavailable, UserError
-from harnest_otel.pipeline.watching import advance
-from harnest_otel.store import schema, totals
+from harnest_otel.pipeline.alarms.detect import advance
+from harnest_otel.store import schema
 from harnest_otel.store.database import Database
+from harnest_otel.store.monitoring import totals
 from harnest_otel.store.opening import open_database
 from harnest_otel.store.packing import unpack
 from tests.support.programs import eventually, require

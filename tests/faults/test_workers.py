@@ -5,8 +5,8 @@ import json
 import sqlalchemy as sa
 
 from harnest_otel.demo.judge import Fault, ScriptedJudge
-from harnest_otel.pipeline.assembler import MAX_CRASHES
-from harnest_otel.service.breaker import FAILURES_TO_OPEN
+from harnest_otel.pipeline.evaluate.breaker import FAILURES_TO_OPEN
+from harnest_otel.pipeline.live.assemble import MAX_CRASHES
 from harnest_otel.store import schema
 from harnest_otel.store.opening import open_database
 from tests.support.export_requests import agent_turn

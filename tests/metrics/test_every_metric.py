@@ -9,8 +9,8 @@ from harnest_otel.config import Config, load_config
 from harnest_otel.demo.judge import Fault
 from harnest_otel.metrics.catalogue import find
 from harnest_otel.metrics.harness.entries import entries
-from harnest_otel.pipeline.files import read_invocations
-from harnest_otel.pipeline.scoring import Scorer
+from harnest_otel.pipeline.evaluate.scorer import Scorer
+from harnest_otel.pipeline.files.read import read_invocations
 from tests.metrics import adk_cases, harness_cases
 from tests.support.criteria import judge  # noqa: F401
 from tests.support.turns import write_turns

@@ -17,8 +17,8 @@ from harnest_otel.metrics.own.source import installed
 from harnest_otel.metrics.protocol import Request
 from harnest_otel.metrics.running import run
 from harnest_otel.model import ConfigError, Reason, Score
-from harnest_otel.pipeline.files import read_invocations
-from harnest_otel.pipeline.scoring import Scorer
+from harnest_otel.pipeline.evaluate.scorer import Scorer
+from harnest_otel.pipeline.files.read import read_invocations
 from tests.support.criteria import case
 from tests.support.metric_rows import Tool, Turn
 from tests.support.programs import eventually

@@ -8,8 +8,8 @@ from harnest_otel.config import Config, CriterionConfig
 from harnest_otel.metrics.catalogue import catalogue
 from harnest_otel.metrics.outlines import outline
 from harnest_otel.model import InputError, Lack, Scope
-from harnest_otel.pipeline.files import read_invocations
-from harnest_otel.pipeline.gaps import EXAMPLES, blocks
+from harnest_otel.pipeline.files.read import read_invocations
+from harnest_otel.pipeline.plan.gaps import EXAMPLES, blocks
 from harnest_otel.rebuild import PriceBook, rebuild
 from tests.support.export_requests import agent_turn, as_json, span, traces, write_requests
 from tests.support.recordings import captures
@@ -38,9 +38,9 @@ def test_worker_processes_give_the_same_as_one(tmp_path, monkeypatch):
     recorded(tmp_path, "*/parallel_tools")
     (tmp_path / "README").write_text("Notes")
     alone = read_invocations([tmp_path])
-    monkeypatch.setattr("harnest_otel.pipeline.files._PARALLEL_FROM_BYTES", 1)
-    monkeypatch.setattr("harnest_otel.pipeline.files._BATCH_BYTES", 50_000)
-    monkeypatch.setattr("harnest_otel.pipeline.files.cores", lambda: 2)
+    monkeypatch.setattr("harnest_otel.pipeline.files.read._PARALLEL_FROM_BYTES", 1)
+    monkeypatch.setattr("harnest_otel.pipeline.files.read._BATCH_BYTES", 50_000)
+    monkeypatch.setattr("harnest_otel.pipeline.files.read.cores", lambda: 2)
     stages = {}
     shared = read_invocations([tmp_path], None, lambda stage, *state: stages.update({stage: state}), parallel=True)
     assert (list(shared), shared.tally) == (list(alone), alone.tally)
@@ -76,7 +76,7 @@ def test_other_files_are_skipped_in_a_folder_but_not_when_named_or_damaged(tmp_p
 
 
 def test_a_trace_past_the_limit_is_incomplete_and_its_neighbour_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr("harnest_otel.pipeline.files.MAX_TRACE_SPANS", 3)
+    monkeypatch.setattr("harnest_otel.pipeline.files.read.MAX_TRACE_SPANS", 3)
     excess = traces(span(1, 3, parent=1), span(1, 4, parent=1))
     found = read_invocations(write_requests(tmp_path / "file", agent_turn(1), excess, agent_turn(2, start=5)))
     assert (found.oversized, [item.complete for item in found]) == (1, [False, True])

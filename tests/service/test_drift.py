@@ -11,10 +11,14 @@ import sqlalchemy as sa
 
 from harnest_otel.demo.judge import MODEL, ScriptedJudge
 from harnest_otel.model.drift import Ending, Observation, Reading
-from harnest_otel.pipeline import watching
-from harnest_otel.service.steering import Steerer
-from harnest_otel.store import agents, drift, observations, retention, schema, spend, steering
+from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.service.export.sampling_control import Steerer
+from harnest_otel.store import schema
+from harnest_otel.store.coordination import spend, steering
+from harnest_otel.store.monitoring import drift
 from harnest_otel.store.packing import pack
+from harnest_otel.store.queues import observations
+from harnest_otel.store.records import agents, retention
 from tests.support.export_requests import traces
 from tests.support.programs import eventually
 from tests.support.rig import turn_spans

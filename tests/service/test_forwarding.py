@@ -2,7 +2,7 @@ import pytest
 
 from harnest_otel.model import Signal, Unavailable
 from harnest_otel.otlp.decode import decode_spans
-from harnest_otel.service.forwarding import trim_outbox
+from harnest_otel.service.export.forwarding import trim_outbox
 from tests.support.backend import Backend
 from tests.support.export_requests import logs, record, span, traces
 from tests.support.rig import turn_spans

@@ -6,9 +6,10 @@ import pytest
 
 from harnest_otel.demo.judge import MODEL, Fault, ScriptedJudge
 from harnest_otel.model import ConfigError, Score
-from harnest_otel.pipeline.finishing import finish
-from harnest_otel.service.evaluating import MAX_CRASHES
-from harnest_otel.store import invocations, jobs
+from harnest_otel.pipeline.live.finish_jobs import finish
+from harnest_otel.pipeline.live.run_jobs import MAX_CRASHES
+from harnest_otel.store.queues import jobs
+from harnest_otel.store.records import invocations
 from tests.support.rig import turn_spans
 
 JUDGED = {"screens": False, "criteria": {"task_completion": 0.5}}

@@ -2,9 +2,9 @@ import pytest
 from prometheus_client.openmetrics.exposition import generate_latest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from harnest_otel.pipeline.folding import expire_labels
-from harnest_otel.service.scraping import Scraper, snapshot
-from harnest_otel.store import agents
+from harnest_otel.pipeline.totals.merge import expire_labels
+from harnest_otel.service.export.scraping import Scraper, snapshot
+from harnest_otel.store.records import agents
 from tests.support.export_requests import span
 from tests.support.recordings import capture
 from tests.support.rig import turn_spans

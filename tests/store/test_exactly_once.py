@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harnest_otel.model import MAX_TRACE_SPANS, Unavailable
-from harnest_otel.pipeline import assembly
-from harnest_otel.pipeline.assembler import MAX_CRASHES
-from harnest_otel.store import totals, traces
+from harnest_otel.pipeline.live import read_traces as assembly
+from harnest_otel.pipeline.live.assemble import MAX_CRASHES
+from harnest_otel.store.monitoring import totals
+from harnest_otel.store.queues import traces
 from tests.support.export_requests import span
 from tests.support.rig import turn_spans
 

@@ -1,5 +1,6 @@
-from harnest_otel.pipeline import watching
-from harnest_otel.store import browsing, drift, marks, retention
+from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.store.monitoring import drift
+from harnest_otel.store.records import browsing, marks, retention
 from tests.support.rig import turn_spans
 
 REFUSAL = "I'm sorry, but I can't help with that."

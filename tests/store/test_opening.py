@@ -7,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from harnest_otel.model import UserError
-from harnest_otel.store import leases
+from harnest_otel.store.coordination import leases
 from harnest_otel.store.database import url_of_folder
 from harnest_otel.store.opening import open_database, redaction_key
 from harnest_otel.store.schema import REVISION, metadata

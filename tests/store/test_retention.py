@@ -2,9 +2,10 @@ import sqlalchemy as sa
 from click.testing import CliRunner
 
 from harnest_otel.cli.main import main
-from harnest_otel.service.housekeeping import housekeeping
-from harnest_otel.store import invocations, schema
+from harnest_otel.service.export.housekeeping import housekeeping
+from harnest_otel.store import schema
 from harnest_otel.store.packing import unpack
+from harnest_otel.store.records import invocations
 from tests.support.export_requests import CHAT, key_values, span
 from tests.support.rig import turn_spans
 

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harnest_otel.config import Budget
-from harnest_otel.store import spend
-from harnest_otel.store.spend import Refusal, Reservation, Unit
+from harnest_otel.store.coordination import spend
+from harnest_otel.store.coordination.spend import Refusal, Reservation, Unit
 
 
 @pytest.fixture(autouse=True)

@@ -9,17 +9,18 @@ from prometheus_client import generate_latest
 from harnest_otel.config import load_config
 from harnest_otel.export.health import ProcessHealth
 from harnest_otel.model import Signal
-from harnest_otel.pipeline.assembler import Assembler
-from harnest_otel.pipeline.dispatch import Dispatcher
-from harnest_otel.pipeline.plan import make_plan
+from harnest_otel.pipeline.live.assemble import Assembler
+from harnest_otel.pipeline.live.run_jobs import Evaluator
+from harnest_otel.pipeline.live.schedule_jobs import Dispatcher
+from harnest_otel.pipeline.plan.profiles import make_plan
 from harnest_otel.redact import Redactor
-from harnest_otel.service.evaluating import Evaluator
-from harnest_otel.service.forwarding import Courier
-from harnest_otel.service.pressure import Pressure
-from harnest_otel.service.receiving import Receiver
-from harnest_otel.service.scraping import Scraper, snapshot
-from harnest_otel.store import invocations, jobs, results
+from harnest_otel.service.export.forwarding import Courier
+from harnest_otel.service.export.scraping import Scraper, snapshot
+from harnest_otel.service.receive.pressure import Pressure
+from harnest_otel.service.receive.receiver import Receiver
 from harnest_otel.store.opening import redaction_key
+from harnest_otel.store.queues import jobs
+from harnest_otel.store.records import invocations, results
 from tests.support.export_requests import agent_turn, traces
 from tests.support.service import Samples
 

@@ -14,10 +14,11 @@ from harnest_otel.console.views.windows import Period, Window, fitting_period, s
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Backend, Category, Criterion, Lack
 from harnest_otel.model.drift import DriftStatus, Measure
 from harnest_otel.model.tally import Family, Sheet, Usage
-from harnest_otel.pipeline.gaps import blocked_criteria
-from harnest_otel.store import agents, browsing, drift, marks
-from harnest_otel.store.agents import Agent
+from harnest_otel.pipeline.plan.gaps import blocked_criteria
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.monitoring import drift
+from harnest_otel.store.records import agents, browsing, marks
+from harnest_otel.store.records.agents import Agent
 
 _OPERATIONAL = set(RESERVED_NAMES) - {AGGREGATE}
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from harnest_otel.console.views.figures import share
 from harnest_otel.model import Outcome
 from harnest_otel.sampling import Estimate
-from harnest_otel.store import agents, marks
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.marks import Marks
+from harnest_otel.store.records import agents, marks
+from harnest_otel.store.records.marks import Marks
 
 
 @dataclass(slots=True, kw_only=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from harnest_otel.model.names import tidy
-from harnest_otel.store import agents
-from harnest_otel.store.agents import Agent
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.records import agents
+from harnest_otel.store.records.agents import Agent
 
 
 class Missing(Exception):

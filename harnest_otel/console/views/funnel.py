@@ -8,7 +8,7 @@ from enum import StrEnum
 from harnest_otel.console.views.cures import CURES, LACK_BEHIND, NOT_APPLIED, WAITING, WAITING_FOR_CONVERSATION
 from harnest_otel.model import Gap, Outcome, Reason
 from harnest_otel.model.tally import Family, Sheet
-from harnest_otel.store.browsing import Waiting
+from harnest_otel.store.records.browsing import Waiting
 
 
 class StageName(StrEnum):

@@ -13,10 +13,11 @@ from harnest_otel.model import RESERVED_NAMES, Backend, Category
 from harnest_otel.model import drift as model
 from harnest_otel.model.drift import Cause, Ending, Measure
 from harnest_otel.model.names import tidy
-from harnest_otel.pipeline import watching
-from harnest_otel.store import agents, browsing, drift
+from harnest_otel.pipeline.alarms import detect as watching
 from harnest_otel.store.database import Database, Transaction
-from harnest_otel.store.drift import StoredIncident
+from harnest_otel.store.monitoring import drift
+from harnest_otel.store.monitoring.drift import StoredIncident
+from harnest_otel.store.records import agents, browsing
 
 NO_INCIDENT = "That incident is not in the store. It may have expired."
 _LEAST_CONTEXT_SECONDS = 90

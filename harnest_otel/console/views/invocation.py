@@ -9,8 +9,9 @@ from harnest_otel.console.views.basics import Directory, Missing
 from harnest_otel.console.views.invocations import InvocationSummary, summaries
 from harnest_otel.console.views.scores import NO_INVOCATION, Result, shown
 from harnest_otel.model import RESERVED_NAMES, Case, Invocation
-from harnest_otel.store import agents, browsing, invocations, jobs
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.queues import jobs
+from harnest_otel.store.records import agents, browsing, invocations
 
 
 @dataclass(slots=True, kw_only=True)

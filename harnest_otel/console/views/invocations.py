@@ -7,9 +7,9 @@ from typing import Literal, cast
 
 from harnest_otel.console.views.basics import AgentName, Directory, moment
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Outcome
-from harnest_otel.store import agents, browsing
-from harnest_otel.store.browsing import Row, Search
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.records import agents, browsing
+from harnest_otel.store.records.browsing import Row, Search
 
 Status = Literal["ok", "failed", "incomplete"]
 CURSOR = r"^[0-9]{1,11}\.[0-9]{1,20}_[0-9]{1,18}$"

@@ -10,9 +10,10 @@ from harnest_otel.console.views.figures import Level, Traffic
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
 from harnest_otel.model import RESERVED_NAMES, Backend, Criterion, Lack
 from harnest_otel.model.tally import NO_AGENT, Family, Sheet
-from harnest_otel.store import agents, browsing, drift, totals
-from harnest_otel.store.agents import Agent
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.monitoring import drift, totals
+from harnest_otel.store.records import agents, browsing
+from harnest_otel.store.records.agents import Agent
 
 PAGE = 12
 _MOST_OPEN_TRACES = 10_000

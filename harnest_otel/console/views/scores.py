@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from harnest_otel.console.views.basics import Conflict, Missing
 from harnest_otel.model import Outcome, Reason, Verdict
-from harnest_otel.store import browsing, marks
-from harnest_otel.store.browsing import StoredResult
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.records import browsing, marks
+from harnest_otel.store.records.browsing import StoredResult
 
 NO_INVOCATION = "That invocation is not in the store. It has expired, was purged, or has not been assembled yet."
 _ORDER = (Outcome.FAILED, Outcome.ERROR, Outcome.MEASURED, Outcome.PASSED, Outcome.SKIPPED)

@@ -8,8 +8,9 @@ from itertools import groupby
 from math import ceil
 
 from harnest_otel.model.tally import Series, Sheet
-from harnest_otel.store import browsing, totals
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.monitoring import totals
+from harnest_otel.store.records import browsing
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _MOST_STEPS = 60

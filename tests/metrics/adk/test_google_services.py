@@ -11,7 +11,7 @@ from harnest_otel.metrics.judge import attempts
 from harnest_otel.metrics.judge.probe import probe
 from harnest_otel.metrics.running import run
 from harnest_otel.model import ConfigError, Failure, Reason, Score
-from harnest_otel.pipeline.plan import make_plan
+from harnest_otel.pipeline.plan.profiles import make_plan
 from tests.support.criteria import RecordingGate, bind, case
 from tests.support.vertex import sign_in_to_project, vertex
 

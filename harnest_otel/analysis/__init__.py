@@ -1,0 +1,1 @@
+"""Pure calculations over records, whether those came from files or from the store."""

@@ -1,0 +1,1 @@
+"""Feeds results to drift detection, and stores the incidents that it raises."""

@@ -1,0 +1,1 @@
+"""Trace files: reads them into invocations and scores those, with no store."""

@@ -1,0 +1,1 @@
+"""Live traffic: stored spans become invocations, jobs and recorded results, exactly once."""

@@ -1,0 +1,168 @@
+"""Reads claimed traces into invocations, and decides which of those have ended."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+from harnest_otel.config import Assembly
+from harnest_otel.model import LogRecord, Span
+from harnest_otel.otlp.decode import decode_fragments
+from harnest_otel.pipeline.live.late_spans import Counted, counted_parts
+from harnest_otel.rebuild import Draft, PriceBook, Rebuilt, rebuild
+from harnest_otel.store.database import Database
+from harnest_otel.store.queues import links, traces
+from harnest_otel.store.queues.traces import Trace
+
+logger = logging.getLogger(__name__)
+
+MAX_JOINED_TRACES = 1000
+_LONE_QUIET_PERIODS = 3
+"""Every open trace is read within two quiet periods, so by then a lone call knows if it is a duplicate."""
+
+
+@dataclass(slots=True)
+class Reading:
+    trace: Trace
+    spans: list[Span] = field(default_factory=list)
+    logs: list[LogRecord] = field(default_factory=list)
+    arrivals: dict[str, float] = field(default_factory=dict)
+    """When each span, or the last log record about it, came."""
+    rebuilt: Rebuilt = field(init=False)
+
+
+@dataclass(slots=True)
+class Ended:
+    draft: Draft
+    last_arrival: float
+    counted: Counted | None
+    """The part of it that is in the totals already. If there is one, the rest came late."""
+
+    @property
+    def is_new(self) -> bool:
+        return self.counted is None or self.counted.is_inside(self.draft)
+
+
+@dataclass(slots=True)
+class Group:
+    """Traces that are rebuilt and committed together: nearly always just one."""
+
+    readings: list[Reading]
+    ended: list[Ended] = field(default_factory=list)
+    due_at: float | None = None
+    """When the next of its other invocations will have waited long enough."""
+
+
+def read_groups(
+    database: Database, claimed: Sequence[Trace], prices: PriceBook, settings: Assembly, now: float
+) -> tuple[list[Group], list[Trace]]:
+    """Also returns the traces that could not be read."""
+    # One stage at a time for all of them, since code that stays in the processor's caches runs a tenth faster.
+    decoded = [reading for trace in claimed if (reading := _decoded(trace))]
+    readings = {reading.trace.id: reading for reading in decoded if _rebuilt(reading, prices)}
+    broken = [trace for trace in claimed if trace.id not in readings]
+    groups = []
+    for members in join_linked(database, readings, prices):
+        try:
+            groups.append(_group(members, prices, settings, now))
+        except Exception:
+            logger.exception("The trace %s cannot be joined to others.", members[0].trace.trace_id)
+            broken += [reading.trace for reading in members]
+    return groups, broken
+
+
+def read_trace(trace: Trace, prices: PriceBook) -> Reading | None:
+    reading = _decoded(trace)
+    return reading if reading and _rebuilt(reading, prices) else None
+
+
+def _decoded(trace: Trace) -> Reading | None:
+    reading = Reading(trace)
+    try:
+        for received_at, fragment in sorted(trace.fragments, key=itemgetter(0)):
+            spans, logs = decode_fragments([fragment])
+            reading.spans += spans
+            reading.logs += logs
+            for item in spans or logs:
+                reading.arrivals[item.span_id] = received_at
+    except Exception:
+        logger.exception("The trace %s cannot be decoded.", trace.trace_id)
+        return None
+    trace.fragments = []
+    return reading
+
+
+def _rebuilt(reading: Reading, prices: PriceBook) -> bool:
+    try:
+        reading.rebuilt = rebuild(reading.spans, reading.logs, prices)
+    except Exception:
+        logger.exception("The trace %s cannot be read.", reading.trace.trace_id)
+        return False
+    return True
+
+
+def join_linked(database: Database, claimed: dict[int, Reading], prices: PriceBook) -> Iterable[list[Reading]]:
+    offers = [
+        (key, row) for row, reading in claimed.items() for own in reading.rebuilt.links.values() for key in own.offers
+    ]
+    if offers:
+        # Committed before looking, so that of two workers with two halves at least one sees the other.
+        with database.write() as transaction:
+            links.offer(transaction, offers)
+    readings = dict(claimed)
+    group_of = {row: [row] for row in readings}
+    frontier = list(readings.values())
+    while seeking := [
+        (key, each.trace.id) for each in frontier for own in each.rebuilt.links.values() for key in own.seeks
+    ]:
+        with database.read() as transaction:
+            offering = links.find(transaction, {key for key, _ in seeking})
+            unread = {row for rows in offering.values() for row in rows} - readings.keys()
+            neighbours = traces.read(transaction, unread) if unread else []
+        for trace in neighbours:
+            if reading := read_trace(trace, prices):
+                readings[trace.id], group_of[trace.id] = reading, [trace.id]
+        for key, row in seeking:
+            for other in offering.get(key, ()):
+                _unite(group_of, row, other)
+        frontier = [readings[row] for row in unread if row in readings and len(group_of[row]) > 1]
+    distinct = {id(group_of[row]): group_of[row] for row in claimed}
+    return ([readings[row] for row in rows] for rows in distinct.values())
+
+
+def _unite(group_of: dict[int, list[int]], one: int, other: int) -> None:
+    if other not in group_of or group_of[one] is group_of[other]:
+        return
+    smaller, larger = sorted((group_of[one], group_of[other]), key=len)
+    if len(smaller) + len(larger) <= MAX_JOINED_TRACES:
+        larger += smaller
+        group_of.update(dict.fromkeys(smaller, larger))
+
+
+def _group(readings: list[Reading], prices: PriceBook, settings: Assembly, now: float) -> Group:
+    rebuilt, spans, logs = readings[0].rebuilt, readings[0].spans, readings[0].logs
+    if len(readings) > 1:
+        spans = [span for reading in readings for span in reading.spans]
+        logs = [log for reading in readings for log in reading.logs]
+        rebuilt = rebuild(spans, logs, prices)
+    arrivals, counted, cut_short = {}, {}, False
+    for reading in readings:
+        trace = reading.trace
+        arrivals[trace.trace_id], counted[trace.trace_id] = reading.arrivals, trace.counted_spans()
+        cut_short |= trace.cut_short
+
+    group = Group(readings)
+    for draft, before in counted_parts(rebuilt.drafts, counted, spans, logs, prices):
+        last_arrival = max([arrivals[span.trace_id][span.span_id] for span in draft.spans])
+        ends_at = last_arrival + _patience(draft, settings)
+        if ends_at <= now:
+            draft.invocation.complete &= not cut_short
+            group.ended.append(Ended(draft, last_arrival, before))
+        else:
+            group.due_at = min(ends_at, group.due_at or ends_at)
+    return group
+
+
+def _patience(draft: Draft, settings: Assembly) -> float:
+    quiet = settings.quiet_seconds * (_LONE_QUIET_PERIODS if draft.lone else 1)
+    return max(quiet, settings.max_wait_seconds) if draft.waiting else quiet

@@ -1,0 +1,174 @@
+"""Runs jobs: claims them, evaluates them side by side, and commits their results in batches."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from harnest_otel.metrics.running import run
+from harnest_otel.model import Case, Evaluation, Failure, Reason, Result, Scope, Skip, Unavailable
+from harnest_otel.pipeline.evaluate.breaker import Breaker
+from harnest_otel.pipeline.evaluate.spending import RENEW_SECONDS, Purse, persistently
+from harnest_otel.pipeline.evaluate.triage import MAX_TURNS, TOO_MANY_TURNS, TURNS_EXPIRED
+from harnest_otel.pipeline.live.finish_jobs import finish
+from harnest_otel.pipeline.plan.overrides import profile_of
+from harnest_otel.pipeline.plan.profiles import Metrics, Plan
+from harnest_otel.rebuild import PriceBook
+from harnest_otel.redact import Redactor
+from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.queues import jobs
+from harnest_otel.store.queues.jobs import Job
+from harnest_otel.store.records import conversations, invocations
+from harnest_otel.store.records.invocations import Stored
+
+logger = logging.getLogger(__name__)
+
+MAX_CRASHES = 4
+_FREE_JOBS = 64
+_POLL_SECONDS = 0.2
+_ROLLOUT_SECONDS = 120
+"""How long a job of a criterion that this replica lacks is left for one with a newer config."""
+_CRASHED = Failure(Reason.METRIC_ERROR, "Its worker died each time that it was tried.")
+_CHANGED = Skip(Reason.CRITERION_CHANGED, "The criterion left the config while the job waited.")
+
+
+class Evaluator:
+    def __init__(self, database: Database, plan: Plan, metrics: Metrics, redactor: Redactor) -> None:
+        self._database = database
+        self._plan = plan
+        self._metrics = metrics
+        self._redactor = redactor
+        self._purse = Purse(database, PriceBook(plan.config.prices))
+        judge = plan.config.judge
+        self._paid_jobs = min(judge.max_concurrency, judge.max_jobs_per_replica)
+        self._breakers: dict[str, Breaker] = defaultdict(Breaker)
+        self._running: dict[asyncio.Task[None], tuple[str, Job]] = {}
+        self._ended: dict[Job, Result] = {}
+        self._stored: dict[int, Stored] = {}
+        self._wake = asyncio.Event()
+
+    async def work(self, stop: asyncio.Event) -> None:
+        """Takes jobs until `stop`, then finishes those that it holds. Cancelling it gives them back."""
+        renewing = asyncio.create_task(self._renew_leases())
+        try:
+            while not stop.is_set() or self._running or self._ended:
+                self._wake.clear()
+                await self._commit()
+                if not stop.is_set():
+                    await self._take_jobs()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), _POLL_SECONDS)
+        finally:
+            renewing.cancel()
+            await self._give_up()
+
+    async def _take_jobs(self) -> None:
+        in_flight = Counter(lane for lane, _ in self._running.values())
+        try:
+            claimed = await asyncio.to_thread(self._claim, in_flight)
+        except Unavailable as error:
+            logger.warning("Evaluation is waiting: %s", error)
+            return
+        for lane, job, stored in claimed:
+            task = asyncio.create_task(self._run(lane, job, stored, probing=self._breakers[lane].open))
+            self._running[task] = lane, job
+            task.add_done_callback(self._done)
+
+    def _claim(self, in_flight: Counter[str]) -> list[tuple[str, Job, Stored | None]]:
+        with self._database.read() as transaction:
+            lanes = [lane for lane in jobs.lanes_with_work(transaction) if lane != jobs.IDLE_LANE]
+        rooms = {lane: room for lane in lanes if (room := self._room(lane, in_flight[lane])) > 0}
+        if not rooms:
+            return []
+        with self._database.write() as transaction:
+            claimed = [(lane, job) for lane, room in rooms.items() for job in jobs.claim(transaction, lane, room)]
+            stored = invocations.load(transaction, {job.invocation_id for _, job in claimed})
+        return [(lane, job, stored.get(job.invocation_id)) for lane, job in claimed]
+
+    def _room(self, lane: str, in_flight: int) -> int:
+        if lane.startswith(jobs.FREE_LANES):
+            return _FREE_JOBS - in_flight
+        return self._breakers[lane].room(self._paid_jobs - in_flight, in_flight, time.monotonic())
+
+    async def _run(self, lane: str, job: Job, stored: Stored | None, probing: bool) -> None:
+        if stored is None:  # purged
+            return self._end(job, None, _CHANGED)
+        profile = profile_of(stored, self._plan)
+        bound = self._metrics.get((profile.name, job.criterion.name))
+        if bound is None or bound.criterion.info.paid != job.criterion.info.paid:
+            if job.waited_seconds < _ROLLOUT_SECONDS:
+                return await persistently(self._database, lambda tx: jobs.give_back(tx, [job], delay=5))
+            return self._end(job, stored, _CHANGED)
+        job = replace(job, criterion=bound.criterion)
+        if job.attempts >= MAX_CRASHES:
+            return self._end(job, stored, _CRASHED)
+
+        case = await self._case(job, stored)
+        if isinstance(case, Skip):
+            return self._end(job, stored, case)
+        gate = self._purse.gate(stored.agent_id, profile.limits)
+        evaluation = await run(bound, case, gate)
+        known_outage = self._breakers[lane].open
+        if job.criterion.info.paid:
+            self._breakers[lane].note(evaluation, time.monotonic())
+        if isinstance(evaluation, Failure):
+            logger.warning("The criterion %s gave an error: %s.", job.criterion.name, evaluation.reason)
+            # A probe that times out may just be too long for the judge, and would be paid for again and again.
+            excused = (Reason.JUDGE_UNAVAILABLE,) if probing else (Reason.JUDGE_UNAVAILABLE, Reason.TIMEOUT)
+            if known_outage and evaluation.reason in excused:
+                return await persistently(self._database, lambda tx: jobs.give_back(tx, [job]))
+        return self._end(job, stored, evaluation)
+
+    async def _case(self, job: Job, stored: Stored) -> Case | Skip:
+        if job.criterion.info.scope is not Scope.CONVERSATION:
+            return stored.case
+        earlier = await persistently(self._database, lambda tx: conversations.earlier_turns(tx, stored, MAX_TURNS))
+        if len(earlier) >= MAX_TURNS:
+            return TOO_MANY_TURNS
+        cases = [turn.case for turn in earlier if turn]
+        return Case(stored.case.invocation, stored.case.golden, cases) if len(cases) == len(earlier) else TURNS_EXPIRED
+
+    def _end(self, job: Job, stored: Stored | None, evaluation: Evaluation) -> None:
+        self._ended[job] = self._redactor.result(job.criterion.conclude(evaluation, job.probability))
+        if stored:
+            self._stored[stored.id] = stored
+
+    def _done(self, task: asyncio.Task[None]) -> None:
+        self._running.pop(task, None)
+        self._wake.set()
+        if not task.cancelled() and (error := task.exception()):
+            logger.error("A job failed, and will be tried again.", exc_info=error)
+
+    async def _commit(self) -> None:
+        ended, stored = dict(self._ended), self._stored
+        if not ended:
+            return
+        self._stored = {}
+        try:
+            await persistently(self._database, partial(finish, plan=self._plan, ended=ended, stored=stored))
+        except asyncio.CancelledError:
+            self._stored |= stored
+            raise
+        except Exception:
+            logger.exception("Results could not be stored, and their jobs will be tried again.")
+        for job in ended:
+            del self._ended[job]
+
+    async def _renew_leases(self) -> None:
+        while True:
+            await asyncio.sleep(RENEW_SECONDS)
+            if held := [job for _, job in self._running.values()] + list(self._ended):
+                await persistently(self._database, partial(jobs.renew, held=held))
+
+    async def _give_up(self) -> None:
+        unfinished = [job for task, (_, job) in self._running.items() if task.cancel()]
+        with suppress(Unavailable), self._database.write() as transaction:
+            self._hand_over(transaction, unfinished)
+
+    def _hand_over(self, transaction: Transaction, unfinished: list[Job]) -> None:
+        finish(transaction, self._plan, self._ended, self._stored)
+        if unfinished:
+            jobs.give_back(transaction, unfinished)

@@ -1,0 +1,107 @@
+"""Decides which evaluations become jobs, and ends the jobs that need no metric: idle turns and expired ones."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from harnest_otel.model import Criterion, Invocation, Reason, Result, Skip
+from harnest_otel.pipeline.evaluate.triage import NOT_LAST_TURN
+from harnest_otel.pipeline.live.finish_jobs import finish
+from harnest_otel.pipeline.plan.overrides import profile_of
+from harnest_otel.pipeline.plan.profiles import Plan, Profile
+from harnest_otel.sampling import Sampler, Steering, upstream_probability
+from harnest_otel.store.coordination import steering
+from harnest_otel.store.database import Database
+from harnest_otel.store.queues import jobs
+from harnest_otel.store.queues.jobs import Job
+from harnest_otel.store.records import conversations, invocations
+
+NOT_SAMPLED = Skip(Reason.NOT_SAMPLED)
+_EXPIRED = Skip(Reason.EXPIRED, "It waited longer than judge.queue_seconds for the judge or a worker.")
+_STEERING_SECONDS = 1.0
+_BATCH = 256
+
+
+class Dispatcher:
+    def __init__(self, database: Database, plan: Plan) -> None:
+        self._database = database
+        self._plan = plan
+        self._sampler = Sampler()
+        self._steering: dict[int, Steering] = {}
+        self._steering_until = 0.0
+
+    def sample(
+        self,
+        invocation: Invocation,
+        agent_id: int,
+        profile: Profile,
+        criteria: Sequence[Criterion],
+        screens: Sequence[Result],
+        now: float,
+    ) -> list[float | None]:
+        """For each criterion, the probability of its job, or None when it is not sampled."""
+        if not criteria:
+            return []
+        chances: dict[str, float | None] = {}
+        paid = [criterion for criterion in criteria if criterion.info.paid]
+        # A free metric sees everything, unless it has a rate of its own.
+        thinned = [each for each in criteria if not each.info.paid and each.sample_rate is not None]
+        settings = profile.settings.sampling
+        for group, rules, asked in (
+            (paid, settings, self._steering_of(agent_id, now) if paid else Steering()),
+            (thinned, settings.model_copy(update={"rules": (), "by_risk": False}) if thinned else settings, Steering()),
+        ):
+            decisions = self._sampler.decide(invocation, group, rules, screens, asked, now) if group else []
+            chances |= {c.name: d.probability if d.sampled else None for c, d in zip(group, decisions, strict=True)}
+        upstream = upstream_probability(invocation.trace_state)
+        return [chances.get(criterion.name, upstream) for criterion in criteria]
+
+    def close_idle_conversations(self) -> bool:
+        """False when none was due."""
+        with self._database.read() as transaction:
+            if jobs.IDLE_LANE not in jobs.lanes_with_work(transaction):
+                return False
+        with self._database.write() as transaction:
+            due = jobs.claim(transaction, jobs.IDLE_LANE, _BATCH)
+        by_turn: dict[int, list[Job]] = defaultdict(list)
+        for job in due:
+            by_turn[job.invocation_id].append(job)
+        with self._database.read() as transaction:
+            turns = invocations.load(transaction, by_turn)
+            followed = conversations.followed(transaction, turns)
+            now = transaction.now
+
+        ended = {job: job.criterion.conclude(NOT_LAST_TURN) for job in due}
+        sampled = []
+        for turn in (turn for turn in turns.values() if turn.id not in followed):
+            invocation, waiting = turn.case.invocation, by_turn[turn.id]
+            criteria = [job.criterion for job in waiting]
+            profile = profile_of(turn, self._plan)
+            chances = self.sample(invocation, turn.agent_id, profile, criteria, (), now)
+            for job, probability in zip(waiting, chances, strict=True):
+                if probability is None:
+                    ended[job] = job.criterion.conclude(NOT_SAMPLED)
+                else:
+                    del ended[job]
+                    sampled.append((job, jobs.lane_of(job.criterion, profile.limits.pools), probability))
+        with self._database.write() as transaction:
+            finish(transaction, self._plan, ended, turns)
+            jobs.promote(transaction, sampled)
+        return bool(due)
+
+    def expire_jobs(self) -> bool:
+        with self._database.read() as transaction:
+            if not jobs.any_expired(transaction):
+                return False
+        with self._database.write() as transaction:
+            expired = jobs.claim_expired(transaction, _BATCH)
+            stored = invocations.load(transaction, {job.invocation_id for job in expired})
+            ended = {job: job.criterion.conclude(_EXPIRED, job.probability) for job in expired}
+            finish(transaction, self._plan, ended, stored)
+        return bool(expired)
+
+    def _steering_of(self, agent_id: int, now: float) -> Steering:
+        if now >= self._steering_until:
+            with self._database.read() as transaction:
+                self._steering = {key: Steering(*asked) for key, asked in steering.load(transaction).items()}
+            self._steering_until = now + _STEERING_SECONDS
+        return self._steering.get(agent_id) or Steering()

@@ -1,0 +1,155 @@
+"""Scores a backlog. Its results go straight to the store: no total, detector or trace backend hears of them."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from harnest_otel.metrics.protocol import Gate, PaidCall
+from harnest_otel.metrics.running import run
+from harnest_otel.model import Case, Evaluation, Failure, ModelCall, Reason, Result, Skip
+from harnest_otel.model.drift import Observation
+from harnest_otel.pipeline.alarms.detect import seed_baselines
+from harnest_otel.pipeline.alarms.observe import observations
+from harnest_otel.pipeline.evaluate.spending import Purse, persistently
+from harnest_otel.pipeline.plan.limits import Limits
+from harnest_otel.pipeline.plan.overrides import profile_of
+from harnest_otel.pipeline.plan.profiles import Metrics
+from harnest_otel.pipeline.stored.backlog import Backlog, Page, Task
+from harnest_otel.rebuild import PriceBook
+from harnest_otel.store.records import backfill, browsing
+from harnest_otel.store.records.agents import AgentName
+from harnest_otel.store.records.invocations import Stored
+
+FAILURES_TO_STOP = 5
+_JUDGE_TROUBLE = (Reason.JUDGE_UNAVAILABLE, Reason.JUDGE_REJECTED, Reason.TIMEOUT)
+
+
+@dataclass(slots=True)
+class Report:
+    """What a backfill has done for one criterion."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    judge_calls: int = 0
+    spent_usd: float | None = 0.0
+    """None when the judge has no price."""
+    seeded: list[AgentName] = field(default_factory=list)
+
+
+class Backfill:
+    def __init__(self, backlog: Backlog, metrics: Metrics) -> None:
+        self.reports = {name: Report() for name in backlog.names}
+        self.stopped: str | None = None
+        """Why it ended early."""
+        self._backlog, self._metrics, self._database = backlog, metrics, backlog.database
+        self._failures: Counter[str] = Counter()
+
+    def score(self, advance: Callable[[int], None] = lambda _: None) -> None:
+        """`advance` is told how many results are stored so far."""
+        asyncio.run(self._score(advance))
+
+    def seed(self) -> None:
+        """Makes the traffic's scores, live or backfilled, the normal level of each agent's drift detection."""
+        for agent_id, agent in self._backlog.agents.items():
+            for name in seed_baselines(self._database, agent_id, self._past(agent_id)):
+                self.reports[name].seeded.append(agent)
+
+    async def _score(self, advance: Callable[[int], None]) -> None:
+        purse, judge = Purse(self._database, self._backlog.prices), self._backlog.plan.config.judge
+        room = asyncio.Semaphore(min(_half(judge.max_concurrency), judge.max_jobs_per_replica))
+
+        async def score_one(task: Task, free: list[tuple[Stored, Result]]) -> None:
+            async with room:
+                if self.stopped or (result := await self._result(task, purse)) is None:
+                    return
+                if task.criterion.info.paid and isinstance(task.case, Case):
+                    await self._save([(task.stored, result)], advance)  # At once, so that nothing is paid for twice.
+                else:
+                    free.append((task.stored, result))
+
+        pages: Iterator[Page] = self._backlog.pages()
+        while not self.stopped and (page := await asyncio.to_thread(next, pages, None)):
+            free: list[tuple[Stored, Result]] = []
+            await asyncio.gather(*(score_one(task, free) for task in page.tasks))
+            if free:
+                await self._save(free, advance)
+            if page.reweighed and not self.stopped:
+                await persistently(self._database, partial(backfill.reweigh, changed=page.reweighed))
+
+    async def _result(self, task: Task, purse: Purse) -> Result | None:
+        """None when the budget refused it."""
+        name, evaluation = task.criterion.name, task.case
+        if isinstance(evaluation, Case):
+            gate = purse.gate(task.stored.agent_id, _yielding(task.profile.limits))
+            counting = _CountingGate(gate, self._backlog.prices, self.reports[name])
+            return self._concluded(task, await run(self._metrics[task.profile.name, name], evaluation, counting))
+        return task.criterion.conclude(evaluation, task.probability)
+
+    def _concluded(self, task: Task, evaluation: Evaluation) -> Result | None:
+        if isinstance(evaluation, Skip) and evaluation.reason is Reason.BUDGET:
+            self.stopped = "The judge's budget is spent for now."
+            return None
+        result = self._backlog.redactor.result(task.criterion.conclude(evaluation, task.probability))
+        troubled = task.criterion.info.paid and isinstance(evaluation, Failure) and evaluation.reason in _JUDGE_TROUBLE
+        self._failures[result.metric] = self._failures[result.metric] + 1 if troubled else 0
+        if self._failures[result.metric] >= FAILURES_TO_STOP:
+            self.stopped = f"The judge failed {FAILURES_TO_STOP} times in a row. {result.explanation or ''}".strip()
+        return result
+
+    async def _save(self, new: Sequence[tuple[Stored, Result]], advance: Callable[[int], None]) -> None:
+        await persistently(self._database, partial(backfill.save, new=new))
+        for _, result in new:
+            report = self.reports[result.metric]
+            report.outcomes[result.outcome] += 1
+            report.reasons.update([result.reason] if result.reason else [])
+        advance(sum(report.outcomes.total() for report in self.reports.values()))
+
+    def _past(self, agent_id: int) -> Iterator[Observation]:
+        for found in self._backlog.stored([agent_id]):
+            with self._database.read() as transaction:
+                results = browsing.results_of(transaction, [stored.id for stored in found])
+            for stored in found:
+                criteria = profile_of(stored, self._backlog.plan).criteria
+                current = {(name, criteria[name].version) for name in self.reports if name in criteria}
+                own = [result for result, *_ in results[stored.id] if (result.metric, result.version) in current]
+                if observation := observations(stored.case.invocation, criteria, own, first=False):
+                    observation.time = stored.at
+                    yield observation
+
+
+@dataclass(slots=True, frozen=True)
+class _CountingGate:
+    gate: Gate
+    prices: PriceBook
+    report: Report
+
+    @asynccontextmanager
+    async def admit(self, call: PaidCall) -> AsyncIterator[None]:
+        async with self.gate.admit(call):
+            try:
+                yield
+            finally:
+                self.report.judge_calls += 1
+                if call.input_tokens is not None and self.report.spent_usd is not None:
+                    usd = self.prices.cost(
+                        ModelCall(
+                            model=call.model,
+                            input_tokens=call.input_tokens,
+                            output_tokens=call.output_tokens or 0,
+                            cached_input_tokens=call.cached_input_tokens,
+                        )
+                    )
+                    self.report.spent_usd = None if usd is None else self.report.spent_usd + usd
+
+
+def _yielding(limits: Limits) -> Limits:
+    """All backfills together take at most half of each pool, so that live traffic is still judged."""
+    halves = {f"backfill {name}": _half(size) for name, size in limits.pools.items()}
+    return Limits(limits.budgets, limits.pools | halves)
+
+
+def _half(slots: int) -> int:
+    return max(1, slots // 2)

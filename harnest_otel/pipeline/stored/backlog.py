@@ -1,0 +1,201 @@
+"""Works out which stored invocations still lack a criterion's result, and what scoring them would cost."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from harnest_otel.config import Sampling
+from harnest_otel.metrics.needs import unmet
+from harnest_otel.model import Case, Criterion, ModelCall, Outcome, Reason, Result, Scope, Skip, UserError
+from harnest_otel.pipeline.evaluate.triage import MAX_TURNS, NOT_LAST_TURN, TOO_MANY_TURNS, TURNS_EXPIRED
+from harnest_otel.pipeline.plan.overrides import profile_of
+from harnest_otel.pipeline.plan.profiles import Plan, Profile
+from harnest_otel.rebuild import PriceBook
+from harnest_otel.redact import Redactor
+from harnest_otel.sampling import Sampler, Steering
+from harnest_otel.store.coordination import spend
+from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.opening import redaction_key
+from harnest_otel.store.queues import jobs
+from harnest_otel.store.records import backfill, browsing, conversations
+from harnest_otel.store.records.invocations import Stored
+from harnest_otel.store.records.traffic import Traffic
+
+_CURABLE = (Reason.BUDGET, Reason.EXPIRED, Reason.CRITERION_CHANGED, Reason.NO_GOLDEN, Reason.NO_SCENARIO)
+_BYTES_PER_TOKEN = 4
+_PROMPT_TOKENS, _REPLY_TOKENS = 800, 250
+"""A judge's instructions and its answer, roughly."""
+
+
+@dataclass(slots=True)
+class Task:
+    stored: Stored
+    profile: Profile
+    criterion: Criterion
+    probability: float
+    case: Case | Skip
+
+
+@dataclass(slots=True)
+class Page:
+    tasks: list[Task] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+    """A criterion's name for each result that stands."""
+    left: list[str] = field(default_factory=list)
+    """The same for each that the service has queued, or whose conversation may go on."""
+    reweighed: list[tuple[Stored, Result]] = field(default_factory=list)
+    """Scores of a smaller sample, which now stand for fewer invocations each."""
+
+
+@dataclass(slots=True)
+class Quote:
+    """What a backfill would do for one criterion."""
+
+    to_score: int = 0
+    to_skip: int = 0
+    already_done: int = 0
+    left_to_service: int = 0
+    judge_calls: int = 0
+    estimated_usd: float | None = 0.0
+    """None when the judge has no price."""
+
+
+class Backlog:
+    """Its traffic is fixed when it is made, so that no more is scored than was quoted."""
+
+    def __init__(self, database: Database, plan: Plan, names: Collection[str], traffic: Traffic, rate: float) -> None:
+        known = {name for profile in plan.profiles for name in profile.criteria}
+        if unknown := [name for name in names if name not in known]:
+            raise UserError(f"the config has no criterion {unknown[0]}. It has: {', '.join(sorted(known)) or 'none'}")
+        self.database, self.plan, self.names = database, plan, list(dict.fromkeys(names))
+        self.prices = PriceBook(plan.config.prices)
+        self._traffic, self._sampler = traffic, Sampler()
+        self._samples = {
+            profile.name: Sampling(rate=rate, by_risk=False, salt=profile.settings.sampling.salt)
+            for profile in plan.profiles
+        }
+        with database.read() as transaction:
+            self.agents = traffic.agents(transaction)
+            self.redactor = Redactor(plan.config.redaction, redaction_key(transaction))
+            self._ids, self._now = backfill.ids_with_text(transaction), transaction.now
+
+    def stored(self, agent_ids: Collection[int]) -> Iterator[list[Stored]]:
+        """The oldest first. No transaction stays open between pages."""
+        ids = self._ids
+        while True:
+            with self.database.read() as transaction:
+                found = backfill.page(transaction, self._traffic, list(agent_ids), ids)
+            if not found:
+                return
+            yield found
+            ids = ids._replace(after=found[-1].id)
+
+    def pages(self) -> Iterator[Page]:
+        for found in self.stored(self.agents):
+            with self.database.read() as transaction:
+                page = self._page(transaction, found)
+            yield page
+
+    def quotes(self) -> dict[str, Quote]:
+        quotes = {name: Quote() for name in self.names}
+        for page in self.pages():
+            for name in page.done:
+                quotes[name].already_done += 1
+            for name in page.left:
+                quotes[name].left_to_service += 1
+            for task in page.tasks:
+                self._add(quotes[task.criterion.name], task.criterion, task.case)
+        return quotes
+
+    def budgets_left(self) -> dict[tuple[str, spend.Unit], float]:
+        with self.database.read() as transaction:
+            used = spend.used(transaction)
+        return {
+            (name, unit): max(0.0, limit - used.get((name, unit), 0.0))
+            for profile in self.plan.profiles
+            for name, budget in profile.limits.budgets.items()
+            for unit in spend.Unit
+            if (limit := unit.limit(budget)) is not None
+        }
+
+    def _page(self, transaction: Transaction, found: Sequence[Stored]) -> Page:
+        ids, page = [stored.id for stored in found], Page()
+        # In this order, a job that ends meanwhile is seen at least once.
+        queued, results = jobs.outstanding(transaction, ids), browsing.results_of(transaction, ids)
+        for stored in found:
+            profile = profile_of(stored, self.plan)
+            earlier = {(each.result.metric, each.result.version): each.result for each in results[stored.id]}
+            for criterion, probability in self._sampled(stored, profile):
+                result = earlier.get((criterion.name, criterion.version))
+                if result and result.outcome is not Outcome.ERROR and result.reason not in _CURABLE:
+                    page.done.append(criterion.name)
+                    if result.score is not None and result.probability < probability:
+                        page.reweighed.append((stored, replace(result, probability=probability)))
+                    continue
+                awaited = any(each.name == criterion.name for each in queued.get(stored.id, ()))
+                if awaited or (case := self._case(transaction, stored, profile, criterion)) is None:
+                    page.left.append(criterion.name)
+                elif result and isinstance(case, Skip) and case.reason is result.reason:
+                    page.done.append(criterion.name)
+                else:
+                    page.tasks.append(Task(stored, profile, criterion, probability, case))
+        return page
+
+    def _sampled(self, stored: Stored, profile: Profile) -> list[tuple[Criterion, float]]:
+        """The draw is the service's, so its sample and ours lie one inside the other and the larger rate holds."""
+        criteria = [profile.criteria[name] for name in self.names if name in profile.criteria]
+        evenly = [replace(criterion, sample_rate=None) for criterion in criteria]
+        sample = self._samples[profile.name]
+        decisions = self._sampler.decide(stored.case.invocation, evenly, sample, (), Steering(), self._now)
+        return [(each, drawn.probability) for each, drawn in zip(criteria, decisions, strict=True) if drawn.sampled]
+
+    def _case(
+        self, transaction: Transaction, stored: Stored, profile: Profile, criterion: Criterion
+    ) -> Case | Skip | None:
+        """None while its conversation may go on."""
+        earlier: Sequence[Stored | None] = ()
+        if criterion.info.scope is Scope.CONVERSATION and stored.case.invocation.conversation_id:
+            if conversations.followed(transaction, [stored.id]):
+                return NOT_LAST_TURN
+            if self._now - stored.at < self.plan.config.assembly.conversation_idle_seconds:
+                return None
+            if len(earlier := conversations.earlier_turns(transaction, stored, MAX_TURNS)) >= MAX_TURNS:
+                return TOO_MANY_TURNS
+            if not all(earlier):
+                return TURNS_EXPIRED
+        *before, last = (self._with_golden(transaction, turn.case, profile) for turn in [*earlier, stored] if turn)
+        case = Case(last.invocation, last.golden, before)
+        return unmet(criterion, case) or case
+
+    def _with_golden(self, transaction: Transaction, case: Case, profile: Profile) -> Case:
+        """A new criterion may come with new eval sets."""
+
+        def earlier_keys() -> list[str]:
+            latest = conversations.earlier_turn_keys(transaction, case.invocation, MAX_TURNS)
+            return [key for _, key in reversed(latest)] if case.invocation.conversation_id else []
+
+        golden = profile.goldens.match(case.invocation, earlier_keys)
+        return Case(case.invocation, self.redactor.golden(golden)) if golden and golden.case_id else case
+
+    def _add(self, quote: Quote, criterion: Criterion, case: Case | Skip) -> None:
+        if isinstance(case, Skip):
+            quote.to_skip += 1
+            return
+        quote.to_score += 1
+        if criterion.info.paid:
+            calls, tokens = max(1, criterion.judge_calls), _PROMPT_TOKENS + _text_bytes(case) // _BYTES_PER_TOKEN
+            usd = self.prices.cost(
+                ModelCall(model=criterion.judge_model, input_tokens=tokens, output_tokens=_REPLY_TOKENS)
+            )
+            quote.judge_calls += calls
+            so_far = quote.estimated_usd
+            quote.estimated_usd = None if usd is None or so_far is None else so_far + calls * usd
+
+
+def _text_bytes(case: Case) -> int:
+    shown = [
+        (each.user_text, each.intermediate_responses, each.final_response, each.context, each.tool_calls)
+        for each in (turn.invocation for turn in case.turns)
+    ]
+    return len(msgspec.json.encode([shown, case.invocation.agents, case.invocation.history]))

@@ -1,0 +1,158 @@
+"""Stored failures as ADK eval cases. Nothing that the agent said or did is written as what is expected."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from harnest_otel.metrics.goldens import turn_key
+from harnest_otel.model import Case, Golden, InputError, Outcome
+from harnest_otel.pipeline.evaluate.triage import MAX_TURNS
+from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.monitoring import drift
+from harnest_otel.store.records import browsing, conversations, failures, invocations
+from harnest_otel.store.records.browsing import StoredResult
+from harnest_otel.store.records.failures import Choice
+from harnest_otel.store.records.invocations import Stored
+
+Document = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Export:
+    cases: list[Document] = field(default_factory=list)
+    agents: set[str] = field(default_factory=set)
+    without_text: int = 0
+    """Failures whose user text has expired or was never recorded."""
+    repeated: int = 0
+    """Failures that ask just what a newer case asks."""
+    more: bool = False
+    """The limit left some out."""
+
+
+def export_cases(database: Database, choice: Choice, incident_id: int | None, limit: int) -> Export:
+    """The newest first. The failures of one conversation make one case, which ends at the last of them."""
+    export = Export()
+    cases_by_turn: dict[int, Document] = {}
+    asked: set[tuple[str, ...]] = set()
+    for stored, results in _failures(database, choice, incident_id):
+        if stored is None or not stored.case.invocation.user_text:
+            export.without_text += 1
+            continue
+        if (case := cases_by_turn.get(stored.id)) is None:
+            with database.read() as transaction:
+                earlier, whole = _earlier_turns(transaction, stored)
+            texts = _replayed_texts(stored)
+            questions = [*texts, *(turn.case.invocation.user_text or "" for turn in [*earlier, stored])]
+            if (key := (stored.case.invocation.agent, *map(turn_key, questions))) in asked:
+                export.repeated += 1
+                continue
+            if len(export.cases) == limit:
+                export.more = True
+                break
+            case = _case(texts, [*earlier, stored], whole)
+            asked.add(key)
+            export.cases.append(case)
+            export.agents.add(stored.case.invocation.agent)
+            cases_by_turn |= {turn.id: case for turn in earlier}
+        case["harnest"]["failures"].insert(0, _failure(stored, results))
+    return export
+
+
+def _failures(
+    database: Database, choice: Choice, incident_id: int | None
+) -> Iterator[tuple[Stored | None, list[StoredResult]]]:
+    incident, before = None, None
+    if incident_id is not None:
+        with database.read() as transaction:
+            if (incident := drift.get_incident(transaction, incident_id)) is None:
+                raise InputError(f"there is no incident {incident_id}. Its number is in its address in the console")
+    while True:
+        with database.read() as transaction:
+            if not (ids := failures.find(transaction, choice, incident, before)):
+                return
+            kept, results = invocations.load(transaction, ids), browsing.results_of(transaction, ids)
+        yield from ((kept.get(row_id), results[row_id]) for row_id in ids)
+        before = ids[-1]
+
+
+def _earlier_turns(transaction: Transaction, stored: Stored) -> tuple[list[Stored], bool]:
+    """Back to the first gap, and whether there was none."""
+    if not stored.case.invocation.conversation_id:
+        return [], True
+    turns, kept = conversations.earlier_turns(transaction, stored, MAX_TURNS), []
+    for turn in reversed(turns):
+        if turn is None or not turn.case.invocation.user_text:
+            break
+        kept.append(turn)
+    return kept[::-1], len(kept) == len(turns) < MAX_TURNS
+
+
+def _replayed_texts(stored: Stored) -> list[str]:
+    """With no conversation id, earlier turns are known only from what the model was shown."""
+    invocation = stored.case.invocation
+    return [] if invocation.conversation_id else invocation.earlier_user_texts
+
+
+def _case(earlier_texts: Sequence[str], turns: Sequence[Stored], whole: bool) -> Document:
+    last = turns[-1].case.invocation
+    return {
+        "eval_id": f"{last.trace_id}_{last.span_id}",
+        "conversation": [
+            *({"user_content": _content("user", text)} for text in earlier_texts),
+            *(_turn(turn.case) for turn in turns),
+        ],
+        "creation_timestamp": turns[-1].at,
+        # ADK keeps a case's unknown keys, and reads nothing in them.
+        "harnest": {
+            "service": last.service,
+            "environment": last.environment,
+            "agent": last.agent,
+            "earlier_turns_missing": not whole,
+            "failures": [],
+        },
+    }
+
+
+def _turn(case: Case) -> Document:
+    """A golden that equals what the agent did is left out, since that may be the very thing that failed."""
+    invocation, golden = case.invocation, case.golden or Golden()
+    turn: Document = {"invocation_id": invocation.span_id, "user_content": _content("user", invocation.user_text or "")}
+    if golden.response and turn_key(golden.response) != turn_key(invocation.final_response or ""):
+        turn["final_response"] = _content("model", golden.response)
+    if golden.tool_calls is not None:
+        expected = [{"name": call.name, "args": call.args} for call in golden.tool_calls]
+        actual = [{"name": call.name, "args": call.args or {}} for call in invocation.tool_calls]
+        # ADK has no way to say "with any arguments".
+        if expected != actual and all(call["args"] is not None for call in expected):
+            turn["intermediate_data"] = {"tool_uses": expected}
+    if golden.rubrics:
+        turn["rubrics"] = golden.rubrics
+    return turn
+
+
+def _failure(stored: Stored, results: Sequence[StoredResult]) -> Document:
+    invocation = stored.case.invocation
+    return {
+        "trace_id": invocation.trace_id,
+        "span_id": invocation.span_id,
+        "time": datetime.fromtimestamp(stored.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "failed_response": invocation.final_response,
+        "failed_tool_calls": [{"name": call.name, "args": call.args} for call in invocation.tool_calls],
+        "error": invocation.error,
+        "results": [
+            {
+                "metric": result.metric,
+                "outcome": result.outcome,
+                "score": result.score,
+                "explanation": result.explanation,
+                "marked_right": marked_right,
+            }
+            for result, _, marked_right in results
+            if (result.outcome is Outcome.FAILED) != (marked_right is False)
+        ],
+    }
+
+
+def _content(role: str, text: str) -> Document:
+    return {"role": role, "parts": [{"text": text}]}

@@ -1,0 +1,124 @@
+"""Folds stored tallies into totals and rollups. Labels from traffic are capped and expired here, in one place."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+from harnest_otel.config import Labels
+from harnest_otel.model.tally import NO_AGENT, OTHER, Family, Series, Sheet
+from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.monitoring import totals
+
+# The label that each family takes from traffic. It is the first one.
+_FROM_TRAFFIC = {
+    Family.TOOL: "tool",
+    Family.TOOL_DURATION: "tool",
+    Family.USAGE: "model",
+    Family.MODEL_DURATION: "model",
+    Family.UNKNOWN: "scope",
+}
+_MAX_UNKNOWN_SCOPES = 50
+_SHARED_PLACES_PER_AGENT = 10
+"""If every agent filled its own caps, a scrape would have 800,000 samples."""
+_NOT_IN_ROLLUPS = (Family.TOOL_DURATION, Family.MODEL_DURATION, Family.JUDGE_DURATION, Family.SCORE)
+_FAILURE_EXEMPLAR_SECONDS = 300
+
+
+def fold(database: Database, labels: Labels) -> bool:
+    """Any process may call it. True when there may be more."""
+    with database.read() as transaction:
+        if not totals.any_to_fold(transaction):
+            return False
+    with database.write() as transaction:
+        transaction.lock("totals")
+        increments = totals.take_increments(transaction)
+        sheets = defaultdict(Sheet, totals.load(transaction, {NO_AGENT, *(each[0] for each in increments)}))
+        keys = {key for agent_id, at, _ in increments for key in _rollup_keys(agent_id, at)}
+        rollups = defaultdict(Sheet, totals.load_rollups(transaction, keys))
+        in_all = cache(lambda: _places_taken(transaction))  # Read only when a new name turns up.
+        caps = {agent_id: _Caps(sheets[agent_id], labels, in_all) for agent_id in {each[0] for each in increments}}
+        for agent_id, at, rows in increments:
+            spans = [rollups[key] for key in _rollup_keys(agent_id, at)]
+            for row in rows:
+                if label := caps[agent_id].cap(row):
+                    _merge(sheets[NO_AGENT], Series(Family.OVERFLOW, (label,), [1]), transaction.now)
+                _merge(sheets[agent_id], row, transaction.now)
+                for rollup in spans if row.family not in _NOT_IN_ROLLUPS else ():
+                    rollup.row(row.family, row.labels, len(row.values)).add(row.values)
+        totals.save(transaction, sheets)
+        totals.save_rollups(transaction, rollups)
+        return totals.any_to_fold(transaction)
+
+
+def expire_labels(database: Database, labels: Labels) -> bool:
+    """Drops idle tools and models, and the whole of an idle agent."""
+    with database.write() as transaction:
+        transaction.lock("totals")
+        cutoff = transaction.now - labels.idle_hours * 3600
+        changed = {}
+        for agent_id, sheet in totals.load(transaction).items():
+            fresh = {_subject(row) for row in sheet.series.values() if row.updated_at >= cutoff}
+            if fresh or agent_id == NO_AGENT:
+                fresh.add(None)
+            kept = {key: row for key, row in sheet.series.items() if _subject(row) in fresh}
+            if len(kept) < len(sheet.series):
+                changed[agent_id] = Sheet(kept)
+        totals.save(transaction, changed)
+    return False
+
+
+class _Caps:
+    def __init__(self, sheet: Sheet, labels: Labels, in_all: Callable[[], Counter[str]]) -> None:
+        self._in_all = in_all
+        self._most_in_all = max(labels.max_agents * _SHARED_PLACES_PER_AGENT, labels.max_tools, labels.max_models)
+        self._most = {"tool": labels.max_tools, "model": labels.max_models, "scope": _MAX_UNKNOWN_SCOPES}
+        self._used: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        for row in sheet.series.values():
+            if (subject := _subject(row)) and row.labels[0] != OTHER:
+                self._used[subject[0]].add(subject)
+
+    def cap(self, row: Series) -> str | None:
+        """Relabels a row that has no place. Returns the label that overflowed."""
+        subject = _subject(row)
+        if subject is None:
+            return None
+        used = self._used[label := subject[0]]
+        if subject in used:
+            return None
+        if len(used) < self._most[label] and self._in_all()[label] < self._most_in_all:
+            used.add(subject)
+            self._in_all()[label] += 1
+            return None
+        width = len(subject) - 1
+        row.labels = (OTHER,) * width + row.labels[width:]
+        return label
+
+
+def _places_taken(transaction: Transaction) -> Counter[str]:
+    rows = ((agent_id, row) for agent_id, sheet in totals.load(transaction).items() for row in sheet.series.values())
+    places = {(agent_id, subject) for agent_id, row in rows if (subject := _subject(row)) and row.labels[0] != OTHER}
+    return Counter(subject[0] for _, subject in places)
+
+
+def _subject(row: Series) -> tuple[str, ...] | None:
+    label = _FROM_TRAFFIC.get(row.family)
+    if label is None:
+        return None
+    return (label, *row.labels) if row.family is Family.UNKNOWN else (label, row.labels[0])
+
+
+def _merge(sheet: Sheet, row: Series, now: float) -> None:
+    total = sheet.series.get((row.family, row.labels))
+    if total is None:
+        sheet.series[row.family, row.labels] = replace(row, born_at=now, updated_at=now)
+        return
+    total.add(row.values)
+    total.updated_at = now
+    new, old = row.exemplar, total.exemplar
+    if new and (old is None or new.failed or not old.failed or new.at - old.at > _FAILURE_EXEMPLAR_SECONDS):
+        total.exemplar = new
+
+
+def _rollup_keys(agent_id: int, at: int) -> list[totals.RollupKey]:
+    return [(width, at // width * width, agent_id) for width in totals.ROLLUP_WIDTHS]

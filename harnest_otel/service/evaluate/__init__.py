@@ -1,0 +1,1 @@
+"""The evaluate role, whose child processes assemble and score invocations."""

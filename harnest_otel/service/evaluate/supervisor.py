@@ -1,0 +1,123 @@
+"""Starts, restarts and replaces the worker processes, which keep slow metrics away from acknowledgements."""
+
+import logging
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from multiprocessing import Pipe
+
+from harnest_otel.config import Config
+from harnest_otel.model import UserError
+from harnest_otel.pipeline.plan.profiles import Plan, make_plan
+from harnest_otel.service.evaluate.assignment import DRAIN_SECONDS, Assignment
+
+logger = logging.getLogger(__name__)
+
+_KILL_AFTER_SECONDS = DRAIN_SECONDS + 3
+
+
+class _Worker:
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment = assignment
+        self.kind = "assembler" if isinstance(assignment.work, Plan) else "evaluator"
+        self._pipe, theirs = Pipe()
+        with theirs:
+            argv = [sys.executable, "-P", "-m", "harnest_otel.service.evaluate.worker", str(theirs.fileno()), self.kind]
+            self.process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+        self._kill_at: float | None = None
+
+    def brief(self) -> object:
+        """Returns its answer once it is working. Raises UserError when it cannot start."""
+        try:
+            self._pipe.send(self.assignment)
+            answer = self._pipe.recv()
+        except (EOFError, OSError):
+            answer = UserError(f"the {self.kind} process ended as it started, with status {self.process.wait()}")
+        if isinstance(answer, UserError):
+            self.process.wait()
+            raise answer
+        return answer
+
+    def dismiss(self) -> None:
+        if self._kill_at is None:
+            self._kill_at = time.monotonic() + _KILL_AFTER_SECONDS
+            self.process.terminate()
+
+    def gone(self) -> bool:
+        if self._kill_at and time.monotonic() > self._kill_at:
+            self.process.kill()
+        return self.process.poll() is not None
+
+
+class Crew:
+    def __init__(self, first: Assignment, on_restart: Callable[[str], None]) -> None:
+        self._terms = first
+        self._on_restart = on_restart
+        self._working: list[_Worker] = []
+        self._leaving: list[_Worker] = []
+        self._stopping = False
+        self._lock = threading.Lock()
+
+    def follow(self, config: Config) -> Plan:
+        """Replaces the workers with ones on this config. Raises UserError, and keeps the old ones, if it is bad."""
+        with self._lock:
+            old, self._working = self._working, []
+            try:
+                if config.criteria or any(override.settings.criteria for override in config.overrides):
+                    # Only that process pays for importing ADK.
+                    plan = self._hire(config)
+                    assert isinstance(plan, Plan)
+                else:
+                    plan, _ = make_plan(config)
+                if not plan.has_jobs:
+                    self._dismiss(self._working)
+                self._hire(plan)
+            except Exception:
+                self._dismiss(self._working)
+                self._working = old
+                raise
+            self._dismiss(old)
+            return plan
+
+    def replace_the_dead(self) -> None:
+        with self._lock:
+            self._leaving = [worker for worker in self._leaving if not worker.gone()]
+            for index, worker in enumerate(self._working):
+                if self._stopping or not worker.gone():
+                    continue
+                logger.error(
+                    "The %s process ended with status %s. Starting another.", worker.kind, worker.process.poll()
+                )
+                self._on_restart(worker.kind)
+                self._working[index] = _Worker(worker.assignment)
+                try:
+                    self._working[index].brief()
+                except UserError as error:
+                    logger.error("It did not start: %s", error)
+
+    def dismiss_all(self) -> None:
+        """Does not wait, for them or for a reload."""
+        self._stopping = True
+        for worker in self._working:
+            worker.dismiss()
+
+    def stop(self) -> None:
+        self.dismiss_all()
+        with self._lock:
+            self._dismiss(self._working)
+            while not all([worker.gone() for worker in self._leaving]):  # noqa: C419 - each must be asked
+                time.sleep(0.05)
+
+    def _hire(self, work: Plan | Config) -> object:
+        worker = _Worker(replace(self._terms, work=work))
+        self._working.append(worker)
+        return worker.brief()
+
+    def _dismiss(self, workers: list[_Worker]) -> None:
+        for worker in workers:
+            worker.dismiss()
+        self._leaving += workers
+        workers.clear()

@@ -1,0 +1,1 @@
+"""The export role, which serves the totals, raises alarms and forwards results."""

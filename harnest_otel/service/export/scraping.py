@@ -1,0 +1,93 @@
+"""Reads from the store what one scrape shows."""
+
+from dataclasses import dataclass
+
+from harnest_otel.config import Config
+from harnest_otel.export import series
+from harnest_otel.export.prometheus import Snapshot
+from harnest_otel.model.tally import NO_AGENT
+from harnest_otel.pipeline.plan.limits import limits_by_profile
+from harnest_otel.pipeline.totals.merge import fold
+from harnest_otel.store.coordination import spend
+from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.monitoring import drift, scrapers, totals
+from harnest_otel.store.queues import jobs, outbox, traces
+from harnest_otel.store.records import agents
+
+_YOUNG_SECONDS = 300
+"""An older series is never shown at zero: its whole past would look like one burst."""
+_MOST_COUNTED_TRACES = 1_000_000
+
+
+@dataclass(slots=True, frozen=True)
+class Scraper:
+    name: str
+    prometheus: bool
+
+
+def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
+    fold(database, config.labels)
+    with database.read() as transaction:
+        seen_until = remembered = scrapers.seen_until(transaction, scraper.name)
+        if remembered is None and scraper.prometheus:  # It may be a known one at a new address.
+            seen_until = scrapers.seen_by_any_prometheus(transaction)
+        sheets = totals.load(transaction)
+        names = {agent.id: tuple(agent.name) for agent in agents.list_agents(transaction) if agent.id in sheets}
+        shown = Snapshot(
+            [(names.get(key, ()), sheet) for key, sheet in sheets.items() if key in names or key == NO_AGENT]
+        )
+        if seen_until is not None:
+            shown.zero_if_born_after = max(seen_until, transaction.now - _YOUNG_SECONDS)
+        _add_criteria(shown, transaction, config, names)
+        _add_drift(shown, transaction, names)
+        _add_queues(shown, transaction)
+        _add_budgets(shown, transaction, config)
+    newest = max((row.born_at for sheet in sheets.values() for row in sheet.series.values()), default=0.0)
+    if remembered is None or newest > remembered:
+        with database.write() as transaction:
+            scrapers.remember(transaction, scraper.name, scraper.prometheus, newest)
+    return shown
+
+
+def _add_criteria(shown: Snapshot, transaction: Transaction, config: Config, names: dict[int, tuple[str, ...]]) -> None:
+    for each in agents.list_criteria(transaction, transaction.now - config.labels.idle_hours * 3600):
+        if agent := names.get(each.agent_id):
+            criterion = each.criterion
+            labels = criterion.name, criterion.info.category, criterion.info.backend, criterion.version, each.owner
+            shown.levels[series.CRITERION_INFO].append(((*agent, *labels), 1))
+
+
+def _add_drift(shown: Snapshot, transaction: Transaction, names: dict[int, tuple[str, ...]]) -> None:
+    for agent_id, statuses in drift.statuses(transaction).items():
+        for status in statuses if agent_id in names else ():
+            levels = {
+                series.DRIFT_ALARM: status.alarm,
+                series.DRIFT_EVIDENCE: status.evidence,
+                series.DRIFT_WARMING_UP: status.warming_up,
+                series.DRIFT_WARM_UP_LEFT: status.warm_up_seconds,
+            }
+            for level, value in levels.items():
+                if value is not None:
+                    shown.levels[level].append(((*names[agent_id], status.metric), float(value)))
+
+
+def _add_queues(shown: Snapshot, transaction: Transaction) -> None:
+    outgoing = outbox.backlog(transaction)
+    queues = {
+        "traces": traces.backlog(transaction, _MOST_COUNTED_TRACES),
+        "jobs": jobs.backlog(transaction),
+        "outbox": (outgoing.items, outgoing.age_seconds),
+    }
+    for queue, (count, age) in queues.items():
+        shown.levels[series.BACKLOG].append(((queue,), count))
+        shown.levels[series.BACKLOG_AGE].append(((queue,), age))
+
+
+def _add_budgets(shown: Snapshot, transaction: Transaction, config: Config) -> None:
+    used = spend.used(transaction)
+    budgets = {name: budget for limits in limits_by_profile(config).values() for name, budget in limits.budgets.items()}
+    for name, budget in budgets.items():
+        for unit in spend.Unit:
+            if (limit := unit.limit(budget)) is not None:
+                ratio = used.get((name, unit), 0.0) / limit if limit else 1.0
+                shown.levels[series.BUDGET_USED].append(((name, unit), ratio))

@@ -1,0 +1,1 @@
+"""The receive role, which stores what senders post."""

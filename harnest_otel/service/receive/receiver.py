@@ -1,0 +1,149 @@
+"""The receive role: splits a request by trace, and answers once it is stored."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from harnest_otel.config import Config
+from harnest_otel.export.health import ProcessHealth
+from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS, Signal, Unavailable
+from harnest_otel.otlp.holding import hold_back
+from harnest_otel.otlp.intake import Receipt
+from harnest_otel.otlp.messages import Request
+from harnest_otel.otlp.split import Split, Splitter
+from harnest_otel.rebuild import genai_markers, may_head_invocation
+from harnest_otel.service.memory import reuse_large_buffers
+from harnest_otel.service.receive.pressure import STORE_DOWN, Pressure
+from harnest_otel.store.database import Database
+from harnest_otel.store.queues import intake, outbox
+from harnest_otel.store.queues.intake import Packed
+
+logger = logging.getLogger(__name__)
+
+TRACE_TOO_LARGE = "trace_too_large"
+_ANSWER_SECONDS = 4.0  # The Collector gives a gRPC attempt 5 s.
+_SPLIT_ON_THE_LOOP_BYTES = 2 * 2**20
+_MAX_UNCOMMITTED_BYTES = 32 * 2**20
+
+
+@dataclass(slots=True)
+class _Delivery:
+    split: Split
+    fragments: list[Packed]
+    outgoing: list[dict[str, Any]]
+
+
+class Receiver:
+    """Requests that arrive during one commit share the next."""
+
+    def __init__(
+        self, database: Database, config: Callable[[], Config], pressure: Pressure, health: ProcessHealth
+    ) -> None:
+        self._database = database
+        self._config = config
+        self._pressure = pressure
+        self._health = health
+        self._splitter = Splitter(genai_markers())
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="intake")
+        self._waiting: list[tuple[_Delivery, asyncio.Future[set[str]]]] = []
+        self._uncommitted_bytes = 0
+        self._committing: asyncio.Task[None] | None = None
+        reuse_large_buffers()
+
+    def check_room(self) -> None:
+        if self._pressure.refusal:
+            raise Unavailable(self._pressure.refusal)
+        if self._uncommitted_bytes > _MAX_UNCOMMITTED_BYTES:
+            raise Unavailable("the store is behind")
+
+    def refused(self, transport: str, reason: str) -> None:
+        self._health.refused_requests.labels(transport, reason).inc()
+
+    async def accept(self, signal: Signal, request_message: Request, size: int) -> Receipt:
+        started = time.monotonic()
+        self._uncommitted_bytes += size
+        try:
+            if size > _SPLIT_ON_THE_LOOP_BYTES:
+                delivery = await asyncio.to_thread(self._prepare, signal, request_message)
+            else:
+                delivery = self._prepare(signal, request_message)
+            too_large = await self._store(delivery) if delivery.fragments or delivery.outgoing else set()
+        finally:
+            self._uncommitted_bytes -= size
+        self._health.acknowledgement.observe(time.monotonic() - started)
+        return self._receipt(signal, delivery.split, too_large)
+
+    def _prepare(self, signal: Signal, request: Request) -> _Delivery:
+        forward = self._config().forward
+        outgoing = []
+        if forward.mode == "inline" and (signal is Signal.TRACES or forward.logs_endpoint):
+            for whole in self._splitter.split(signal, request, strip_ordinary=False).fragments:
+                rest: bytes | None = whole.payload
+                held: dict[str, bytes] = {}
+                if signal is Signal.TRACES and whole.genai:
+                    rest, held = hold_back(whole, may_head_invocation)
+                outgoing += [outbox.row_of(whole.trace_id, signal, span, 1, span_id) for span_id, span in held.items()]
+                if rest:
+                    outgoing.append(outbox.row_of(whole.trace_id, signal, rest, whole.items - len(held)))
+        split = self._splitter.split(signal, request)
+        return _Delivery(split, [Packed.of(fragment) for fragment in split.fragments], outgoing)
+
+    async def _store(self, delivery: _Delivery) -> set[str]:
+        stored: asyncio.Future[set[str]] = asyncio.get_running_loop().create_future()
+        self._waiting.append((delivery, stored))
+        if self._committing is None or self._committing.done():
+            self._committing = asyncio.create_task(self._commit_waiting())
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                return await stored
+        except TimeoutError:
+            self._waiting = [pair for pair in self._waiting if pair[1] is not stored]
+            raise Unavailable("the store is behind") from None
+
+    async def _commit_waiting(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            too_large = await asyncio.wrap_future(self._writer.submit(self._commit, [pair[0] for pair in batch]))
+            for _, stored in batch:
+                if stored.done():
+                    continue
+                if too_large is None:
+                    stored.set_exception(Unavailable(STORE_DOWN))
+                else:
+                    stored.set_result(too_large)
+
+    def _commit(self, batch: list[_Delivery]) -> set[str] | None:
+        config = self._config()
+        try:
+            with self._database.write() as transaction:
+                fragments = [packed for delivery in batch for packed in delivery.fragments]
+                too_large = intake.append(transaction, fragments, config.assembly.quiet_seconds)
+                outbox.add(transaction, [row for each in batch for row in each.outgoing], config.forward.hold_seconds)
+        except Unavailable as error:
+            logger.warning("Senders are told to try again: %s", error)
+        except Exception:
+            logger.exception("A request could not be stored.")
+        else:
+            return too_large
+        return None
+
+    def _receipt(self, signal: Signal, split: Split, too_large: set[str]) -> Receipt:
+        cut = sum(fragment.items for fragment in split.fragments if fragment.trace_id in too_large) if too_large else 0
+        self._health.received.labels(signal).inc(split.accepted - cut)
+        if split.own:
+            self._health.own.labels(signal).inc(split.own)
+        if not cut and not split.rejected:
+            return Receipt()
+        rejected = split.rejected + Counter({TRACE_TOO_LARGE: cut})
+        for reason, count in rejected.items():
+            self._health.rejected.labels(signal, reason).inc(count)
+        message = ", ".join(f"{count} {reason.replace('_', ' ')}" for reason, count in rejected.items())
+        if cut:
+            message += f" (a trace may have {MAX_TRACE_SPANS:,} spans and {MAX_TRACE_BYTES >> 20} MiB)"
+        logger.warning("Rejected in a request of %s: %s.", signal, message)
+        return Receipt(rejected.total(), f"rejected: {message}")

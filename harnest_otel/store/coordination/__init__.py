@@ -1,0 +1,1 @@
+"""What replicas must agree on: leases, spending and sampling rates."""

@@ -1,0 +1,1 @@
+"""Totals, rollups and the state of drift detection."""

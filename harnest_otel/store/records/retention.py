@@ -1,0 +1,77 @@
+"""Deletes what has aged out, a small batch at a time, and never what is still to be worked on."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from harnest_otel.config import Retention
+from harnest_otel.store import schema
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.monitoring.totals import ROLLUP_WIDTHS, ROLLUPS_KEPT
+from harnest_otel.store.schema import invocations, jobs, results, texts, traces
+
+_BATCH = 500
+_DAY = 86400
+
+
+def expire_spans(transaction: Transaction, retention: Retention) -> bool:
+    """This and the next two return True when there may be more."""
+    old = traces.c.last_seen < transaction.now - retention.spans_hours * 3600
+    query = sa.select(traces.c.id).where(old, traces.c.due_at.is_(None)).order_by(traces.c.last_seen)
+    ids = _batch(transaction, query)
+    delete_traces(transaction, ids)
+    return len(ids) == _BATCH
+
+
+def expire_texts(transaction: Transaction, retention: Retention) -> bool:
+    old = texts.c.stored_at < transaction.now - retention.invocations_days * _DAY
+    awaited = sa.exists().where(jobs.c.invocation_id == texts.c.invocation_id)
+    ids = _batch(transaction, sa.select(texts.c.invocation_id).where(old, ~awaited).order_by(texts.c.stored_at))
+    if ids:
+        transaction.execute(sa.delete(texts).where(texts.c.invocation_id.in_(ids)))
+        with_text = results.c.invocation_id.in_(ids) & results.c.evidence.is_not(None)
+        transaction.execute(sa.update(results).where(with_text).values(evidence=None))
+    return len(ids) == _BATCH
+
+
+def expire_results(transaction: Transaction, retention: Retention) -> bool:
+    old = invocations.c.stored_at < transaction.now - retention.results_days * _DAY
+    awaited = sa.exists().where(jobs.c.invocation_id == invocations.c.id)
+    ids = _batch(transaction, sa.select(invocations.c.id).where(old, ~awaited).order_by(invocations.c.stored_at))
+    delete_invocations(transaction, ids)
+    return len(ids) == _BATCH
+
+
+def expire_summaries(transaction: Transaction, retention: Retention, idle_hours: float) -> bool:
+    now, kept_seconds = transaction.now, retention.results_days * _DAY
+    for width in ROLLUP_WIDTHS:
+        before = now - width - min(width * ROLLUPS_KEPT, kept_seconds)
+        transaction.execute(
+            sa.delete(schema.rollups).where(schema.rollups.c.width == width, schema.rollups.c.at < int(before))
+        )
+    transaction.execute(sa.delete(schema.spend).where(schema.spend.c.period_start < int(now) - 7 * _DAY))
+    transaction.lock("agents")
+    gone_since = now - max(kept_seconds, idle_hours * 3600) - _DAY
+    for table in (schema.agents, schema.criteria):
+        transaction.execute(sa.delete(table).where(table.c.last_seen < gone_since))
+    transaction.execute(sa.delete(schema.incidents).where(schema.incidents.c.ended_at < now - kept_seconds))
+    for table in (schema.watches, schema.incidents):
+        transaction.execute(sa.delete(table).where(table.c.agent_id.not_in(sa.select(schema.agents.c.id))))
+    return False
+
+
+def delete_traces(transaction: Transaction, ids: Sequence[int]) -> None:
+    _delete(transaction, ids, traces.c.id, schema.fragments.c.trace, schema.links.c.trace)
+
+
+def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
+    _delete(transaction, ids, invocations.c.id, jobs.c.invocation_id, texts.c.invocation_id, results.c.invocation_id)
+
+
+def _delete(transaction: Transaction, ids: Sequence[int], *columns: sa.ColumnClause[int]) -> None:
+    for column in columns if ids else ():
+        transaction.execute(sa.delete(schema.metadata.tables[str(column.table)]).where(column.in_(ids)))
+
+
+def _batch(transaction: Transaction, query: sa.Select[int]) -> Sequence[int]:
+    return transaction.execute(query.limit(_BATCH).with_for_update(skip_locked=True)).scalars().all()
