@@ -22,8 +22,8 @@ from urllib.parse import urlencode
 import psutil
 import sqlalchemy as sa
 
-from harnest_otel.pipeline.alarms import detect as watching
-from harnest_otel.pipeline.totals import merge as folding
+from harnest_otel.pipeline.alarms import detect
+from harnest_otel.pipeline.totals import merge
 from harnest_otel.store.database import Transaction, url_of_folder
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.opening import open_database
@@ -55,7 +55,7 @@ def fill(url: str, folder: Path, size: int) -> None:
                 traffic = {"start": end - length, "end": end, "agent": agent, "seed": index}
                 rig.receive(shop.release(version, chosen.count(agent), making_up, **traffic))
             rig.wait(11)
-            while watching.advance(database, rig.config).more or folding.fold(database, rig.config.labels):
+            while detect.advance(database, rig.config).more or merge.fold(database, rig.config.labels):
                 pass
         if size > SMALL:
             with database.write() as transaction:
@@ -81,8 +81,8 @@ def multiply(transaction: Transaction, times: int) -> None:
 
 
 def fill_every_slot(transaction: Transaction) -> None:
-    sheets = [sheet for _, _, sheet in totals.history(transaction, HOUR, 0)]
-    fullest, now = max(sheets, key=lambda sheet: len(sheet.series)), int(transaction.now)
+    parts = [counts for _, _, counts in totals.history(transaction, HOUR, 0)]
+    fullest, now = max(parts, key=lambda counts: len(counts.series)), int(transaction.now)
     for agent in agents.list_agents(transaction):
         slots = [(width, back) for width in totals.ROLLUP_WIDTHS for back in range(totals.ROLLUPS_KEPT)]
         totals.save_rollups(

@@ -20,7 +20,7 @@ from harnest_otel.otlp.protobuf import parse_protobuf
 from harnest_otel.otlp.split import Splitter
 from harnest_otel.pipeline.alarms.detect import advance
 from harnest_otel.pipeline.live.assemble import Assembler
-from harnest_otel.pipeline.live.schedule_jobs import Dispatcher
+from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
 from harnest_otel.pipeline.plan.profiles import make_plan
 from harnest_otel.pipeline.totals.merge import fold
 from harnest_otel.rebuild import genai_markers
@@ -94,7 +94,7 @@ def main() -> None:
     WORK.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=WORK) as folder:
         database = open_database(url_of_folder(Path(folder)))
-        assembler = Assembler(database, plan, Redactor(config.redaction, b"key"), Dispatcher(database, plan))
+        assembler = Assembler(database, plan, Redactor(config.redaction, b"key"), JobScheduler(database, plan))
         run_round(database, assembler, config, [workload.request(ROUNDS * requests)])
         sampler = Sampler()
         for first in range(0, ROUNDS * requests, requests):

@@ -21,7 +21,7 @@ def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> 
     """
     from harnest_otel.cli.input_notes import print_input_notes
     from harnest_otel.cli.json_lines import print_line
-    from harnest_otel.cli.score_report import Showcase, print_standings, print_verdict
+    from harnest_otel.cli.score_report import Showcase, print_summaries, print_verdict
     from harnest_otel.cli.terminal import console, progress_bar, sigterm_as_ctrl_c
     from harnest_otel.config import load_config
     from harnest_otel.pipeline.evaluate.scorecard import Scorecard
@@ -43,9 +43,9 @@ def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> 
         for invocation, results in scored:
             scorecard.add(invocation, results)
             show(invocation, results)
-    out, standings = console(stderr=as_json), scorecard.standings()
+    out, summaries = console(stderr=as_json), scorecard.summaries()
     showcase.print(out)
-    print_standings(out, standings)
+    print_summaries(out, summaries)
     print_input_notes(out, invocations)
-    print_verdict(out, standings)
-    sys.exit(1 if any(standing.fault for standing in standings) else 0)
+    print_verdict(out, summaries)
+    sys.exit(1 if any(summary.fault for summary in summaries) else 0)

@@ -11,7 +11,7 @@ from harnest_otel.cli.inspect_report import exchange
 from harnest_otel.cli.json_lines import started
 from harnest_otel.cli.terminal import plain, table
 from harnest_otel.model import Invocation, Outcome, Result
-from harnest_otel.pipeline.evaluate.scorecard import Standing
+from harnest_otel.pipeline.evaluate.scorecard import CriterionSummary
 from harnest_otel.pipeline.plan.profiles import Plan
 
 _SHOWN = 30
@@ -86,7 +86,7 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.3f}".rstrip("0").rstrip(".")
 
 
-def print_standings(out: Console, standings: Sequence[Standing]) -> None:
+def print_summaries(out: Console, standings: Sequence[CriterionSummary]) -> None:
     if not standings:
         return
     outcomes = (Outcome.PASSED, Outcome.FAILED, Outcome.SKIPPED, Outcome.ERROR)
@@ -102,7 +102,7 @@ def print_standings(out: Console, standings: Sequence[Standing]) -> None:
     _print_reasons(out, standings, labels)
 
 
-def _print_reasons(out: Console, standings: Sequence[Standing], labels: Sequence[str]) -> None:
+def _print_reasons(out: Console, standings: Sequence[CriterionSummary], labels: Sequence[str]) -> None:
     """Criteria that went unscored for the same cause share a line."""
     causes: dict[tuple[str, str], list[str]] = {}
     for standing, label in zip(standings, labels, strict=True):
@@ -116,7 +116,7 @@ def _print_reasons(out: Console, standings: Sequence[Standing], labels: Sequence
         out.print()
 
 
-def print_verdict(out: Console, standings: Sequence[Standing]) -> None:
+def print_verdict(out: Console, standings: Sequence[CriterionSummary]) -> None:
     for standing, label in zip(standings, _labels(standings), strict=True):
         if standing.fault:
             out.print(Text.assemble(("Failed: ", "bold red"), plain(f"{label} {standing.fault}.")), soft_wrap=True)
@@ -126,7 +126,7 @@ def print_verdict(out: Console, standings: Sequence[Standing]) -> None:
         out.print(Text.assemble(("Passed: ", "bold green"), "every configured criterion holds."))
 
 
-def _labels(standings: Sequence[Standing]) -> list[str]:
+def _labels(standings: Sequence[CriterionSummary]) -> list[str]:
     """An override that changes a criterion gives it a row of its own."""
     uses = Counter(standing.criterion.name for standing in standings)
     return [each.criterion.name + (f" [{each.profile}]" if uses[each.criterion.name] > 1 else "") for each in standings]

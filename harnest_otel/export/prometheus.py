@@ -9,7 +9,7 @@ from prometheus_client.core import Exemplar, Metric
 from prometheus_client.utils import floatToGoString
 
 from harnest_otel.export.series import AGENT_LABELS, LEVELS, TOTALS, Level, Total
-from harnest_otel.model.tally import Family, Series, Sheet, score_bounds
+from harnest_otel.model.tally import Counts, Family, Series, score_bounds
 
 Labels = tuple[str, ...]
 
@@ -18,15 +18,15 @@ Labels = tuple[str, ...]
 class Snapshot:
     """A collector of what the store held at one moment."""
 
-    sheets: Sequence[tuple[Labels, Sheet]] = ()
+    slots: Sequence[tuple[Labels, Counts]] = ()
     """Each with its agent's labels, which are empty for the evaluator's own counts."""
     levels: dict[Level, list[tuple[Labels, float]]] = field(default_factory=lambda: defaultdict(list))
     zero_if_born_after: float = float("inf")
 
     def collect(self) -> Iterator[Metric]:
         by_family: dict[Family, list[tuple[Labels, Series]]] = defaultdict(list)
-        for agent, sheet in self.sheets:
-            for row in _current(sheet):
+        for agent, counts in self.slots:
+            for row in _current(counts):
                 unseen = row.born_at > self.zero_if_born_after
                 by_family[row.family].append(
                     (agent, Series(row.family, row.labels, [0] * len(row.values)) if unseen else row)
@@ -42,11 +42,11 @@ class Snapshot:
                 yield gauge
 
 
-def _current(sheet: Sheet) -> Iterable[Series]:
+def _current(counts: Counts) -> Iterable[Series]:
     """A criterion whose metric was swapped has had two ranges, and one name can have only one set of buckets."""
-    scores = sorted(sheet.of(Family.SCORE), key=lambda row: row.updated_at)
+    scores = sorted(counts.of(Family.SCORE), key=lambda row: row.updated_at)
     latest = {row.labels[0]: row for row in scores}
-    return [*(row for row in sheet.series.values() if row.family is not Family.SCORE), *latest.values()]
+    return [*(row for row in counts.series.values() if row.family is not Family.SCORE), *latest.values()]
 
 
 def _total(total: Total, rows: Iterable[tuple[Labels, Series]]) -> Metric:

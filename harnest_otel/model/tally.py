@@ -89,7 +89,7 @@ class Series:
 
 
 @dataclass(slots=True)
-class Sheet:
+class Counts:
     """The counts of one agent over one stretch of time."""
 
     series: dict[tuple[Family, tuple[str, ...]], Series] = field(default_factory=dict)
@@ -117,13 +117,13 @@ class Sheet:
 
 @dataclass(slots=True)
 class Tally:
-    sheets: dict[tuple[int, int], Sheet] = field(default_factory=dict)
+    slots: dict[tuple[int, int], Counts] = field(default_factory=dict)
 
-    def sheet(self, agent_id: int, at: float) -> Sheet:
+    def counts(self, agent_id: int, at: float) -> Counts:
         key = agent_id, int(at) // SLOT_SECONDS * SLOT_SECONDS
-        found = self.sheets.get(key)
+        found = self.slots.get(key)
         if found is None:
-            found = self.sheets[key] = Sheet()
+            found = self.slots[key] = Counts()
         return found
 
 

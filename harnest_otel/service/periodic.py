@@ -14,7 +14,7 @@ _PAUSE_AFTER_TROUBLE = 1.0
 
 
 @dataclass(slots=True)
-class Duty:
+class PeriodicTask:
     name: str
     step: Callable[[], bool | None]
     """Returns True when there is more to do at once."""
@@ -35,10 +35,12 @@ class Duty:
         return self._next_at
 
 
-def carry_out(stop: threading.Event, *duties: Duty, while_true: Callable[[], bool] = lambda: True) -> None:
-    """The duties take turns on the calling thread."""
+def run_periodically(
+    stop: threading.Event, *tasks: PeriodicTask, while_true: Callable[[], bool] = lambda: True
+) -> None:
+    """The tasks take turns on the calling thread."""
     while not stop.is_set():
         if while_true():
-            stop.wait(min(duty.run_if_due() for duty in duties) - time.monotonic())
+            stop.wait(min(task.run_if_due() for task in tasks) - time.monotonic())
         else:
             stop.wait(0.2)

@@ -26,15 +26,15 @@ from harnest_otel.otlp.messages import Rejection
 from harnest_otel.otlp.reception import Refusal
 from harnest_otel.redact import Redactor
 from harnest_otel.service.evaluate.assignment import Assignment
-from harnest_otel.service.evaluate.supervisor import Crew
+from harnest_otel.service.evaluate.supervisor import Supervisor
 from harnest_otel.service.export import leadership
 from harnest_otel.service.export.drift_detection import watching
-from harnest_otel.service.export.forwarding import Courier
+from harnest_otel.service.export.forwarding import OutboxSender
 from harnest_otel.service.export.housekeeping import housekeeping, start_own_counts_at_zero
-from harnest_otel.service.export.sampling_control import STEER_SECONDS, Steerer
+from harnest_otel.service.export.sampling_control import STEER_SECONDS, SamplingControl
 from harnest_otel.service.export.scraping import Scraper, snapshot
 from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, allow_many_connections, bind_grpc, tls_context
-from harnest_otel.service.periodic import Duty, carry_out
+from harnest_otel.service.periodic import PeriodicTask, run_periodically
 from harnest_otel.service.receive import pressure
 from harnest_otel.service.receive.receiver import TRACE_TOO_LARGE, Receiver
 from harnest_otel.service.settings import Role, Settings
@@ -62,7 +62,7 @@ class Replica:
         self._checked_at = time.monotonic()
         self._health.store_up.set_function(self._store_up)
         self._leadership: leadership.Leadership | None = None
-        self._crew: Crew | None = None
+        self._supervisor: Supervisor | None = None
         self._threads: list[threading.Thread] = []
         self._stop_threads = threading.Event()
         self._stopping = asyncio.Event()
@@ -89,9 +89,9 @@ class Replica:
             if Role.RECEIVE in settings.roles:
                 await self._start_receiving(stack)
             self._checked_at = time.monotonic()
-            self._start_thread(Duty("Checking the store", self._check_store, pressure.CHECK_SECONDS))
-            self._start_thread(Duty("Looking for frozen replicas", self._unlock, 2))
-            self._start_thread(Duty("Reloading", self._reload_if_wanted, 0.2))
+            self._start_thread(PeriodicTask("Checking the store", self._check_store, pressure.CHECK_SECONDS))
+            self._start_thread(PeriodicTask("Looking for frozen replicas", self._unlock, 2))
+            self._start_thread(PeriodicTask("Reloading", self._reload_if_wanted, 0.2))
             status.start(status_app(self._health, self._snapshot, self._not_ready, self._console()))
             # What is loaded by now stays for good. Searching it for cycles would hold up acknowledgements.
             gc.freeze()
@@ -99,8 +99,8 @@ class Replica:
             logger.info("Ready, storing in %s. Metrics: %s/metrics", self._database.description, status.url)
             await self._stopping.wait()
             logger.info("Stopping.")
-            if self._crew:
-                self._crew.dismiss_all()
+            if self._supervisor:
+                self._supervisor.terminate_all()
 
     def _stop(self) -> None:
         """A store that has stopped answering must not keep the process alive. Its leases just run out."""
@@ -135,11 +135,11 @@ class Replica:
     def _start_evaluating(self) -> None:
         with self._database.read() as transaction:
             terms = Assignment(self._config, self._database.url, redaction_key(transaction), self._settings.log_format)
-        self._crew = Crew(terms, lambda kind: self._health.worker_restarts.labels(kind).inc())
-        plan = self._crew.follow(self._config)
+        self._supervisor = Supervisor(terms, lambda kind: self._health.worker_restarts.labels(kind).inc())
+        plan = self._supervisor.follow(self._config)
         names = dict.fromkeys(name for profile in reversed(plan.profiles) for name in profile.criteria)
         logger.info("Criteria: %s.", ", ".join(names) or "none")
-        self._start_thread(Duty("Watching the workers", self._crew.replace_the_dead, 1))
+        self._start_thread(PeriodicTask("Watching the workers", self._supervisor.restart_dead_workers, 1))
 
     def _start_exporting(self, address: str) -> None:
         database = self._database
@@ -147,13 +147,13 @@ class Replica:
         self._health.leader.set_function(lease.held)
         lease.renew()
         start_own_counts_at_zero(database)
-        self._start_thread(Duty("Holding the export lease", lease.renew, leadership.RENEW_SECONDS))
+        self._start_thread(PeriodicTask("Holding the export lease", lease.renew, leadership.RENEW_SECONDS))
         self._start_thread(*housekeeping(database, self.config), while_true=lease.held)
         self._start_thread(watching(database, self.config), while_true=lease.held)
-        steer = Duty("Steering sampling", Steerer(database, self.config).step, STEER_SECONDS)
+        steer = PeriodicTask("Steering sampling", SamplingControl(database, self.config).step, STEER_SECONDS)
         self._start_thread(steer, while_true=lease.held)
         for kind in Signal:
-            self._start_thread(Duty(f"Forwarding {kind}", Courier(database, self.config, kind).step, 0.25))
+            self._start_thread(PeriodicTask(f"Forwarding {kind}", OutboxSender(database, self.config, kind).step, 0.25))
 
     async def _start_receiving(self, stack: AsyncExitStack) -> None:
         settings = self._settings
@@ -185,9 +185,9 @@ class Replica:
         )
         return Entrance(Site(self._database, self.config, access, receivers))
 
-    def _start_thread(self, *duties: Duty, while_true: Callable[[], bool] = lambda: True) -> None:
+    def _start_thread(self, *tasks: PeriodicTask, while_true: Callable[[], bool] = lambda: True) -> None:
         thread = threading.Thread(
-            target=carry_out, args=(self._stop_threads, *duties), kwargs={"while_true": while_true}, daemon=True
+            target=run_periodically, args=(self._stop_threads, *tasks), kwargs={"while_true": while_true}, daemon=True
         )
         thread.start()
         self._threads.append(thread)
@@ -215,8 +215,8 @@ class Replica:
     def _reload(self) -> bool:
         try:
             config = self._read_config()
-            if self._crew:
-                self._crew.follow(config)
+            if self._supervisor:
+                self._supervisor.follow(config)
         except UserError as error:
             logger.error("The config was not reloaded, and the old one is still running: %s", error)
             return False
@@ -225,8 +225,8 @@ class Replica:
         return True
 
     def _wind_down(self) -> None:
-        if self._crew:
-            self._crew.stop()
+        if self._supervisor:
+            self._supervisor.stop()
         self._stop_threads.set()
         deadline = time.monotonic() + _THREAD_EXIT_SECONDS
         for thread in self._threads:

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
-REVISION = "0001"
+REVISION = "0002"
 
 # A query must repeat a partial index's condition word for word for SQLite to use it.
 NOT_OK = "status <> 'ok'"
@@ -150,14 +150,14 @@ jobs = _serial(
     "jobs",
     _required("invocation_id", BigInteger),
     _required("criterion", LargeBinary),
-    _required("lane", Text),
+    _required("queue", Text),
     _required("probability", Double),
     _required("due_at", Double),  # a claim moves it to the end of the lease
     _required("queued_at", Double),
     _required("expires_at", Double),
     Column("lease", Text),
     Column("attempts", Integer, nullable=False, server_default="0"),
-    Index("jobs_due", "lane", "due_at"),
+    Index("jobs_due", "queue", "due_at"),
     Index("jobs_by_expiry", "expires_at"),
     Index("jobs_by_invocation", "invocation_id"),
 )

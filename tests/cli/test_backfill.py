@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from harnest_otel.cli.main import main
 from harnest_otel.demo.judge import MODEL, Fault, ScriptedJudge
-from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.pipeline.alarms import detect
 from harnest_otel.pipeline.stored.backfill import FAILURES_TO_STOP
 from harnest_otel.pipeline.stored.purge import purge
 from harnest_otel.store.monitoring import drift
@@ -178,11 +178,11 @@ def test_a_seeded_baseline_catches_the_next_release(rig, make_rig, backfill):
     assert agent == {"service": "shop", "environment": "", "agent": "clerk"}
     assert "Seeded no drift baseline" in backfill("refusal", "--yes", "--seed-baseline", config=config)
     rig.skip(3600)
-    watching.advance(rig.database, rig.config)
+    detect.advance(rig.database, rig.config)
 
     live = make_rig(**config)
     send(live, 40, 1000, answer="I'm sorry, but I can't help with that.")
-    watching.advance(live.database, live.config)
+    detect.advance(live.database, live.config)
     with live.database.read() as transaction:
         [alarm] = drift.list_incidents(transaction)
     assert alarm.incident.metric == "refusal"

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from harnest_otel.cli.main import main
 from harnest_otel.export.encoding import key_values
 from harnest_otel.metrics.goldens.eval_sets import read_cases
-from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.pipeline.alarms import detect
 from harnest_otel.store.records import browsing, failures, marks, retention
 from tests.support.export_requests import span
 from tests.support.rig import turn_spans
@@ -126,7 +126,7 @@ def test_an_incident_gives_the_failures_of_its_agent_since_it_began(rig, export)
         turns = (turn_spans(trace, question=f"Question {trace}?", answer=answer, agent=agent) for trace in numbers)
         rig.receive_spans(*(each for turn in turns for each in turn))
         rig.wait(600)
-        watching.advance(rig.database, rig.config)
+        detect.advance(rig.database, rig.config)
 
     release([1], REFUSAL)
     release(range(2, 120), "Fine.")

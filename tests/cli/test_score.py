@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from harnest_otel.cli.main import main
 from harnest_otel.demo.judge import Fault, ScriptedJudge
 from harnest_otel.model import Criterion, MetricInfo, Score
-from harnest_otel.pipeline.evaluate.scorecard import Standing
+from harnest_otel.pipeline.evaluate.scorecard import CriterionSummary
 from tests.support.export_requests import agent_turn, span, traces, write_requests
 from tests.support.programs import eventually, running
 
@@ -68,7 +68,7 @@ def test_the_mean_decides_the_exit_code_as_in_adk(score):
 
 def test_scores_at_the_threshold_have_a_mean_at_the_threshold():
     criterion = Criterion(name="a", info=MetricInfo(name="a", source="", description=""), version="", threshold=0.1)
-    standings = [Standing(criterion, ""), Standing(replace(criterion, threshold=0.1000001), "")]
+    standings = [CriterionSummary(criterion, ""), CriterionSummary(replace(criterion, threshold=0.1000001), "")]
     for standing in standings * 10:
         standing.add(criterion.conclude(Score(0.1)))
     assert [standing.fault for standing in standings] == [None, "has a mean under its threshold"]

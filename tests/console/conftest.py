@@ -6,8 +6,8 @@ from starlette.testclient import TestClient
 from harnest_otel.console.access import Access
 from harnest_otel.console.entrance import Entrance
 from harnest_otel.console.site import Site
-from harnest_otel.pipeline.alarms import detect as watching
-from harnest_otel.pipeline.totals import merge as folding
+from harnest_otel.pipeline.alarms import detect
+from harnest_otel.pipeline.totals import merge
 from harnest_otel.store.opening import open_database
 from tests.console import shop
 from tests.support.rig import Rig
@@ -34,7 +34,7 @@ class Console(TestClient):
 
     def settle(self):
         rig = self.rig
-        while watching.advance(rig.database, rig.config).more or folding.fold(rig.database, rig.config.labels):
+        while detect.advance(rig.database, rig.config).more or merge.fold(rig.database, rig.config.labels):
             pass
 
     def release(self, *traffic, **options):

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from harnest_otel.demo.judge import MODEL, ScriptedJudge
 from harnest_otel.model.drift import Ending, Observation, Reading
-from harnest_otel.pipeline.alarms import detect as watching
-from harnest_otel.service.export.sampling_control import Steerer
+from harnest_otel.pipeline.alarms import detect
+from harnest_otel.service.export.sampling_control import SamplingControl
 from harnest_otel.store import schema
 from harnest_otel.store.coordination import spend, steering
 from harnest_otel.store.monitoring import drift
@@ -54,7 +54,7 @@ def send(rig, *traffic, **options):
 
 
 def watch(rig):
-    while watching.advance(rig.database, rig.config).more:
+    while detect.advance(rig.database, rig.config).more:
         pass
 
 
@@ -86,15 +86,15 @@ def test_a_bad_release_is_stored_shown_and_makes_sampling_suspicious(alarmed):
     assert samples.sum("harnest_drift_evidence", metric="refusal") == 1
     assert samples.by("harnest_drift_warming_up", "metric").keys() == {"refusal", "error_rate", "duration", "cost"}
     assert samples.sum("harnest_drift_warm_up_remaining_seconds", metric="cost") > 0
-    Steerer(alarmed.database, lambda: alarmed.config).step()
+    SamplingControl(alarmed.database, lambda: alarmed.config).step()
     assert read(alarmed, steering.load) == {stored.agent_id: (1, True)}
 
 
 def test_accepting_ends_the_incident_once(alarmed):
-    accepted = watching.accept(alarmed.database, 1)
+    accepted = detect.accept(alarmed.database, 1)
     assert accepted.ending is Ending.ACCEPTED
-    assert watching.accept(alarmed.database, 1) == accepted == read(alarmed, drift.get_incident, 1).incident
-    assert watching.accept(alarmed.database, 2) is None
+    assert detect.accept(alarmed.database, 1) == accepted == read(alarmed, drift.get_incident, 1).incident
+    assert detect.accept(alarmed.database, 2) is None
     send(alarmed, "1.1", 100, 0.6)
     watch(alarmed)
     assert read(alarmed, drift.list_incidents, open_only=True) == []
@@ -174,8 +174,8 @@ def test_a_seeded_baseline_is_warm_and_seeding_again_adds_nothing(make_rig):
         for number in range(2500)
         for reading in [Reading("refusal", version, 1, 0, 1, rng.random() < 0.02, 1)]
     ]
-    assert watching.seed_baselines(rig.database, agent.id, past) == ["refusal"]
-    assert watching.seed_baselines(rig.database, agent.id, past) == []
+    assert detect.seed_baselines(rig.database, agent.id, past) == ["refusal"]
+    assert detect.seed_baselines(rig.database, agent.id, past) == []
     assert scores(rig) == [2500]
     assert rig.scrape().sum("harnest_drift_warming_up", metric="refusal") == 0
     send(rig, "1.1", 30, 0.6)
@@ -193,7 +193,7 @@ def test_a_budget_holds_back_only_its_own_agents_and_counts_waiting_jobs(make_ri
         overrides=[{"match": {"agent": "clerk"}, "judge": {"budget": budget}}],
     )
     rig.skip(read(rig, lambda transaction: DAY + 10 - transaction.now % DAY))
-    steerer = Steerer(rig.database, lambda: rig.config)
+    steerer = SamplingControl(rig.database, lambda: rig.config)
     send(rig, "1.0", 2, 0)
     send(rig, "1.0", 2, 0, agent="free")
     rig.evaluate()
@@ -205,7 +205,7 @@ def test_a_budget_holds_back_only_its_own_agents_and_counts_waiting_jobs(make_ri
     assert {each.id: each.name.agent for each in read(rig, agents.list_agents)}[agent_id] == "clerk"
     assert scale < 0.1
 
-    Steerer(rig.database, lambda: rig.config).step()
+    SamplingControl(rig.database, lambda: rig.config).step()
     assert read(rig, steering.load)[agent_id] == (scale, False)
     send(rig, "1.0", 50, 0)
     assert rig.scrape().sum("harnest_evaluations_total", metric="task_completion", reason="not_sampled") > 35
@@ -218,7 +218,7 @@ def test_an_hour_of_tenfold_traffic_is_sampled_to_its_end_within_the_budget(make
     if rig.database.path is None:
         pytest.skip("the controller is the same on both stores")
     rig.skip(read(rig, lambda transaction: 3601 - transaction.now % 3600))  # To the start of a period.
-    steerer, calls = Steerer(rig.database, lambda: rig.config), []
+    steerer, calls = SamplingControl(rig.database, lambda: rig.config), []
     steerer.step()
     for _ in range(60):
         send(rig, "1.0", 10, 0)

@@ -110,7 +110,7 @@ def test_a_job_whose_worker_froze_is_recorded_once(make_rig, judge):
     rig = make_rig(**JUDGED)
     send(rig, 1)
     with rig.database.write() as transaction:
-        (job,) = jobs.claim(transaction, *jobs.lanes_with_work(transaction), 1)
+        (job,) = jobs.claim(transaction, *jobs.queues_with_work(transaction), 1)
     rig.skip(jobs.LEASE_SECONDS + 1)
     rig.evaluate()
     with rig.database.write() as transaction:
@@ -124,7 +124,7 @@ def test_a_job_that_keeps_killing_workers_becomes_an_error(make_rig, judge):
     send(rig, 1)
     for _ in range(MAX_CRASHES):
         with rig.database.write() as transaction:
-            jobs.claim(transaction, *jobs.lanes_with_work(transaction), 1)
+            jobs.claim(transaction, *jobs.queues_with_work(transaction), 1)
         rig.skip(jobs.LEASE_SECONDS + 1)
     rig.evaluate()
     assert outcomes(rig) == {"metric_error": 1}

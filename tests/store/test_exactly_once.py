@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harnest_otel.model import MAX_TRACE_SPANS, Unavailable
-from harnest_otel.pipeline.live import read_traces as assembly
+from harnest_otel.pipeline.live import read_traces
 from harnest_otel.pipeline.live.assemble import MAX_CRASHES
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.queues import traces
@@ -135,9 +135,9 @@ def test_a_trace_that_keeps_killing_workers_is_set_aside_alone(rig):
 
 
 def test_a_trace_that_cannot_be_read_does_not_cost_its_batch(rig, monkeypatch):
-    rebuild = assembly.rebuild
+    rebuild = read_traces.rebuild
     monkeypatch.setattr(
-        assembly, "rebuild", lambda spans, *rest: 1 / 0 if int(spans[0].trace_id, 16) == 2 else rebuild(spans, *rest)
+        read_traces, "rebuild", lambda spans, *rest: 1 / 0 if int(spans[0].trace_id, 16) == 2 else rebuild(spans, *rest)
     )
     for trace in (1, 2, 3):
         send_turn(rig, trace)

@@ -1,4 +1,4 @@
-from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.pipeline.alarms import detect
 from harnest_otel.store.monitoring import drift
 from harnest_otel.store.records import browsing, marks, retention
 from tests.support.rig import turn_spans
@@ -39,7 +39,7 @@ def test_an_incidents_example_stays_when_its_mark_is_taken_back(make_rig):
     for numbers, answer in [(range(1, 120), "Fine."), (range(200, 230), REFUSAL), ([300], "Fine.")]:
         rig.receive_spans(*(each for trace in numbers for each in turn_spans(trace, answer=answer)))
         rig.wait(600)
-        watching.advance(rig.database, rig.config)
+        detect.advance(rig.database, rig.config)
     with rig.database.read() as transaction:
         (stored,) = drift.list_incidents(transaction)
     example = int(stored.incident.examples[0].trace_id, 16)

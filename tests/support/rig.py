@@ -11,10 +11,10 @@ from harnest_otel.export.health import ProcessHealth
 from harnest_otel.model import Signal
 from harnest_otel.pipeline.live.assemble import Assembler
 from harnest_otel.pipeline.live.run_jobs import Evaluator
-from harnest_otel.pipeline.live.schedule_jobs import Dispatcher
+from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
 from harnest_otel.pipeline.plan.profiles import make_plan
 from harnest_otel.redact import Redactor
-from harnest_otel.service.export.forwarding import Courier
+from harnest_otel.service.export.forwarding import OutboxSender
 from harnest_otel.service.export.scraping import Scraper, snapshot
 from harnest_otel.service.receive.pressure import Pressure
 from harnest_otel.service.receive.receiver import Receiver
@@ -42,11 +42,11 @@ class Rig:
             self.redactor = Redactor(self.config.redaction, redaction_key(transaction))
         self.pressure = Pressure(database, lambda: self.config)
         self.receiver = Receiver(database, lambda: self.config, self.pressure, ProcessHealth(()))
-        self.dispatcher = Dispatcher(database, self.plan)
+        self.scheduler = JobScheduler(database, self.plan)
         self.assembler = self.another_assembler()
 
     def another_assembler(self):
-        return Assembler(self.database, self.plan, self.redactor, self.dispatcher)
+        return Assembler(self.database, self.plan, self.redactor, self.scheduler)
 
     def receive(self, request, signal=Signal.TRACES):
         return asyncio.run(self.receiver.accept(signal, request, request.ByteSize()))
@@ -64,7 +64,7 @@ class Rig:
     def wait(self, seconds):
         """Time passes, and then all that is due is assembled."""
         self.skip(seconds)
-        while self.assembler.step() or self.dispatcher.close_idle_conversations() or self.dispatcher.expire_jobs():
+        while self.assembler.step() or self.scheduler.close_idle_conversations() or self.scheduler.expire_jobs():
             pass
 
     def evaluate(self, until=None):
@@ -83,8 +83,8 @@ class Rig:
 
     def forward(self):
         for signal in Signal:
-            courier = Courier(self.database, lambda: self.config, signal)
-            while courier.step():
+            sender = OutboxSender(self.database, lambda: self.config, signal)
+            while sender.step():
                 pass
 
     def scrape(self, scraper=None):
@@ -104,4 +104,4 @@ class Rig:
 
     def _no_job_is_due(self):
         with self.database.read() as transaction:
-            return not set(jobs.lanes_with_work(transaction)) - {jobs.IDLE_LANE}
+            return not set(jobs.queues_with_work(transaction)) - {jobs.IDLE_QUEUE}

@@ -13,7 +13,7 @@ from harnest_otel.console.views.overview import UnknownDialect, unknown_dialects
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Backend, Category, Criterion, Lack
 from harnest_otel.model.drift import DriftStatus, Measure
-from harnest_otel.model.tally import Family, Sheet, Usage
+from harnest_otel.model.tally import Counts, Family, Usage
 from harnest_otel.pipeline.plan.gaps import blocked_criteria
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import drift
@@ -147,12 +147,12 @@ def _drift(status: DriftStatus) -> Drift:
     )
 
 
-def _gaps(agent: Agent, criteria: list[Criterion], sheet: Sheet) -> list[InstrumentationGap]:
-    counts = {row.labels[0]: round(row.values[0]) for row in sheet.of(Family.GAP)}
+def _gaps(agent: Agent, criteria: list[Criterion], counts: Counts) -> list[InstrumentationGap]:
+    lacking = {row.labels[0]: round(row.values[0]) for row in counts.of(Family.GAP)}
     return [
         InstrumentationGap(
             lacks=gap.lacks,
-            invocations=counts.get(gap.lacks, 0),
+            invocations=lacking.get(gap.lacks, 0),
             blocks=blocked_criteria(gap.lacks, criteria),
             cure=gap.cure,
         )

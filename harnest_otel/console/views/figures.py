@@ -7,7 +7,7 @@ from math import ceil
 
 from harnest_otel.console.views.basics import moment
 from harnest_otel.model import Backend, Criterion
-from harnest_otel.model.tally import INVOCATION_BOUNDS, Family, Sheet, Sums, Usage
+from harnest_otel.model.tally import INVOCATION_BOUNDS, Counts, Family, Sums, Usage
 from harnest_otel.sampling import Estimate, estimate
 
 _SCORES_PER_STEP = 40
@@ -41,11 +41,11 @@ class Level:
     mean_score: Estimate | None
 
 
-def traffic(start: float, sheet: Sheet) -> Traffic:
-    by_status = {row.labels[0]: row.values[1:] for row in sheet.of(Family.INVOCATION)}
+def traffic(start: float, counts: Counts) -> Traffic:
+    by_status = {row.labels[0]: row.values[1:] for row in counts.of(Family.INVOCATION)}
     buckets = [sum(column) for column in zip(*by_status.values(), strict=True)]
-    seconds = sum(row.values[0] for row in sheet.of(Family.INVOCATION))
-    usage = [sum(row.values[part] for row in sheet.of(Family.USAGE)) for part in Usage]
+    seconds = sum(row.values[0] for row in counts.of(Family.INVOCATION))
+    usage = [sum(row.values[part] for row in counts.of(Family.USAGE)) for part in Usage]
     priced = usage[Usage.COST] or (usage[Usage.INPUT] and not usage[Usage.UNPRICED])
     return Traffic(
         start=moment(start),
@@ -62,12 +62,12 @@ def traffic(start: float, sheet: Sheet) -> Traffic:
     )
 
 
-def level(start: float, sheet: Sheet, criterion: Criterion) -> Level:
-    return _level(start, _sums(sheet, criterion), criterion)
+def level(start: float, counts: Counts, criterion: Criterion) -> Level:
+    return _level(start, _sums(counts, criterion), criterion)
 
 
-def _sums(sheet: Sheet, criterion: Criterion) -> list[float]:
-    row = sheet.series.get((Family.ESTIMATE, (criterion.name,)))
+def _sums(counts: Counts, criterion: Criterion) -> list[float]:
+    row = counts.series.get((Family.ESTIMATE, (criterion.name,)))
     return row.values if row else [0.0] * len(Sums)
 
 
@@ -84,13 +84,13 @@ def _level(start: float, sums: Sequence[float], criterion: Criterion) -> Level:
     )
 
 
-def traffic_over_time(steps: Mapping[int, Sheet]) -> list[Traffic]:
-    return [traffic(at, sheet) for at, sheet in steps.items()]
+def traffic_over_time(steps: Mapping[int, Counts]) -> list[Traffic]:
+    return [traffic(at, counts) for at, counts in steps.items()]
 
 
-def levels_over_time(steps: Mapping[int, Sheet], criterion: Criterion, edge: float = 0) -> list[Level]:
+def levels_over_time(steps: Mapping[int, Counts], criterion: Criterion, edge: float = 0) -> list[Level]:
     """Steps are joined where scores are so few that each would be noise. None is joined across `edge`."""
-    starts, sums = list(steps), [_sums(sheet, criterion) for sheet in steps.values()]
+    starts, sums = list(steps), [_sums(counts, criterion) for counts in steps.values()]
     counts = [each[Sums.COUNT] for each in sums if each[Sums.COUNT]]
     wanted = ceil(_SCORES_PER_STEP * len(counts) / sum(counts)) if counts else 1
     size = max(1, min(wanted, len(starts) // _FEWEST_STEPS))

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from harnest_otel.console.views.cures import CURES, LACK_BEHIND, NOT_APPLIED, WAITING, WAITING_FOR_CONVERSATION
 from harnest_otel.model import Gap, Outcome, Reason
-from harnest_otel.model.tally import Family, Sheet
+from harnest_otel.model.tally import Counts, Family
 from harnest_otel.store.records.browsing import Waiting
 
 
@@ -48,10 +48,10 @@ _LOST_BEFORE: dict[str, StageName] = {
 }
 
 
-def funnel(metric: str, received: int, sheet: Sheet, waiting: Iterable[Waiting], gaps: Iterable[Gap]) -> list[Stage]:
+def funnel(metric: str, received: int, counts: Counts, waiting: Iterable[Waiting], gaps: Iterable[Gap]) -> list[Stage]:
     lost: Counter[tuple[str, Outcome | None]] = Counter()
     scored = 0
-    for row in sheet.of(Family.EVALUATION):
+    for row in counts.of(Family.EVALUATION):
         name, outcome, reason = row.labels
         if name == metric and reason:
             lost[reason, Outcome(outcome)] += round(row.values[0])

@@ -13,7 +13,7 @@ from harnest_otel.model import RESERVED_NAMES, Backend, Category
 from harnest_otel.model import drift as model
 from harnest_otel.model.drift import Cause, Ending, Measure
 from harnest_otel.model.names import tidy
-from harnest_otel.pipeline.alarms import detect as watching
+from harnest_otel.pipeline.alarms import detect
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import drift
 from harnest_otel.store.monitoring.drift import StoredIncident
@@ -135,7 +135,7 @@ def incident_report(transaction: Transaction, incident_id: int) -> IncidentRepor
 
 
 def accept(database: Database, incident_id: int) -> IncidentSummary:
-    watching.accept(database, incident_id)
+    detect.accept(database, incident_id)
     with database.read() as transaction:
         stored = drift.get_incident(transaction, incident_id)
         if stored is None:

@@ -9,7 +9,7 @@ from harnest_otel.console.views.basics import AgentName, Directory, moment
 from harnest_otel.console.views.figures import Level, Traffic
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
 from harnest_otel.model import RESERVED_NAMES, Backend, Criterion, Lack
-from harnest_otel.model.tally import NO_AGENT, Family, Sheet
+from harnest_otel.model.tally import NO_AGENT, Counts, Family
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import drift, totals
 from harnest_otel.store.records import agents, browsing
@@ -95,7 +95,7 @@ def overview(transaction: Transaction, period: Period | None, text: str, offset:
 
 
 def unknown_dialects(transaction: Transaction) -> list[UnknownDialect]:
-    rows = totals.load(transaction, [NO_AGENT]).get(NO_AGENT, Sheet()).of(Family.UNKNOWN)
+    rows = totals.load(transaction, [NO_AGENT]).get(NO_AGENT, Counts()).of(Family.UNKNOWN)
     found = [UnknownDialect(row.labels[0], row.labels[1], round(row.values[0])) for row in rows]
     return sorted(found, key=lambda each: -each.spans)
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from itertools import groupby
 from math import ceil
 
-from harnest_otel.model.tally import Series, Sheet
+from harnest_otel.model.tally import Counts, Series
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.records import browsing
@@ -61,15 +61,15 @@ class Window:
         end = max(end, first + width)  # A chart needs two steps.
         return cls(first, end, width, width * max(1, ceil((end - first) / width / _MOST_STEPS)))
 
-    def read(self, transaction: Transaction, agent_id: int) -> dict[int, Sheet]:
-        """The counts of each step, by its start. A step with no traffic has an empty sheet."""
-        steps = {at: Sheet() for at in range(self.start, int(self.end) + 1, self.step)}
+    def read(self, transaction: Transaction, agent_id: int) -> dict[int, Counts]:
+        """The counts of each step, by its start. A step with no traffic has no series."""
+        steps = {at: Counts() for at in range(self.start, int(self.end) + 1, self.step)}
         rollups = totals.history(transaction, self.width, self.start, agent_id)
         # Step by step: holding every rollup at once sets off full garbage collections, which triple a page's time.
         for start, own in groupby(rollups, lambda each: each[0] - (each[0] - self.start) % self.step):
             if start not in steps:
                 break
-            steps[start] = summed([sheet for _, _, sheet in own])
+            steps[start] = summed([counts for _, _, counts in own])
         return steps
 
 
@@ -81,12 +81,12 @@ def fitting_period(transaction: Transaction, agent_id: int | None = None) -> Per
     return next((period for period in Period if Window.of(period, now).start <= reach), Period.DAYS_90)
 
 
-def summed(sheets: Collection[Sheet]) -> Sheet:
-    """It may be one of the sheets itself, so nothing is to be added to it."""
-    if len(sheets) == 1:
-        return next(iter(sheets))
+def summed(parts: Collection[Counts]) -> Counts:
+    """It may be one of the parts, so nothing is to be added to it."""
+    if len(parts) == 1:
+        return next(iter(parts))
     rows = defaultdict(list)
-    for sheet in sheets:
-        for key, row in sheet.series.items():
+    for counts in parts:
+        for key, row in counts.series.items():
             rows[key].append(row.values)
-    return Sheet({key: Series(*key, list(map(sum, zip(*values, strict=True)))) for key, values in rows.items()})
+    return Counts({key: Series(*key, list(map(sum, zip(*values, strict=True)))) for key, values in rows.items()})

@@ -10,7 +10,7 @@ from harnest_otel.pipeline.plan.profiles import Plan, Profile
 
 
 @dataclass(slots=True)
-class Standing:
+class CriterionSummary:
     criterion: Criterion
     profile: str
     """The first override, or the top level, that has the criterion with these settings."""
@@ -53,7 +53,7 @@ class Standing:
 class Scorecard:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._standings: dict[tuple[str, str, float | None, bool], Standing] = {}
+        self._summaries: dict[tuple[str, str, float | None, bool], CriterionSummary] = {}
         self.invocations = 0
 
     def add(self, invocation: Invocation, results: Sequence[Result]) -> None:
@@ -61,18 +61,18 @@ class Scorecard:
         profile = self._plan.profile(invocation)
         for result in results:
             if criterion := profile.criterion(result.metric):
-                self._standing(profile, criterion).add(result)
+                self._summary(profile, criterion).add(result)
 
-    def standings(self) -> list[Standing]:
+    def summaries(self) -> list[CriterionSummary]:
         """Configured criteria first. Those of an override that matched no invocation are left out."""
         if not self.invocations:
             for profile in self._plan.profiles:
                 for criterion in profile.criteria.values():
-                    self._standing(profile, criterion)
-        return sorted(self._standings.values(), key=lambda standing: standing.criterion.implicit)
+                    self._summary(profile, criterion)
+        return sorted(self._summaries.values(), key=lambda summary: summary.criterion.implicit)
 
-    def _standing(self, profile: Profile, criterion: Criterion) -> Standing:
+    def _summary(self, profile: Profile, criterion: Criterion) -> CriterionSummary:
         key = (criterion.name, criterion.version, criterion.threshold, criterion.implicit)
-        if key not in self._standings:
-            self._standings[key] = Standing(criterion, profile.name)
-        return self._standings[key]
+        if key not in self._summaries:
+            self._summaries[key] = CriterionSummary(criterion, profile.name)
+        return self._summaries[key]

@@ -37,7 +37,7 @@ async def persistently(database: Database, work: Callable[[Transaction], T]) -> 
         await asyncio.sleep(1)
 
 
-class Purse:
+class Spending:
     """All the paid calls of one process."""
 
     def __init__(self, database: Database, prices: PriceBook) -> None:
@@ -100,20 +100,20 @@ class Purse:
         unknown = 0.0 if call.status == "rejected" else reservation.usd
         if spend.settle(transaction, reservation, unknown if used.cost_usd is None else used.cost_usd):
             tally = Tally()
-            sheet = tally.sheet(agent_id, transaction.now)
-            sheet.count(Family.JUDGE_CALL, (call.model, call.status))
-            sheet.observe(Family.JUDGE_DURATION, (call.model,), CALL_BOUNDS, seconds)
-            count_usage(sheet.row(Family.JUDGE_USAGE, (call.model,), len(Usage)), used)
+            counts = tally.counts(agent_id, transaction.now)
+            counts.count(Family.JUDGE_CALL, (call.model, call.status))
+            counts.observe(Family.JUDGE_DURATION, (call.model,), CALL_BOUNDS, seconds)
+            count_usage(counts.row(Family.JUDGE_USAGE, (call.model,), len(Usage)), used)
             totals.add(transaction, tally)
 
 
 @dataclass(slots=True, frozen=True)
 class StoreGate:
-    purse: Purse
+    spending: Spending
     agent_id: int
     limits: Limits
 
     @asynccontextmanager
     async def admit(self, call: PaidCall) -> AsyncIterator[None]:
-        async with self.purse.admit(call, self.agent_id, self.limits):
+        async with self.spending.admit(call, self.agent_id, self.limits):
             yield

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 from harnest_otel.config import Config, Price
 from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS, InputError, Invocation
 from harnest_otel.otlp.decode import decode_fragments
-from harnest_otel.pipeline.files.sources import Source, Stored, Tally, find_sources, store_sources
+from harnest_otel.pipeline.files.sources import InputCounts, InputFile, SpooledFragment, find_sources, store_sources
 from harnest_otel.pipeline.files.spool import Place, Spool, load
 from harnest_otel.pipeline.files.workers import Progress, Workers, batched, cores, no_progress
 from harnest_otel.rebuild import Links, PriceBook, rebuild
@@ -26,7 +26,7 @@ _PARALLEL_FROM_BYTES = 16 * 2**20
 """Below this, starting a process costs more than it saves."""
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     """An invocation in the index. Entries sort by start time."""
 
     start_ns: int
@@ -42,8 +42,8 @@ class Invocations:
 
     def __init__(self) -> None:
         self.folder = tempfile.mkdtemp(prefix="harnest-otel-")
-        self.index: list[Entry] = []
-        self.tally = Tally()
+        self.index: list[IndexEntry] = []
+        self.tally = InputCounts()
         self.unknown: Counter[tuple[str, str]] = Counter()
         """Spans that look like GenAI but are in no known dialect, by service and scope."""
         self.oversized = 0
@@ -72,7 +72,7 @@ class _Trace:
     genai: bool = False
     cut: bool = False
 
-    def add(self, stored: Stored) -> None:
+    def add(self, stored: SpooledFragment) -> None:
         if self.spans + stored.spans > MAX_TRACE_SPANS or self.size + stored.size > MAX_TRACE_BYTES:
             self.cut = True
         else:
@@ -113,7 +113,7 @@ def read_invocations(
     return found
 
 
-def _read(sources: Sequence[Source], found: Invocations, workers: Workers, progress: Progress) -> _Group:
+def _read(sources: Sequence[InputFile], found: Invocations, workers: Workers, progress: Progress) -> _Group:
     sizes = [source.size for source in sources if source.size is not None]
     total, done = sum(sizes) if len(sizes) == len(sources) else None, 0
 
@@ -121,7 +121,7 @@ def _read(sources: Sequence[Source], found: Invocations, workers: Workers, progr
         nonlocal done
         progress(READING, done := done + size, total)
 
-    def shared_out() -> Iterator[tuple[list[Stored], Tally]]:
+    def shared_out() -> Iterator[tuple[list[SpooledFragment], InputCounts]]:
         batches = list(batched(sources, lambda source: source.size or 0, _BATCH_BYTES))
         for batch, read in zip(batches, workers.map(partial(store_sources, found.folder), batches), strict=True):
             advance(sum(source.size or 0 for source in batch))
@@ -138,7 +138,7 @@ def _read(sources: Sequence[Source], found: Invocations, workers: Workers, progr
 
 
 class _Rebuilt(NamedTuple):
-    entries: list[Entry]
+    entries: list[IndexEntry]
     links: dict[str, Links]
     unknown: Counter[tuple[str, str]]
     traces: int
@@ -182,7 +182,7 @@ def _rebuild_groups(folder: str, prices: Mapping[str, Price], groups: Sequence[_
                 conversation = (invocation.service, invocation.conversation_id) if invocation.conversation_id else None
                 place = spool.add(invocation)
                 batch.entries.append(
-                    Entry(invocation.start_ns, invocation.trace_id, invocation.span_id, conversation, place)
+                    IndexEntry(invocation.start_ns, invocation.trace_id, invocation.span_id, conversation, place)
                 )
     return batch
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from harnest_otel.config import AgentSettings, Config
 from harnest_otel.model import Invocation, Result
 from harnest_otel.pipeline.evaluate.scorer import Scorer
-from harnest_otel.pipeline.files.read import Entry, Invocations
+from harnest_otel.pipeline.files.read import IndexEntry, Invocations
 from harnest_otel.pipeline.files.spool import Place, Spool, load
 from harnest_otel.pipeline.files.workers import Progress, Workers, batched, cores, no_progress
 from harnest_otel.pipeline.plan.profiles import Plan
@@ -46,7 +46,7 @@ def score_files(
                 given += 1
 
 
-def _batches(index: Sequence[Entry]) -> Iterator[_Batch]:
+def _batches(index: Sequence[IndexEntry]) -> Iterator[_Batch]:
     conversations: defaultdict[object, list[int]] = defaultdict(list)
     for position, entry in enumerate(index):
         conversations[entry.conversation or position].append(position)

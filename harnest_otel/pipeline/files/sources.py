@@ -20,7 +20,7 @@ from harnest_otel.rebuild import genai_markers
 STDIN = "-"
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
     path: str
     size: int | None
     """None for a pipe, which only the process that was given it can read."""
@@ -28,7 +28,7 @@ class Source(NamedTuple):
     """The user named it, so it must be a trace file. A folder may hold other files too."""
 
 
-class Stored(NamedTuple):
+class SpooledFragment(NamedTuple):
     trace_id: str
     place: Place
     spans: int
@@ -37,7 +37,7 @@ class Stored(NamedTuple):
 
 
 @dataclass(slots=True)
-class Tally:
+class InputCounts:
     """What became of the input."""
 
     files: int = 0
@@ -50,7 +50,7 @@ class Tally:
     skipped: dict[str, str] = field(default_factory=dict)
     """Files in folders that are not trace files, and why."""
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "InputCounts") -> None:
         self.files += other.files
         self.spans += other.spans
         self.log_records += other.log_records
@@ -59,27 +59,27 @@ class Tally:
         self.skipped |= other.skipped
 
 
-def find_sources(paths: Iterable[str | os.PathLike[str]]) -> list[Source]:
+def find_sources(paths: Iterable[str | os.PathLike[str]]) -> list[InputFile]:
     try:
         return list(dict.fromkeys(source for path in paths for source in _sources(os.fspath(path))))
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
 
 
-def _sources(path: str) -> Iterator[Source]:
+def _sources(path: str) -> Iterator[InputFile]:
     if path == STDIN:
-        yield Source(path, None, named=True)
+        yield InputFile(path, None, named=True)
         return
     status = Path(path).stat()
     if not stat.S_ISDIR(status.st_mode):
         shared = stat.S_ISREG(status.st_mode) and not path.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/"))
-        yield Source(path, status.st_size if shared else None, named=True)
+        yield InputFile(path, status.st_size if shared else None, named=True)
         return
     for folder, folders, names in os.walk(path, onerror=_raise):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
             if file.is_file():
-                yield Source(str(file), file.stat().st_size, named=False)
+                yield InputFile(str(file), file.stat().st_size, named=False)
 
 
 def _raise(error: OSError) -> None:
@@ -87,11 +87,11 @@ def _raise(error: OSError) -> None:
 
 
 def store_sources(
-    folder: str, sources: Sequence[Source], advance: Callable[[int], None] | None = None
-) -> tuple[list[Stored], Tally]:
+    folder: str, sources: Sequence[InputFile], advance: Callable[[int], None] | None = None
+) -> tuple[list[SpooledFragment], InputCounts]:
     """Spools the sources' fragments in `folder`. `advance` is told of the bytes read."""
-    splitter, tally = Splitter(genai_markers()), Tally()
-    stored: list[Stored] = []
+    splitter, tally = Splitter(genai_markers()), InputCounts()
+    stored: list[SpooledFragment] = []
     with Spool(folder) as spool:
         for source in sources:
             name = "standard input" if source.path == STDIN else source.path
@@ -108,11 +108,11 @@ def store_sources(
     return stored, tally
 
 
-def _open(source: Source) -> AbstractContextManager[IO[bytes]]:
+def _open(source: InputFile) -> AbstractContextManager[IO[bytes]]:
     return nullcontext(sys.stdin.buffer) if source.path == STDIN else Path(source.path).open("rb")
 
 
-def _store(stream: IO[bytes], splitter: Splitter, spool: Spool, tally: Tally) -> Iterator[Stored]:
+def _store(stream: IO[bytes], splitter: Splitter, spool: Spool, tally: InputCounts) -> Iterator[SpooledFragment]:
     for signal, request in read_requests(stream):
         split, is_traces = splitter.split(signal, request), signal is Signal.TRACES
         tally.spans += split.accepted * is_traces
@@ -121,7 +121,9 @@ def _store(stream: IO[bytes], splitter: Splitter, spool: Spool, tally: Tally) ->
         tally.rejected += split.rejected
         for fragment in split.fragments:
             place = spool.add(fragment)
-            yield Stored(fragment.trace_id, place, fragment.items * is_traces, len(fragment.payload), fragment.genai)
+            yield SpooledFragment(
+                fragment.trace_id, place, fragment.items * is_traces, len(fragment.payload), fragment.genai
+            )
 
 
 class _Watched(io.RawIOBase):

@@ -34,7 +34,7 @@ _OPERATIONAL = [
 ]
 
 
-class Roster:
+class AgentRegistry:
     def __init__(self, database: Database, plan: Plan) -> None:
         self._database = database
         self._plan = plan
@@ -45,7 +45,7 @@ class Roster:
         self._warned: set[tuple[str, str, str]] = set()
         self._fresh_until = 0.0
 
-    def identify(self, seen: Sequence[tuple[Invocation, Profile]], now: float) -> list[int]:
+    def ids_for(self, seen: Sequence[tuple[Invocation, Profile]], now: float) -> list[int]:
         labels = self._plan.config.labels
         if now >= self._fresh_until:
             self._ids, self._described = {}, set()
@@ -80,7 +80,7 @@ class Roster:
             admitted = agents.admit(transaction, strangers, self._plan.config.labels)
             if refused := sum(name not in admitted for name in strangers):
                 tally = Tally()
-                tally.sheet(NO_AGENT, now).count(Family.OVERFLOW, ("agent",), refused)
+                tally.counts(NO_AGENT, now).count(Family.OVERFLOW, ("agent",), refused)
                 totals.add(transaction, tally)
         self._ids |= admitted
 
@@ -93,7 +93,7 @@ class Roster:
                 gaps = [gap for gap, _ in self._gaps.get(agent_id, {}).values()]
                 report = Report([tidy(name) for name in invocation.instrumentation], gaps)
                 agents.describe(transaction, agent_id, profile.name, profile.settings.owner, report, _listed(profile))
-                start_at_zero(tally.sheet(agent_id, now), profile.criteria.values())
+                start_at_zero(tally.counts(agent_id, now), profile.criteria.values())
             totals.add(transaction, tally)
         self._described.update(news)
 

@@ -13,10 +13,10 @@ from harnest_otel.model import Criterion, Invocation, Result, Unavailable
 from harnest_otel.model.names import tidy
 from harnest_otel.model.tally import LATENESS_BOUNDS, NO_AGENT, Family
 from harnest_otel.pipeline.evaluate.triage import MAX_TURNS, Triage, triage
-from harnest_otel.pipeline.live.agent_registry import Roster
+from harnest_otel.pipeline.live.agent_registry import AgentRegistry
 from harnest_otel.pipeline.live.read_traces import Ended, Group, read_groups
-from harnest_otel.pipeline.live.record_results import Entry, Ledger
-from harnest_otel.pipeline.live.schedule_jobs import NOT_SAMPLED, Dispatcher
+from harnest_otel.pipeline.live.record_results import NewResults, ResultRecorder
+from harnest_otel.pipeline.live.schedule_jobs import NOT_SAMPLED, JobScheduler
 from harnest_otel.pipeline.plan.overrides import override_name
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.pipeline.totals.count import count_calls
@@ -25,9 +25,9 @@ from harnest_otel.redact import Redactor
 from harnest_otel.sampling import upstream_probability
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.queues import jobs, traces
-from harnest_otel.store.queues.traces import Claim, Closing, Standing, Trace
+from harnest_otel.store.queues.traces import Claim, Closing, Trace, TraceState
 from harnest_otel.store.records import conversations, invocations
-from harnest_otel.store.records.invocations import NewInvocation, Stored
+from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
 
 logger = logging.getLogger(__name__)
 
@@ -72,13 +72,13 @@ class Batch:
 
 
 class Assembler:
-    def __init__(self, database: Database, plan: Plan, redactor: Redactor, dispatcher: Dispatcher) -> None:
+    def __init__(self, database: Database, plan: Plan, redactor: Redactor, scheduler: JobScheduler) -> None:
         self._database = database
         self._plan = plan
         self._redactor = redactor
-        self._dispatcher = dispatcher
+        self._scheduler = scheduler
         self._prices = PriceBook(plan.config.prices)
-        self._roster = Roster(database, plan)
+        self._agents = AgentRegistry(database, plan)
         self._claim: Claim | None = None
         self._batch: Batch | None = None
 
@@ -118,7 +118,7 @@ class Assembler:
         groups, broken = read_groups(self._database, claim.traces, self._prices, self._plan.config.assembly, claim.at)
         ended = [each for group in groups for each in group.ended]
         seen = [(each.draft.invocation, self._plan.profile(each.draft.invocation)) for each in ended]
-        identities = iter(zip(seen, self._roster.identify(seen, claim.at), strict=True))
+        identities = iter(zip(seen, self._agents.ids_for(seen, claim.at), strict=True))
         batch = Batch(claim, [], broken)
         for group in groups:
             prepared = [
@@ -136,7 +136,7 @@ class Assembler:
         with self._database.write() as transaction:
             involved = claimed.union(reading.trace.id for group, _ in batch.groups for reading in group.readings)
             standing = traces.lock(transaction, involved)
-            ledger = Ledger(self._plan.config.forward, transaction.now)
+            recorder = ResultRecorder(self._plan.config.forward, transaction.now)
             valid, stale = [], []
             for group, prepared in batch.groups:
                 if all(
@@ -145,14 +145,14 @@ class Assembler:
                     valid.append((group, prepared))
                 else:
                     stale += [reading.trace.id for reading in group.readings]
-            self._record(transaction, ledger, [each for _, prepared in valid for each in prepared])
-            self._close(transaction, ledger, [group for group, _ in valid], standing, claimed)
+            self._record(transaction, recorder, [each for _, prepared in valid for each in prepared])
+            self._close(transaction, recorder, [group for group, _ in valid], standing, claimed)
             traces.release(transaction, claim.lease, stale)
             if batch.broken:
                 count = traces.set_aside(transaction, claim.lease, [trace.id for trace in batch.broken])
-                ledger.tally.sheet(NO_AGENT, transaction.now).count(Family.SET_ASIDE, amount=count)
+                recorder.tally.counts(NO_AGENT, transaction.now).count(Family.SET_ASIDE, amount=count)
                 logger.error("Set aside for good: %s.", ", ".join(trace.trace_id for trace in batch.broken[:10]))
-            ledger.commit(transaction)
+            recorder.commit(transaction)
 
     def _triage(self, prepared: _Prepared, batch: Sequence[Ended], now: float) -> None:
         invocation, profile = prepared.ended.draft.invocation, prepared.profile
@@ -160,7 +160,7 @@ class Assembler:
         found = triage(invocation, profile, self._redactor, partial(self._turn_keys, invocation, batch), upstream)
         prepared.found = found
         prepared.results = [(profile.criteria[result.metric], result) for result in found.results]
-        chances = self._dispatcher.sample(invocation, prepared.agent_id, profile, found.runnable, found.results, now)
+        chances = self._scheduler.sample(invocation, prepared.agent_id, profile, found.runnable, found.results, now)
         for criterion, probability in zip(found.runnable, chances, strict=True):
             if probability is None:
                 prepared.results.append((criterion, criterion.conclude(NOT_SAMPLED)))
@@ -178,46 +178,46 @@ class Assembler:
                 earlier[other.start_ns / 1e9] = turn_key(other.user_text or "")
         return [earlier[start] for start in sorted(earlier)]
 
-    def _stands(self, trace: Trace, now: Standing | None, claim: Claim, claimed: set[int]) -> bool:
+    def _stands(self, trace: Trace, now: TraceState | None, claim: Claim, claimed: set[int]) -> bool:
         if now is None or now.counted != trace.counted or (trace.id in claimed and now.lease != claim.lease):
             return False
         # A trace that never goes quiet would never commit. Its ended invocations were each quiet on their own.
         busy = trace.last_seen > claim.at - self._plan.config.assembly.quiet_seconds
         return busy or now.version == trace.version
 
-    def _record(self, transaction: Transaction, ledger: Ledger, prepared: Sequence[_Prepared]) -> None:
+    def _record(self, transaction: Transaction, recorder: ResultRecorder, prepared: Sequence[_Prepared]) -> None:
         ids = iter(invocations.add(transaction, [each.row for each in prepared if each.row]))
         now, idle = transaction.now, self._plan.config.assembly.conversation_idle_seconds
         queued = []
         for each in prepared:
             draft = each.ended.draft
             own = draft.invocation.trace_id, draft.invocation.span_id
-            ledger.stop_holding(key for span in draft.spans if (key := (span.trace_id, span.span_id)) != own)
+            recorder.stop_holding(key for span in draft.spans if (key := (span.trace_id, span.span_id)) != own)
             counted = each.ended.counted
             calls = counted.other_calls(draft.invocation) if counted else None
             if calls and each.found is None:
                 # Its scores are final, but tokens that were spent must still reach the totals.
-                count_calls(ledger.tally.sheet(each.agent_id, each.at), draft.invocation, *calls, each.at)
+                count_calls(recorder.tally.counts(each.agent_id, each.at), draft.invocation, *calls, each.at)
             elif each.found and (row_id := next(ids)):
                 patience = each.profile.settings.judge.queue_seconds
                 later = each.found.awaiting_conversation
                 for criterion, chance in each.jobs:
-                    lane = jobs.lane_of(criterion, each.profile.limits.pools)
-                    queued.append(jobs.row_of(row_id, criterion, lane, chance, now, patience))
-                queued += [jobs.row_of(row_id, c, jobs.IDLE_LANE, 1.0, now + idle, patience) for c in later]
-                stored = Stored(row_id, each.agent_id, each.at, each.found.case, override_name(each.profile))
+                    queue = jobs.queue_of(criterion, each.profile.limits.pools)
+                    queued.append(jobs.row_of(row_id, criterion, queue, chance, now, patience))
+                queued += [jobs.row_of(row_id, c, jobs.IDLE_QUEUE, 1.0, now + idle, patience) for c in later]
+                stored = StoredInvocation(row_id, each.agent_id, each.at, each.found.case, override_name(each.profile))
                 outstanding = [criterion for criterion, _ in each.jobs] + later
-                ledger.enter(
-                    Entry(stored, each.profile, each.results, outstanding=outstanding, first=True, calls=calls)
+                recorder.add(
+                    NewResults(stored, each.profile, each.results, outstanding=outstanding, first=True, calls=calls)
                 )
         jobs.add(transaction, queued)
 
     def _close(
         self,
         transaction: Transaction,
-        ledger: Ledger,
+        recorder: ResultRecorder,
         groups: list[Group],
-        standing: dict[int, Standing],
+        standing: dict[int, TraceState],
         claimed: set[int],
     ) -> None:
         closings, joined = [], []
@@ -236,9 +236,9 @@ class Assembler:
                 changed = standing[trace.id].version != trace.version
                 due_at = min(again_at, group.due_at or again_at) if changed else group.due_at
                 closings.append(
-                    Closing(trace, due_at, _count_unknown(ledger, trace, reading.rebuilt.unknown), span_ids)
+                    Closing(trace, due_at, _count_unknown(recorder, trace, reading.rebuilt.unknown), span_ids)
                 )
-            _count_lateness(ledger, group)
+            _count_lateness(recorder, group)
         traces.close(transaction, closings)
         traces.note_counted(transaction, joined)
 
@@ -266,16 +266,16 @@ def _plausible_time(invocation: Invocation, arrived: float) -> float:
     return ended if arrived - _PLAUSIBLE_AGE_SECONDS <= ended <= arrived else arrived
 
 
-def _count_lateness(ledger: Ledger, group: Group) -> None:
+def _count_lateness(recorder: ResultRecorder, group: Group) -> None:
     for ended in group.ended:
         if ended.counted:
             closed_at = max(reading.trace.counted_at or 0 for reading in group.readings)
             lateness = max(0.0, ended.last_arrival - closed_at)
             for _ in range(len(ended.draft.spans) - len(ended.counted.span_ids)):
-                ledger.tally.sheet(NO_AGENT, ledger.now).observe(Family.LATENESS, (), LATENESS_BOUNDS, lateness)
+                recorder.tally.counts(NO_AGENT, recorder.now).observe(Family.LATENESS, (), LATENESS_BOUNDS, lateness)
 
 
-def _count_unknown(ledger: Ledger, trace: Trace, unknown: Counter[tuple[str, str]]) -> int:
+def _count_unknown(recorder: ResultRecorder, trace: Trace, unknown: Counter[tuple[str, str]]) -> int:
     """Counts those not counted at an earlier reading, and returns how many the trace has now had."""
     new = unknown.total() - trace.unknown_spans if unknown else 0
     if new <= 0:
@@ -283,6 +283,6 @@ def _count_unknown(ledger: Ledger, trace: Trace, unknown: Counter[tuple[str, str
     for (service, scope), spans in unknown.most_common():
         if share := min(spans, new):
             new -= share
-            ledger.tally.sheet(NO_AGENT, ledger.now).count(Family.UNKNOWN, (tidy(service), tidy(scope)), share)
+            recorder.tally.counts(NO_AGENT, recorder.now).count(Family.UNKNOWN, (tidy(service), tidy(scope)), share)
             logger.warning("The service %r sends GenAI spans in no known dialect, from %r.", tidy(service), tidy(scope))
     return unknown.total()

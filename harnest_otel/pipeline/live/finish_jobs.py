@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from harnest_otel.model import Criterion, Result
-from harnest_otel.pipeline.live.record_results import Entry, Ledger
+from harnest_otel.pipeline.live.record_results import NewResults, ResultRecorder
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Plan
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.queues import jobs
 from harnest_otel.store.queues.jobs import Job
 from harnest_otel.store.records import invocations, results
-from harnest_otel.store.records.invocations import Stored
+from harnest_otel.store.records.invocations import StoredInvocation
 
 
-def finish(transaction: Transaction, plan: Plan, ended: Mapping[Job, Result], stored: Mapping[int, Stored]) -> None:
+def finish(
+    transaction: Transaction, plan: Plan, ended: Mapping[Job, Result], stored: Mapping[int, StoredInvocation]
+) -> None:
     """A result whose job is no longer this worker's is dropped: someone else records one, or it was purged."""
     if not ended:
         return
@@ -27,8 +29,10 @@ def finish(transaction: Transaction, plan: Plan, ended: Mapping[Job, Result], st
             new[job.invocation_id].append((job.criterion, result))
     earlier, outstanding = results.load_live(transaction, ids), jobs.outstanding(transaction, ids)
 
-    ledger = Ledger(plan.config.forward, transaction.now)
+    recorder = ResultRecorder(plan.config.forward, transaction.now)
     for row_id, concluded in new.items():
         profile = profile_of(stored[row_id], plan)
-        ledger.enter(Entry(stored[row_id], profile, concluded, earlier.get(row_id, ()), outstanding.get(row_id, ())))
-    ledger.commit(transaction)
+        recorder.add(
+            NewResults(stored[row_id], profile, concluded, earlier.get(row_id, ()), outstanding.get(row_id, ()))
+        )
+    recorder.commit(transaction)

@@ -22,7 +22,7 @@ _LONE_QUIET_PERIODS = 3
 
 
 @dataclass(slots=True)
-class Reading:
+class LoadedTrace:
     trace: Trace
     spans: list[Span] = field(default_factory=list)
     logs: list[LogRecord] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Ended:
 class Group:
     """Traces that are rebuilt and committed together: nearly always just one."""
 
-    readings: list[Reading]
+    readings: list[LoadedTrace]
     ended: list[Ended] = field(default_factory=list)
     due_at: float | None = None
     """When the next of its other invocations will have waited long enough."""
@@ -71,13 +71,13 @@ def read_groups(
     return groups, broken
 
 
-def read_trace(trace: Trace, prices: PriceBook) -> Reading | None:
+def read_trace(trace: Trace, prices: PriceBook) -> LoadedTrace | None:
     reading = _decoded(trace)
     return reading if reading and _rebuilt(reading, prices) else None
 
 
-def _decoded(trace: Trace) -> Reading | None:
-    reading = Reading(trace)
+def _decoded(trace: Trace) -> LoadedTrace | None:
+    reading = LoadedTrace(trace)
     try:
         for received_at, fragment in sorted(trace.fragments, key=itemgetter(0)):
             spans, logs = decode_fragments([fragment])
@@ -92,7 +92,7 @@ def _decoded(trace: Trace) -> Reading | None:
     return reading
 
 
-def _rebuilt(reading: Reading, prices: PriceBook) -> bool:
+def _rebuilt(reading: LoadedTrace, prices: PriceBook) -> bool:
     try:
         reading.rebuilt = rebuild(reading.spans, reading.logs, prices)
     except Exception:
@@ -101,7 +101,7 @@ def _rebuilt(reading: Reading, prices: PriceBook) -> bool:
     return True
 
 
-def join_linked(database: Database, claimed: dict[int, Reading], prices: PriceBook) -> Iterable[list[Reading]]:
+def join_linked(database: Database, claimed: dict[int, LoadedTrace], prices: PriceBook) -> Iterable[list[LoadedTrace]]:
     offers = [
         (key, row) for row, reading in claimed.items() for own in reading.rebuilt.links.values() for key in own.offers
     ]
@@ -139,7 +139,7 @@ def _unite(group_of: dict[int, list[int]], one: int, other: int) -> None:
         group_of.update(dict.fromkeys(smaller, larger))
 
 
-def _group(readings: list[Reading], prices: PriceBook, settings: Assembly, now: float) -> Group:
+def _group(readings: list[LoadedTrace], prices: PriceBook, settings: Assembly, now: float) -> Group:
     rebuilt, spans, logs = readings[0].rebuilt, readings[0].spans, readings[0].logs
     if len(readings) > 1:
         spans = [span for reading in readings for span in reading.spans]

@@ -19,14 +19,14 @@ from harnest_otel.store.monitoring import totals
 from harnest_otel.store.queues import observations as observation_queue
 from harnest_otel.store.queues import outbox
 from harnest_otel.store.records import results
-from harnest_otel.store.records.invocations import Stored
+from harnest_otel.store.records.invocations import StoredInvocation
 
 
 @dataclass(slots=True)
-class Entry:
+class NewResults:
     """New results of one invocation."""
 
-    stored: Stored
+    stored: StoredInvocation
     profile: Profile
     new: list[tuple[Criterion, Result]]
     earlier: Sequence[Result] = ()
@@ -48,7 +48,7 @@ class _Announcement:
 
 
 @dataclass(slots=True)
-class Ledger:
+class ResultRecorder:
     forward: Forward
     now: float
     tally: Tally = field(default_factory=Tally)
@@ -58,7 +58,7 @@ class Ledger:
     _announcements: list[_Announcement] = field(default_factory=list)
     _unheld: set[tuple[str, str]] = field(default_factory=set)
 
-    def enter(self, entry: Entry) -> None:
+    def add(self, entry: NewResults) -> None:
         stored, profile = entry.stored, entry.profile
         invocation = stored.case.invocation
         concluded = list(entry.new)
@@ -66,12 +66,14 @@ class Ledger:
             parts = [*entry.earlier, *(result for _, result in entry.new)]
             concluded.append((profile.aggregate, aggregate(profile.aggregate, profile.criteria, parts)))
 
-        sheet = self.tally.sheet(stored.agent_id, stored.at)
+        counts = self.tally.counts(stored.agent_id, stored.at)
         if entry.first:
-            count_invocation(sheet, invocation, stored.at)
-            count_calls(sheet, invocation, *(entry.calls or (invocation.model_calls, invocation.tool_calls)), stored.at)
+            count_invocation(counts, invocation, stored.at)
+            count_calls(
+                counts, invocation, *(entry.calls or (invocation.model_calls, invocation.tool_calls)), stored.at
+            )
         for criterion, result in concluded:
-            count_result(sheet, invocation, criterion, result, stored.at)
+            count_result(counts, invocation, criterion, result, stored.at)
         kept = [result for _, result in concluded if result.reason is not Reason.NOT_SAMPLED]
         self._results += [results.row_of(stored.id, stored.agent_id, result) for result in kept]
 
@@ -119,7 +121,7 @@ class Ledger:
         outbox.make_due(transaction, due)
 
 
-def _ready(entry: Entry, kept: list[Result]) -> list[Result] | None:
+def _ready(entry: NewResults, kept: list[Result]) -> list[Result] | None:
     """An invocation's own results go out together. Its conversation's follow, since they wait for it to go idle."""
     so_far = [*entry.earlier, *kept]
     if any(criterion.info.scope is Scope.INVOCATION for criterion in entry.outstanding):

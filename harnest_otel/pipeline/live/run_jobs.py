@@ -11,7 +11,7 @@ from functools import partial
 from harnest_otel.metrics.running import run
 from harnest_otel.model import Case, Evaluation, Failure, Reason, Result, Scope, Skip, Unavailable
 from harnest_otel.pipeline.evaluate.breaker import Breaker
-from harnest_otel.pipeline.evaluate.spending import RENEW_SECONDS, Purse, persistently
+from harnest_otel.pipeline.evaluate.spending import RENEW_SECONDS, Spending, persistently
 from harnest_otel.pipeline.evaluate.triage import MAX_TURNS, TOO_MANY_TURNS, TURNS_EXPIRED
 from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
@@ -22,7 +22,7 @@ from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.queues import jobs
 from harnest_otel.store.queues.jobs import Job
 from harnest_otel.store.records import conversations, invocations
-from harnest_otel.store.records.invocations import Stored
+from harnest_otel.store.records.invocations import StoredInvocation
 
 logger = logging.getLogger(__name__)
 
@@ -41,13 +41,13 @@ class Evaluator:
         self._plan = plan
         self._metrics = metrics
         self._redactor = redactor
-        self._purse = Purse(database, PriceBook(plan.config.prices))
+        self._spending = Spending(database, PriceBook(plan.config.prices))
         judge = plan.config.judge
         self._paid_jobs = min(judge.max_concurrency, judge.max_jobs_per_replica)
         self._breakers: dict[str, Breaker] = defaultdict(Breaker)
         self._running: dict[asyncio.Task[None], tuple[str, Job]] = {}
         self._ended: dict[Job, Result] = {}
-        self._stored: dict[int, Stored] = {}
+        self._stored: dict[int, StoredInvocation] = {}
         self._wake = asyncio.Event()
 
     async def work(self, stop: asyncio.Event) -> None:
@@ -66,34 +66,34 @@ class Evaluator:
             await self._give_up()
 
     async def _take_jobs(self) -> None:
-        in_flight = Counter(lane for lane, _ in self._running.values())
+        in_flight = Counter(queue for queue, _ in self._running.values())
         try:
             claimed = await asyncio.to_thread(self._claim, in_flight)
         except Unavailable as error:
             logger.warning("Evaluation is waiting: %s", error)
             return
-        for lane, job, stored in claimed:
-            task = asyncio.create_task(self._run(lane, job, stored, probing=self._breakers[lane].open))
-            self._running[task] = lane, job
+        for queue, job, stored in claimed:
+            task = asyncio.create_task(self._run(queue, job, stored, probing=self._breakers[queue].open))
+            self._running[task] = queue, job
             task.add_done_callback(self._done)
 
-    def _claim(self, in_flight: Counter[str]) -> list[tuple[str, Job, Stored | None]]:
+    def _claim(self, in_flight: Counter[str]) -> list[tuple[str, Job, StoredInvocation | None]]:
         with self._database.read() as transaction:
-            lanes = [lane for lane in jobs.lanes_with_work(transaction) if lane != jobs.IDLE_LANE]
-        rooms = {lane: room for lane in lanes if (room := self._room(lane, in_flight[lane])) > 0}
+            queues = [queue for queue in jobs.queues_with_work(transaction) if queue != jobs.IDLE_QUEUE]
+        rooms = {queue: room for queue in queues if (room := self._room(queue, in_flight[queue])) > 0}
         if not rooms:
             return []
         with self._database.write() as transaction:
-            claimed = [(lane, job) for lane, room in rooms.items() for job in jobs.claim(transaction, lane, room)]
+            claimed = [(queue, job) for queue, room in rooms.items() for job in jobs.claim(transaction, queue, room)]
             stored = invocations.load(transaction, {job.invocation_id for _, job in claimed})
-        return [(lane, job, stored.get(job.invocation_id)) for lane, job in claimed]
+        return [(queue, job, stored.get(job.invocation_id)) for queue, job in claimed]
 
-    def _room(self, lane: str, in_flight: int) -> int:
-        if lane.startswith(jobs.FREE_LANES):
+    def _room(self, queue: str, in_flight: int) -> int:
+        if queue.startswith(jobs.FREE_QUEUES):
             return _FREE_JOBS - in_flight
-        return self._breakers[lane].room(self._paid_jobs - in_flight, in_flight, time.monotonic())
+        return self._breakers[queue].room(self._paid_jobs - in_flight, in_flight, time.monotonic())
 
-    async def _run(self, lane: str, job: Job, stored: Stored | None, probing: bool) -> None:
+    async def _run(self, queue: str, job: Job, stored: StoredInvocation | None, probing: bool) -> None:
         if stored is None:  # purged
             return self._end(job, None, _CHANGED)
         profile = profile_of(stored, self._plan)
@@ -109,11 +109,11 @@ class Evaluator:
         case = await self._case(job, stored)
         if isinstance(case, Skip):
             return self._end(job, stored, case)
-        gate = self._purse.gate(stored.agent_id, profile.limits)
+        gate = self._spending.gate(stored.agent_id, profile.limits)
         evaluation = await run(bound, case, gate)
-        known_outage = self._breakers[lane].open
+        known_outage = self._breakers[queue].open
         if job.criterion.info.paid:
-            self._breakers[lane].note(evaluation, time.monotonic())
+            self._breakers[queue].note(evaluation, time.monotonic())
         if isinstance(evaluation, Failure):
             logger.warning("The criterion %s gave an error: %s.", job.criterion.name, evaluation.reason)
             # A probe that times out may just be too long for the judge, and would be paid for again and again.
@@ -122,7 +122,7 @@ class Evaluator:
                 return await persistently(self._database, lambda tx: jobs.give_back(tx, [job]))
         return self._end(job, stored, evaluation)
 
-    async def _case(self, job: Job, stored: Stored) -> Case | Skip:
+    async def _case(self, job: Job, stored: StoredInvocation) -> Case | Skip:
         if job.criterion.info.scope is not Scope.CONVERSATION:
             return stored.case
         earlier = await persistently(self._database, lambda tx: conversations.earlier_turns(tx, stored, MAX_TURNS))
@@ -131,7 +131,7 @@ class Evaluator:
         cases = [turn.case for turn in earlier if turn]
         return Case(stored.case.invocation, stored.case.golden, cases) if len(cases) == len(earlier) else TURNS_EXPIRED
 
-    def _end(self, job: Job, stored: Stored | None, evaluation: Evaluation) -> None:
+    def _end(self, job: Job, stored: StoredInvocation | None, evaluation: Evaluation) -> None:
         self._ended[job] = self._redactor.result(job.criterion.conclude(evaluation, job.probability))
         if stored:
             self._stored[stored.id] = stored

@@ -21,7 +21,7 @@ _STEERING_SECONDS = 1.0
 _BATCH = 256
 
 
-class Dispatcher:
+class JobScheduler:
     def __init__(self, database: Database, plan: Plan) -> None:
         self._database = database
         self._plan = plan
@@ -58,10 +58,10 @@ class Dispatcher:
     def close_idle_conversations(self) -> bool:
         """False when none was due."""
         with self._database.read() as transaction:
-            if jobs.IDLE_LANE not in jobs.lanes_with_work(transaction):
+            if jobs.IDLE_QUEUE not in jobs.queues_with_work(transaction):
                 return False
         with self._database.write() as transaction:
-            due = jobs.claim(transaction, jobs.IDLE_LANE, _BATCH)
+            due = jobs.claim(transaction, jobs.IDLE_QUEUE, _BATCH)
         by_turn: dict[int, list[Job]] = defaultdict(list)
         for job in due:
             by_turn[job.invocation_id].append(job)
@@ -82,7 +82,7 @@ class Dispatcher:
                     ended[job] = job.criterion.conclude(NOT_SAMPLED)
                 else:
                     del ended[job]
-                    sampled.append((job, jobs.lane_of(job.criterion, profile.limits.pools), probability))
+                    sampled.append((job, jobs.queue_of(job.criterion, profile.limits.pools), probability))
         with self._database.write() as transaction:
             finish(transaction, self._plan, ended, turns)
             jobs.promote(transaction, sampled)

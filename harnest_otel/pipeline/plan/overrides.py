@@ -2,14 +2,14 @@
 
 from harnest_otel.config import matches
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
-from harnest_otel.store.records.invocations import Stored
+from harnest_otel.store.records.invocations import StoredInvocation
 
 
 def override_name(profile: Profile) -> str | None:
     return profile.name if profile.match else None
 
 
-def profile_of(stored: Stored, plan: Plan) -> Profile:
+def profile_of(stored: StoredInvocation, plan: Plan) -> Profile:
     """It is matched again too, since the config may have gained an override."""
     return next(
         each

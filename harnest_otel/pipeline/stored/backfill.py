@@ -13,7 +13,7 @@ from harnest_otel.model import Case, Evaluation, Failure, ModelCall, Reason, Res
 from harnest_otel.model.drift import Observation
 from harnest_otel.pipeline.alarms.detect import seed_baselines
 from harnest_otel.pipeline.alarms.observe import observations
-from harnest_otel.pipeline.evaluate.spending import Purse, persistently
+from harnest_otel.pipeline.evaluate.spending import Spending, persistently
 from harnest_otel.pipeline.plan.limits import Limits
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Metrics
@@ -21,7 +21,7 @@ from harnest_otel.pipeline.stored.backlog import Backlog, Page, Task
 from harnest_otel.rebuild import PriceBook
 from harnest_otel.store.records import backfill, browsing
 from harnest_otel.store.records.agents import AgentName
-from harnest_otel.store.records.invocations import Stored
+from harnest_otel.store.records.invocations import StoredInvocation
 
 FAILURES_TO_STOP = 5
 _JUDGE_TROUBLE = (Reason.JUDGE_UNAVAILABLE, Reason.JUDGE_REJECTED, Reason.TIMEOUT)
@@ -58,12 +58,12 @@ class Backfill:
                 self.reports[name].seeded.append(agent)
 
     async def _score(self, advance: Callable[[int], None]) -> None:
-        purse, judge = Purse(self._database, self._backlog.prices), self._backlog.plan.config.judge
+        spending, judge = Spending(self._database, self._backlog.prices), self._backlog.plan.config.judge
         room = asyncio.Semaphore(min(_half(judge.max_concurrency), judge.max_jobs_per_replica))
 
-        async def score_one(task: Task, free: list[tuple[Stored, Result]]) -> None:
+        async def score_one(task: Task, free: list[tuple[StoredInvocation, Result]]) -> None:
             async with room:
-                if self.stopped or (result := await self._result(task, purse)) is None:
+                if self.stopped or (result := await self._result(task, spending)) is None:
                     return
                 if task.criterion.info.paid and isinstance(task.case, Case):
                     await self._save([(task.stored, result)], advance)  # At once, so that nothing is paid for twice.
@@ -72,18 +72,18 @@ class Backfill:
 
         pages: Iterator[Page] = self._backlog.pages()
         while not self.stopped and (page := await asyncio.to_thread(next, pages, None)):
-            free: list[tuple[Stored, Result]] = []
+            free: list[tuple[StoredInvocation, Result]] = []
             await asyncio.gather(*(score_one(task, free) for task in page.tasks))
             if free:
                 await self._save(free, advance)
             if page.reweighed and not self.stopped:
                 await persistently(self._database, partial(backfill.reweigh, changed=page.reweighed))
 
-    async def _result(self, task: Task, purse: Purse) -> Result | None:
+    async def _result(self, task: Task, spending: Spending) -> Result | None:
         """None when the budget refused it."""
         name, evaluation = task.criterion.name, task.case
         if isinstance(evaluation, Case):
-            gate = purse.gate(task.stored.agent_id, _yielding(task.profile.limits))
+            gate = spending.gate(task.stored.agent_id, _yielding(task.profile.limits))
             counting = _CountingGate(gate, self._backlog.prices, self.reports[name])
             return self._concluded(task, await run(self._metrics[task.profile.name, name], evaluation, counting))
         return task.criterion.conclude(evaluation, task.probability)
@@ -99,7 +99,7 @@ class Backfill:
             self.stopped = f"The judge failed {FAILURES_TO_STOP} times in a row. {result.explanation or ''}".strip()
         return result
 
-    async def _save(self, new: Sequence[tuple[Stored, Result]], advance: Callable[[int], None]) -> None:
+    async def _save(self, new: Sequence[tuple[StoredInvocation, Result]], advance: Callable[[int], None]) -> None:
         await persistently(self._database, partial(backfill.save, new=new))
         for _, result in new:
             report = self.reports[result.metric]

@@ -19,7 +19,7 @@ from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.opening import redaction_key
 from harnest_otel.store.queues import jobs
 from harnest_otel.store.records import backfill, browsing, conversations
-from harnest_otel.store.records.invocations import Stored
+from harnest_otel.store.records.invocations import StoredInvocation
 from harnest_otel.store.records.traffic import Traffic
 
 _CURABLE = (Reason.BUDGET, Reason.EXPIRED, Reason.CRITERION_CHANGED, Reason.NO_GOLDEN, Reason.NO_SCENARIO)
@@ -30,7 +30,7 @@ _PROMPT_TOKENS, _REPLY_TOKENS = 800, 250
 
 @dataclass(slots=True)
 class Task:
-    stored: Stored
+    stored: StoredInvocation
     profile: Profile
     criterion: Criterion
     probability: float
@@ -44,7 +44,7 @@ class Page:
     """A criterion's name for each result that stands."""
     left: list[str] = field(default_factory=list)
     """The same for each that the service has queued, or whose conversation may go on."""
-    reweighed: list[tuple[Stored, Result]] = field(default_factory=list)
+    reweighed: list[tuple[StoredInvocation, Result]] = field(default_factory=list)
     """Scores of a smaller sample, which now stand for fewer invocations each."""
 
 
@@ -80,7 +80,7 @@ class Backlog:
             self.redactor = Redactor(plan.config.redaction, redaction_key(transaction))
             self._ids, self._now = backfill.ids_with_text(transaction), transaction.now
 
-    def stored(self, agent_ids: Collection[int]) -> Iterator[list[Stored]]:
+    def stored(self, agent_ids: Collection[int]) -> Iterator[list[StoredInvocation]]:
         """The oldest first. No transaction stays open between pages."""
         ids = self._ids
         while True:
@@ -119,7 +119,7 @@ class Backlog:
             if (limit := unit.limit(budget)) is not None
         }
 
-    def _page(self, transaction: Transaction, found: Sequence[Stored]) -> Page:
+    def _page(self, transaction: Transaction, found: Sequence[StoredInvocation]) -> Page:
         ids, page = [stored.id for stored in found], Page()
         # In this order, a job that ends meanwhile is seen at least once.
         queued, results = jobs.outstanding(transaction, ids), browsing.results_of(transaction, ids)
@@ -142,7 +142,7 @@ class Backlog:
                     page.tasks.append(Task(stored, profile, criterion, probability, case))
         return page
 
-    def _sampled(self, stored: Stored, profile: Profile) -> list[tuple[Criterion, float]]:
+    def _sampled(self, stored: StoredInvocation, profile: Profile) -> list[tuple[Criterion, float]]:
         """The draw is the service's, so its sample and ours lie one inside the other and the larger rate holds."""
         criteria = [profile.criteria[name] for name in self.names if name in profile.criteria]
         evenly = [replace(criterion, sample_rate=None) for criterion in criteria]
@@ -151,10 +151,10 @@ class Backlog:
         return [(each, drawn.probability) for each, drawn in zip(criteria, decisions, strict=True) if drawn.sampled]
 
     def _case(
-        self, transaction: Transaction, stored: Stored, profile: Profile, criterion: Criterion
+        self, transaction: Transaction, stored: StoredInvocation, profile: Profile, criterion: Criterion
     ) -> Case | Skip | None:
         """None while its conversation may go on."""
-        earlier: Sequence[Stored | None] = ()
+        earlier: Sequence[StoredInvocation | None] = ()
         if criterion.info.scope is Scope.CONVERSATION and stored.case.invocation.conversation_id:
             if conversations.followed(transaction, [stored.id]):
                 return NOT_LAST_TURN

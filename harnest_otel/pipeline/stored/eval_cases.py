@@ -13,7 +13,7 @@ from harnest_otel.store.monitoring import drift
 from harnest_otel.store.records import browsing, conversations, failures, invocations
 from harnest_otel.store.records.browsing import StoredResult
 from harnest_otel.store.records.failures import Choice
-from harnest_otel.store.records.invocations import Stored
+from harnest_otel.store.records.invocations import StoredInvocation
 
 Document = dict[str, Any]
 
@@ -61,7 +61,7 @@ def export_cases(database: Database, choice: Choice, incident_id: int | None, li
 
 def _failures(
     database: Database, choice: Choice, incident_id: int | None
-) -> Iterator[tuple[Stored | None, list[StoredResult]]]:
+) -> Iterator[tuple[StoredInvocation | None, list[StoredResult]]]:
     incident, before = None, None
     if incident_id is not None:
         with database.read() as transaction:
@@ -76,7 +76,7 @@ def _failures(
         before = ids[-1]
 
 
-def _earlier_turns(transaction: Transaction, stored: Stored) -> tuple[list[Stored], bool]:
+def _earlier_turns(transaction: Transaction, stored: StoredInvocation) -> tuple[list[StoredInvocation], bool]:
     """Back to the first gap, and whether there was none."""
     if not stored.case.invocation.conversation_id:
         return [], True
@@ -88,13 +88,13 @@ def _earlier_turns(transaction: Transaction, stored: Stored) -> tuple[list[Store
     return kept[::-1], len(kept) == len(turns) < MAX_TURNS
 
 
-def _replayed_texts(stored: Stored) -> list[str]:
+def _replayed_texts(stored: StoredInvocation) -> list[str]:
     """With no conversation id, earlier turns are known only from what the model was shown."""
     invocation = stored.case.invocation
     return [] if invocation.conversation_id else invocation.earlier_user_texts
 
 
-def _case(earlier_texts: Sequence[str], turns: Sequence[Stored], whole: bool) -> Document:
+def _case(earlier_texts: Sequence[str], turns: Sequence[StoredInvocation], whole: bool) -> Document:
     last = turns[-1].case.invocation
     return {
         "eval_id": f"{last.trace_id}_{last.span_id}",
@@ -131,7 +131,7 @@ def _turn(case: Case) -> Document:
     return turn
 
 
-def _failure(stored: Stored, results: Sequence[StoredResult]) -> Document:
+def _failure(stored: StoredInvocation, results: Sequence[StoredResult]) -> Document:
     invocation = stored.case.invocation
     return {
         "trace_id": invocation.trace_id,

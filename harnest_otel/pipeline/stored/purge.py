@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from harnest_otel.model import Invocation
-from harnest_otel.pipeline.live.read_traces import Reading, join_linked, read_trace
+from harnest_otel.pipeline.live.read_traces import LoadedTrace, join_linked, read_trace
 from harnest_otel.rebuild import PriceBook
 from harnest_otel.store.database import Database
 from harnest_otel.store.records import purging
@@ -52,7 +52,7 @@ def _raw_traces(database: Database, subject: Subject, known: set[str]) -> Iterat
         if not page:
             return
         after = page[-1][0].id
-        theirs: dict[int, Reading] = {}
+        theirs: dict[int, LoadedTrace] = {}
         for trace, set_aside in page:
             if trace.trace_id not in known and not any(name in fragment.payload for _, fragment in trace.fragments):
                 continue

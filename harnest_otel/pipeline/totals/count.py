@@ -8,10 +8,10 @@ from harnest_otel.model.names import tidy
 from harnest_otel.model.tally import (
     CALL_BOUNDS,
     INVOCATION_BOUNDS,
+    Counts,
     Exemplar,
     Family,
     Series,
-    Sheet,
     Sums,
     Usage,
     score_bounds,
@@ -23,44 +23,44 @@ _USAGE_WIDTH, _SUMS_WIDTH = len(Usage), len(Sums)
 _STATUSES = ("ok", "failed", "incomplete")
 
 
-def start_at_zero(sheet: Sheet, criteria: Iterable[Criterion]) -> None:
+def start_at_zero(counts: Counts, criteria: Iterable[Criterion]) -> None:
     """The series that alerts divide by, or wait for, exist before they first move."""
     for status in _STATUSES:
-        sheet.row(Family.INVOCATION, (status,), len(INVOCATION_BOUNDS) + 2)
+        counts.row(Family.INVOCATION, (status,), len(INVOCATION_BOUNDS) + 2)
     for criterion in criteria:
         if criterion.threshold is not None:
-            sheet.row(Family.EVALUATION, (criterion.name, Outcome.PASSED, ""))
-            sheet.row(Family.EVALUATION, (criterion.name, Outcome.FAILED, ""))
+            counts.row(Family.EVALUATION, (criterion.name, Outcome.PASSED, ""))
+            counts.row(Family.EVALUATION, (criterion.name, Outcome.FAILED, ""))
 
 
-def count_invocation(sheet: Sheet, invocation: Invocation, at: float) -> None:
+def count_invocation(counts: Counts, invocation: Invocation, at: float) -> None:
     seconds = invocation.duration_seconds
-    row = sheet.observe(Family.INVOCATION, (invocation.status,), INVOCATION_BOUNDS, seconds)
+    row = counts.observe(Family.INVOCATION, (invocation.status,), INVOCATION_BOUNDS, seconds)
     if row.exemplar is None or seconds > row.exemplar.value:
         row.exemplar = Exemplar(invocation.trace_id, invocation.span_id, seconds, at, invocation.failed)
     for gap in invocation.gaps:
-        sheet.count(Family.GAP, (gap.lacks,))
+        counts.count(Family.GAP, (gap.lacks,))
 
 
 def count_calls(
-    sheet: Sheet, invocation: Invocation, model_calls: Iterable[ModelCall], tool_calls: Iterable[ToolCall], at: float
+    counts: Counts, invocation: Invocation, model_calls: Iterable[ModelCall], tool_calls: Iterable[ToolCall], at: float
 ) -> None:
     for call in model_calls:
         model = (tidy(call.model or UNKNOWN_MODEL),)
-        count_usage(sheet.row(Family.USAGE, model, _USAGE_WIDTH), call)
+        count_usage(counts.row(Family.USAGE, model, _USAGE_WIDTH), call)
         if call.end_ns > call.start_ns:
             seconds = (call.end_ns - call.start_ns) / 1e9
             _exemplify(
-                sheet.observe(Family.MODEL_DURATION, model, CALL_BOUNDS, seconds), invocation, seconds, at, False
+                counts.observe(Family.MODEL_DURATION, model, CALL_BOUNDS, seconds), invocation, seconds, at, False
             )
     for tool in tool_calls:
         failed = tool.error is not None
         labels = tidy(tool.name), "failed" if failed else "ok"
-        _exemplify(sheet.count(Family.TOOL, labels), invocation, 1, at, failed)
+        _exemplify(counts.count(Family.TOOL, labels), invocation, 1, at, failed)
         if tool.start_ns is not None and tool.end_ns is not None:
             seconds = max(0, tool.end_ns - tool.start_ns) / 1e9
             _exemplify(
-                sheet.observe(Family.TOOL_DURATION, labels, CALL_BOUNDS, seconds), invocation, seconds, at, failed
+                counts.observe(Family.TOOL_DURATION, labels, CALL_BOUNDS, seconds), invocation, seconds, at, failed
             )
 
 
@@ -76,18 +76,18 @@ def count_usage(row: Series, call: ModelCall) -> None:
         values[_COST] += call.cost_usd
 
 
-def count_result(sheet: Sheet, invocation: Invocation, criterion: Criterion, result: Result, at: float) -> None:
+def count_result(counts: Counts, invocation: Invocation, criterion: Criterion, result: Result, at: float) -> None:
     failed = result.outcome is Outcome.FAILED
-    row = sheet.count(Family.EVALUATION, (result.metric, result.outcome, result.reason or ""))
+    row = counts.count(Family.EVALUATION, (result.metric, result.outcome, result.reason or ""))
     _exemplify(row, invocation, 1, at, failed)
     score = result.score
     if score is None:
         return
     labels, bounds = _score_histogram(result.metric, criterion.info.range)
-    _exemplify(sheet.observe(Family.SCORE, labels, bounds, score), invocation, score, at, failed)
+    _exemplify(counts.observe(Family.SCORE, labels, bounds, score), invocation, score, at, failed)
     w = 1 / result.probability
     ww, squared = w * w, score * score
-    row = sheet.row(Family.ESTIMATE, (result.metric,), _SUMS_WIDTH)
+    row = counts.row(Family.ESTIMATE, (result.metric,), _SUMS_WIDTH)
     row.add((1, w, ww, w * failed, ww * failed, w * score, ww * score, w * squared, ww * squared))
     if failed:
         _exemplify(row, invocation, w, at, failed)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from harnest_otel.config import Labels
-from harnest_otel.model.tally import NO_AGENT, OTHER, Family, Series, Sheet
+from harnest_otel.model.tally import NO_AGENT, OTHER, Counts, Family, Series
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import totals
 
@@ -33,20 +33,20 @@ def fold(database: Database, labels: Labels) -> bool:
     with database.write() as transaction:
         transaction.lock("totals")
         increments = totals.take_increments(transaction)
-        sheets = defaultdict(Sheet, totals.load(transaction, {NO_AGENT, *(each[0] for each in increments)}))
+        by_agent = defaultdict(Counts, totals.load(transaction, {NO_AGENT, *(each[0] for each in increments)}))
         keys = {key for agent_id, at, _ in increments for key in _rollup_keys(agent_id, at)}
-        rollups = defaultdict(Sheet, totals.load_rollups(transaction, keys))
+        rollups = defaultdict(Counts, totals.load_rollups(transaction, keys))
         in_all = cache(lambda: _places_taken(transaction))  # Read only when a new name turns up.
-        caps = {agent_id: _Caps(sheets[agent_id], labels, in_all) for agent_id in {each[0] for each in increments}}
+        caps = {agent_id: _Caps(by_agent[agent_id], labels, in_all) for agent_id in {each[0] for each in increments}}
         for agent_id, at, rows in increments:
             spans = [rollups[key] for key in _rollup_keys(agent_id, at)]
             for row in rows:
                 if label := caps[agent_id].cap(row):
-                    _merge(sheets[NO_AGENT], Series(Family.OVERFLOW, (label,), [1]), transaction.now)
-                _merge(sheets[agent_id], row, transaction.now)
+                    _merge(by_agent[NO_AGENT], Series(Family.OVERFLOW, (label,), [1]), transaction.now)
+                _merge(by_agent[agent_id], row, transaction.now)
                 for rollup in spans if row.family not in _NOT_IN_ROLLUPS else ():
                     rollup.row(row.family, row.labels, len(row.values)).add(row.values)
-        totals.save(transaction, sheets)
+        totals.save(transaction, by_agent)
         totals.save_rollups(transaction, rollups)
         return totals.any_to_fold(transaction)
 
@@ -57,24 +57,24 @@ def expire_labels(database: Database, labels: Labels) -> bool:
         transaction.lock("totals")
         cutoff = transaction.now - labels.idle_hours * 3600
         changed = {}
-        for agent_id, sheet in totals.load(transaction).items():
-            fresh = {_subject(row) for row in sheet.series.values() if row.updated_at >= cutoff}
+        for agent_id, counts in totals.load(transaction).items():
+            fresh = {_subject(row) for row in counts.series.values() if row.updated_at >= cutoff}
             if fresh or agent_id == NO_AGENT:
                 fresh.add(None)
-            kept = {key: row for key, row in sheet.series.items() if _subject(row) in fresh}
-            if len(kept) < len(sheet.series):
-                changed[agent_id] = Sheet(kept)
+            kept = {key: row for key, row in counts.series.items() if _subject(row) in fresh}
+            if len(kept) < len(counts.series):
+                changed[agent_id] = Counts(kept)
         totals.save(transaction, changed)
     return False
 
 
 class _Caps:
-    def __init__(self, sheet: Sheet, labels: Labels, in_all: Callable[[], Counter[str]]) -> None:
+    def __init__(self, counts: Counts, labels: Labels, in_all: Callable[[], Counter[str]]) -> None:
         self._in_all = in_all
         self._most_in_all = max(labels.max_agents * _SHARED_PLACES_PER_AGENT, labels.max_tools, labels.max_models)
         self._most = {"tool": labels.max_tools, "model": labels.max_models, "scope": _MAX_UNKNOWN_SCOPES}
         self._used: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-        for row in sheet.series.values():
+        for row in counts.series.values():
             if (subject := _subject(row)) and row.labels[0] != OTHER:
                 self._used[subject[0]].add(subject)
 
@@ -96,7 +96,7 @@ class _Caps:
 
 
 def _places_taken(transaction: Transaction) -> Counter[str]:
-    rows = ((agent_id, row) for agent_id, sheet in totals.load(transaction).items() for row in sheet.series.values())
+    rows = ((agent_id, row) for agent_id, counts in totals.load(transaction).items() for row in counts.series.values())
     places = {(agent_id, subject) for agent_id, row in rows if (subject := _subject(row)) and row.labels[0] != OTHER}
     return Counter(subject[0] for _, subject in places)
 
@@ -108,10 +108,10 @@ def _subject(row: Series) -> tuple[str, ...] | None:
     return (label, *row.labels) if row.family is Family.UNKNOWN else (label, row.labels[0])
 
 
-def _merge(sheet: Sheet, row: Series, now: float) -> None:
-    total = sheet.series.get((row.family, row.labels))
+def _merge(counts: Counts, row: Series, now: float) -> None:
+    total = counts.series.get((row.family, row.labels))
     if total is None:
-        sheet.series[row.family, row.labels] = replace(row, born_at=now, updated_at=now)
+        counts.series[row.family, row.labels] = replace(row, born_at=now, updated_at=now)
         return
     total.add(row.values)
     total.updated_at = now

@@ -29,7 +29,7 @@ class _Worker:
             self.process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         self._kill_at: float | None = None
 
-    def brief(self) -> object:
+    def start(self) -> object:
         """Returns its answer once it is working. Raises UserError when it cannot start."""
         try:
             self._pipe.send(self.assignment)
@@ -41,7 +41,7 @@ class _Worker:
             raise answer
         return answer
 
-    def dismiss(self) -> None:
+    def terminate(self) -> None:
         if self._kill_at is None:
             self._kill_at = time.monotonic() + _KILL_AFTER_SECONDS
             self.process.terminate()
@@ -52,9 +52,9 @@ class _Worker:
         return self.process.poll() is not None
 
 
-class Crew:
+class Supervisor:
     def __init__(self, first: Assignment, on_restart: Callable[[str], None]) -> None:
-        self._terms = first
+        self._assignment = first
         self._on_restart = on_restart
         self._working: list[_Worker] = []
         self._leaving: list[_Worker] = []
@@ -68,21 +68,21 @@ class Crew:
             try:
                 if config.criteria or any(override.settings.criteria for override in config.overrides):
                     # Only that process pays for importing ADK.
-                    plan = self._hire(config)
+                    plan = self._start(config)
                     assert isinstance(plan, Plan)
                 else:
                     plan, _ = make_plan(config)
                 if not plan.has_jobs:
-                    self._dismiss(self._working)
-                self._hire(plan)
+                    self._terminate(self._working)
+                self._start(plan)
             except Exception:
-                self._dismiss(self._working)
+                self._terminate(self._working)
                 self._working = old
                 raise
-            self._dismiss(old)
+            self._terminate(old)
             return plan
 
-    def replace_the_dead(self) -> None:
+    def restart_dead_workers(self) -> None:
         with self._lock:
             self._leaving = [worker for worker in self._leaving if not worker.gone()]
             for index, worker in enumerate(self._working):
@@ -94,30 +94,30 @@ class Crew:
                 self._on_restart(worker.kind)
                 self._working[index] = _Worker(worker.assignment)
                 try:
-                    self._working[index].brief()
+                    self._working[index].start()
                 except UserError as error:
                     logger.error("It did not start: %s", error)
 
-    def dismiss_all(self) -> None:
+    def terminate_all(self) -> None:
         """Does not wait, for them or for a reload."""
         self._stopping = True
         for worker in self._working:
-            worker.dismiss()
+            worker.terminate()
 
     def stop(self) -> None:
-        self.dismiss_all()
+        self.terminate_all()
         with self._lock:
-            self._dismiss(self._working)
+            self._terminate(self._working)
             while not all([worker.gone() for worker in self._leaving]):  # noqa: C419 - each must be asked
                 time.sleep(0.05)
 
-    def _hire(self, work: Plan | Config) -> object:
-        worker = _Worker(replace(self._terms, work=work))
+    def _start(self, work: Plan | Config) -> object:
+        worker = _Worker(replace(self._assignment, work=work))
         self._working.append(worker)
-        return worker.brief()
+        return worker.start()
 
-    def _dismiss(self, workers: list[_Worker]) -> None:
+    def _terminate(self, workers: list[_Worker]) -> None:
         for worker in workers:
-            worker.dismiss()
+            worker.terminate()
         self._leaving += workers
         workers.clear()

@@ -13,12 +13,12 @@ from harnest_otel.config import Config
 from harnest_otel.model import Unavailable, UserError
 from harnest_otel.pipeline.live.assemble import Assembler
 from harnest_otel.pipeline.live.run_jobs import Evaluator
-from harnest_otel.pipeline.live.schedule_jobs import Dispatcher
+from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
 from harnest_otel.pipeline.plan.profiles import Plan, make_plan
 from harnest_otel.redact import Redactor
 from harnest_otel.service.evaluate.assignment import DRAIN_SECONDS, Assignment
 from harnest_otel.service.logs import set_up_logging
-from harnest_otel.service.periodic import Duty, carry_out
+from harnest_otel.service.periodic import PeriodicTask, run_periodically
 from harnest_otel.store.database import Database
 
 _ASSEMBLY_SECONDS = 0.25
@@ -46,15 +46,15 @@ def _assemble(parent: Connection, database: Database, plan: Plan, key: bytes) ->
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
     _watch(parent, stop.set)
-    dispatcher = Dispatcher(database, plan)
-    assembler = Assembler(database, plan, Redactor(plan.config.redaction, key), dispatcher)
+    scheduler = JobScheduler(database, plan)
+    assembler = Assembler(database, plan, Redactor(plan.config.redaction, key), scheduler)
     parent.send(None)
-    carry_out(
+    run_periodically(
         stop,
-        Duty("Keeping alive", _put_off_death, _PULSE_SECONDS),
-        Duty("Assembly", assembler.step, _ASSEMBLY_SECONDS),
-        Duty("Closing conversations", dispatcher.close_idle_conversations, 0.5),
-        Duty("Expiring jobs", dispatcher.expire_jobs, 1.0),
+        PeriodicTask("Keeping alive", _reset_watchdog, _PULSE_SECONDS),
+        PeriodicTask("Assembly", assembler.step, _ASSEMBLY_SECONDS),
+        PeriodicTask("Closing conversations", scheduler.close_idle_conversations, 0.5),
+        PeriodicTask("Expiring jobs", scheduler.expire_jobs, 1.0),
     )
 
 
@@ -72,7 +72,7 @@ async def _evaluate(parent: Connection, database: Database, config: Config, key:
         loop.call_later(DRAIN_SECONDS, work.cancel)
 
     def pulse() -> None:
-        _put_off_death()
+        _reset_watchdog()
         loop.call_later(_PULSE_SECONDS, pulse)
 
     pulse()
@@ -83,7 +83,7 @@ async def _evaluate(parent: Connection, database: Database, config: Config, key:
         await work
 
 
-def _put_off_death() -> None:
+def _reset_watchdog() -> None:
     """The kernel ends a worker that stops calling this, even inside C code, and its claim counts as a crash."""
     signal.alarm(_STUCK_SECONDS)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from harnest_otel.config import Config
 from harnest_otel.pipeline.alarms.detect import advance
-from harnest_otel.service.periodic import Duty
+from harnest_otel.service.periodic import PeriodicTask
 from harnest_otel.store.database import Database
 
 _SHORTEST_PAUSE = 2.0
@@ -13,11 +13,11 @@ _PAUSE_PER_AGENT = 0.1
 """A round reads and writes the whole state of each agent that had traffic, so many agents make rounds rarer."""
 
 
-def watching(database: Database, config: Callable[[], Config]) -> Duty:
+def watching(database: Database, config: Callable[[], Config]) -> PeriodicTask:
     def step() -> bool:
         done = advance(database, config())
-        duty.every_seconds = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, done.agents * _PAUSE_PER_AGENT))
+        task.every_seconds = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, done.agents * _PAUSE_PER_AGENT))
         return done.more
 
-    duty = Duty("Watching for drift", step, _SHORTEST_PAUSE)
-    return duty
+    task = PeriodicTask("Watching for drift", step, _SHORTEST_PAUSE)
+    return task

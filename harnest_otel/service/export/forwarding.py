@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 _LONGEST_PAUSE_SECONDS = 10.0
 
 
-class Courier:
+class OutboxSender:
     """Carries one signal, so that a log store that is away does not hold up traces."""
 
     def __init__(self, database: Database, config: Callable[[], Config], signal: Signal) -> None:
@@ -97,5 +97,5 @@ def trim_outbox(database: Database, settings: Forward) -> bool:
 def _count(transaction: Transaction, outcome: str, by_signal: Counter[str]) -> None:
     tally = Tally()
     for signal, items in (+by_signal).items():
-        tally.sheet(NO_AGENT, transaction.now).count(Family.FORWARDED, (signal, outcome), items)
+        tally.counts(NO_AGENT, transaction.now).count(Family.FORWARDED, (signal, outcome), items)
     totals.add(transaction, tally)

@@ -8,13 +8,13 @@ from harnest_otel.model import Signal
 from harnest_otel.model.tally import LATENESS_BOUNDS, NO_AGENT, Family, Tally
 from harnest_otel.pipeline.totals.merge import expire_labels, fold
 from harnest_otel.service.export.forwarding import trim_outbox
-from harnest_otel.service.periodic import Duty
+from harnest_otel.service.periodic import PeriodicTask
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.records import retention
 
 
-def housekeeping(database: Database, config: Callable[[], Config]) -> list[Duty]:
+def housekeeping(database: Database, config: Callable[[], Config]) -> list[PeriodicTask]:
     def expire(tier: Callable[[Transaction, Retention], bool]) -> bool:
         with database.write() as transaction:
             return tier(transaction, config().retention)
@@ -23,13 +23,13 @@ def housekeeping(database: Database, config: Callable[[], Config]) -> list[Duty]
         return retention.expire_summaries(transaction, settings, config().labels.idle_hours)
 
     return [
-        Duty("Folding totals", lambda: fold(database, config().labels), 2),
-        Duty("Trimming the outbox", lambda: trim_outbox(database, config().forward), 2),
-        Duty("Expiring spans", partial(expire, retention.expire_spans), 5),
-        Duty("Expiring text", partial(expire, retention.expire_texts), 5),
-        Duty("Expiring results", partial(expire, retention.expire_results), 5),
-        Duty("Expiring summaries", partial(expire, summaries), 60),
-        Duty("Expiring labels", lambda: expire_labels(database, config().labels), 30),
+        PeriodicTask("Folding totals", lambda: fold(database, config().labels), 2),
+        PeriodicTask("Trimming the outbox", lambda: trim_outbox(database, config().forward), 2),
+        PeriodicTask("Expiring spans", partial(expire, retention.expire_spans), 5),
+        PeriodicTask("Expiring text", partial(expire, retention.expire_texts), 5),
+        PeriodicTask("Expiring results", partial(expire, retention.expire_results), 5),
+        PeriodicTask("Expiring summaries", partial(expire, summaries), 60),
+        PeriodicTask("Expiring labels", lambda: expire_labels(database, config().labels), 30),
     ]
 
 
@@ -37,12 +37,12 @@ def start_own_counts_at_zero(database: Database) -> None:
     """So that dashboards show 0, not "no data", for losses that have not happened."""
     with database.write() as transaction:
         tally = Tally()
-        sheet = tally.sheet(NO_AGENT, transaction.now)
-        sheet.row(Family.SET_ASIDE, ())
-        sheet.row(Family.LATENESS, (), len(LATENESS_BOUNDS) + 2)
+        counts = tally.counts(NO_AGENT, transaction.now)
+        counts.row(Family.SET_ASIDE, ())
+        counts.row(Family.LATENESS, (), len(LATENESS_BOUNDS) + 2)
         for label in ("agent", "tool", "model", "scope"):
-            sheet.row(Family.OVERFLOW, (label,))
+            counts.row(Family.OVERFLOW, (label,))
         for signal in Signal:
             for outcome in ("delivered", "rejected", "expired", "dropped"):
-                sheet.row(Family.FORWARDED, (signal, outcome))
+                counts.row(Family.FORWARDED, (signal, outcome))
         totals.add(transaction, tally)

@@ -15,7 +15,7 @@ from harnest_otel.store.records import agents
 STEER_SECONDS = 2.0
 
 
-class Steerer:
+class SamplingControl:
     def __init__(self, database: Database, config: Callable[[], Config]) -> None:
         self._database = database
         self._config = config

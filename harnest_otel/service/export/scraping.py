@@ -31,10 +31,10 @@ def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
         seen_until = remembered = scrapers.seen_until(transaction, scraper.name)
         if remembered is None and scraper.prometheus:  # It may be a known one at a new address.
             seen_until = scrapers.seen_by_any_prometheus(transaction)
-        sheets = totals.load(transaction)
-        names = {agent.id: tuple(agent.name) for agent in agents.list_agents(transaction) if agent.id in sheets}
+        by_agent = totals.load(transaction)
+        names = {agent.id: tuple(agent.name) for agent in agents.list_agents(transaction) if agent.id in by_agent}
         shown = Snapshot(
-            [(names.get(key, ()), sheet) for key, sheet in sheets.items() if key in names or key == NO_AGENT]
+            [(names.get(key, ()), counts) for key, counts in by_agent.items() if key in names or key == NO_AGENT]
         )
         if seen_until is not None:
             shown.zero_if_born_after = max(seen_until, transaction.now - _YOUNG_SECONDS)
@@ -42,7 +42,7 @@ def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
         _add_drift(shown, transaction, names)
         _add_queues(shown, transaction)
         _add_budgets(shown, transaction, config)
-    newest = max((row.born_at for sheet in sheets.values() for row in sheet.series.values()), default=0.0)
+    newest = max((row.born_at for counts in by_agent.values() for row in counts.series.values()), default=0.0)
     if remembered is None or newest > remembered:
         with database.write() as transaction:
             scrapers.remember(transaction, scraper.name, scraper.prometheus, newest)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from harnest_otel.model import Criterion
 from harnest_otel.store.coordination.spend import Unit
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.queues.jobs import FREE_LANES, IDLE_LANE
+from harnest_otel.store.queues.jobs import FREE_QUEUES, IDLE_QUEUE
 from harnest_otel.store.schema import invocations, jobs, spend, steering
 
 _RECENT_INVOCATIONS = 2000
@@ -33,7 +33,7 @@ def waiting_calls(transaction: Transaction) -> Counter[int]:
     query = (
         sa.select(invocations.c.agent_id, jobs.c.criterion, sa.func.count().label("jobs"))
         .join(invocations, invocations.c.id == jobs.c.invocation_id)
-        .where(jobs.c.lane != IDLE_LANE, ~jobs.c.lane.startswith(FREE_LANES), jobs.c.lease.is_(None))
+        .where(jobs.c.queue != IDLE_QUEUE, ~jobs.c.queue.startswith(FREE_QUEUES), jobs.c.lease.is_(None))
         .group_by(invocations.c.agent_id, jobs.c.criterion)
     )
     calls: Counter[int] = Counter()

@@ -7,7 +7,7 @@ from itertools import accumulate
 import msgspec
 import sqlalchemy as sa
 
-from harnest_otel.model.tally import Series, Sheet, Tally
+from harnest_otel.model.tally import Counts, Series, Tally
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.schema import increments, rollups, totals
 
@@ -28,9 +28,9 @@ _decode_series = msgspec.json.Decoder(list[Series]).decode
 
 def add(transaction: Transaction, tally: Tally) -> None:
     """Appends rather than updates, so that workers never wait for each other's totals."""
-    sheets = [(agent_id, at, list(sheet.series.values())) for (agent_id, at), sheet in tally.sheets.items()]
-    if sheets:
-        transaction.execute(sa.insert(increments), {"payload": _encode(sheets)})
+    parts = [(agent_id, at, list(counts.series.values())) for (agent_id, at), counts in tally.slots.items()]
+    if parts:
+        transaction.execute(sa.insert(increments), {"payload": _encode(parts)})
 
 
 def any_to_fold(transaction: Transaction) -> bool:
@@ -44,22 +44,22 @@ def take_increments(transaction: Transaction) -> list[tuple[int, int, list[Serie
     fitting = bisect_right(list(accumulate(size for _, size in sizes)), _FOLD_BYTES)
     oldest = [row_id for row_id, _ in sizes[: max(1, fitting)]]
     taken = transaction.execute(sa.delete(increments).where(increments.c.id.in_(oldest)).returning(increments))
-    return [sheet for row in sorted(taken, key=lambda row: row.id) for sheet in _decode_increment(row.payload)]
+    return [counts for row in sorted(taken, key=lambda row: row.id) for counts in _decode_increment(row.payload)]
 
 
-def load(transaction: Transaction, agent_ids: Collection[int] | None = None) -> dict[int, Sheet]:
+def load(transaction: Transaction, agent_ids: Collection[int] | None = None) -> dict[int, Counts]:
     query = sa.select(totals) if agent_ids is None else sa.select(totals).where(totals.c.agent_id.in_(agent_ids))
-    return {row.agent_id: _sheet(row.series) for row in transaction.execute(query)}
+    return {row.agent_id: _counts(row.series) for row in transaction.execute(query)}
 
 
-def save(transaction: Transaction, sheets: Mapping[int, Sheet]) -> None:
-    rows = [{"agent_id": key, "series": _encode(list(sheet.series.values()))} for key, sheet in sheets.items()]
+def save(transaction: Transaction, parts: Mapping[int, Counts]) -> None:
+    rows = [{"agent_id": key, "series": _encode(list(counts.series.values()))} for key, counts in parts.items()]
     transaction.upsert(totals, [row for row in rows if row["series"] != b"[]"])
-    if emptied := [key for key, sheet in sheets.items() if not sheet.series]:
+    if emptied := [key for key, counts in parts.items() if not counts.series]:
         transaction.execute(sa.delete(totals).where(totals.c.agent_id.in_(emptied)))
 
 
-def load_rollups(transaction: Transaction, keys: Collection[RollupKey]) -> dict[RollupKey, Sheet]:
+def load_rollups(transaction: Transaction, keys: Collection[RollupKey]) -> dict[RollupKey, Counts]:
     found = {}
     for width in ROLLUP_WIDTHS:
         starts = {at for each_width, at, _ in keys if each_width == width}
@@ -68,28 +68,28 @@ def load_rollups(transaction: Transaction, keys: Collection[RollupKey]) -> dict[
         )
         for row in transaction.execute(query):
             if (key := (width, row.at, row.agent_id)) in keys:
-                found[key] = _sheet(row.series)
+                found[key] = _counts(row.series)
     return found
 
 
-def save_rollups(transaction: Transaction, sheets: Mapping[RollupKey, Sheet]) -> None:
+def save_rollups(transaction: Transaction, parts: Mapping[RollupKey, Counts]) -> None:
     rows = [
-        {"width": width, "at": at, "agent_id": agent_id, "series": _encode(list(sheet.series.values()))}
-        for (width, at, agent_id), sheet in sheets.items()
+        {"width": width, "at": at, "agent_id": agent_id, "series": _encode(list(counts.series.values()))}
+        for (width, at, agent_id), counts in parts.items()
     ]
     transaction.upsert(rollups, rows)
 
 
 def history(
     transaction: Transaction, width: int, since: float, agent_id: int | None = None
-) -> Iterator[tuple[int, int, Sheet]]:
+) -> Iterator[tuple[int, int, Counts]]:
     """The start, agent id and counts of each stretch of `width` seconds that had traffic, oldest first."""
     query = sa.select(rollups).where(rollups.c.width == width, rollups.c.at >= int(since) // width * width)
     if agent_id is not None:
         query = query.where(rollups.c.agent_id == agent_id)
     for row in transaction.execute(query.order_by(rollups.c.at)).all():
-        yield row.at, row.agent_id, _sheet(row.series)
+        yield row.at, row.agent_id, _counts(row.series)
 
 
-def _sheet(encoded: bytes) -> Sheet:
-    return Sheet({(series.family, series.labels): series for series in _decode_series(encoded)})
+def _counts(encoded: bytes) -> Counts:
+    return Counts({(series.family, series.labels): series for series in _decode_series(encoded)})

@@ -16,9 +16,9 @@ from harnest_otel.store.database import Transaction
 from harnest_otel.store.schema import jobs
 
 LEASE_SECONDS = 20.0
-FREE_LANES = "free "
+FREE_QUEUES = "free "
 """How the name of each begins."""
-IDLE_LANE = "idle"
+IDLE_QUEUE = "idle"
 """Where a conversation's jobs wait to learn whether theirs was its last turn."""
 _INSERT = sa.insert(jobs)
 
@@ -35,20 +35,20 @@ class Job:
     waited_seconds: float
 
 
-def lane_of(criterion: Criterion, pools: Iterable[str]) -> str:
-    """Jobs share a lane when they wait for the same things, so that an outage or a slow metric holds up no others."""
+def queue_of(criterion: Criterion, pools: Iterable[str]) -> str:
+    """Jobs share a queue when they wait for the same things, so that an outage or a slow metric holds up no others."""
     if criterion.info.paid:
         return " ".join((criterion.info.backend, criterion.judge_model or "", *pools))
-    return FREE_LANES + criterion.name
+    return FREE_QUEUES + criterion.name
 
 
 def row_of(
-    invocation_id: int, criterion: Criterion, lane: str, probability: float, due_at: float, patience: float
+    invocation_id: int, criterion: Criterion, queue: str, probability: float, due_at: float, patience: float
 ) -> dict[str, Any]:
     return {
         "invocation_id": invocation_id,
         "criterion": _encode(criterion),
-        "lane": lane,
+        "queue": queue,
         "probability": probability,
         "due_at": due_at,
         "queued_at": due_at,
@@ -60,22 +60,22 @@ def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
     bulk.insert(transaction, _INSERT, rows)
 
 
-def lanes_with_work(transaction: Transaction) -> list[str]:
-    """Steps through the index lane by lane, so that a long queue costs no more than a short one."""
+def queues_with_work(transaction: Transaction) -> list[str]:
+    """Steps through the index queue by queue, so that a long queue costs no more than a short one."""
     found: list[str] = []
-    lane = ""
+    queue = ""
     while True:
-        query = sa.select(jobs.c.lane, jobs.c.due_at).where(jobs.c.lane > lane).order_by(jobs.c.lane, jobs.c.due_at)
+        query = sa.select(jobs.c.queue, jobs.c.due_at).where(jobs.c.queue > queue).order_by(jobs.c.queue, jobs.c.due_at)
         first = transaction.execute(query.limit(1)).first()
         if first is None:
             return found
-        lane = first.lane
+        queue = first.queue
         if first.due_at <= transaction.now:
-            found.append(lane)
+            found.append(queue)
 
 
-def claim(transaction: Transaction, lane: str, most: int) -> list[Job]:
-    query = sa.select(jobs).where(jobs.c.lane == lane, jobs.c.expires_at > transaction.now).order_by(jobs.c.due_at)
+def claim(transaction: Transaction, queue: str, most: int) -> list[Job]:
+    query = sa.select(jobs).where(jobs.c.queue == queue, jobs.c.expires_at > transaction.now).order_by(jobs.c.due_at)
     return _claim(transaction, query, most)
 
 
@@ -98,10 +98,10 @@ def give_back(transaction: Transaction, held: Collection[Job], delay: float = 0.
 
 
 def promote(transaction: Transaction, sampled: Sequence[tuple[Job, str, float]]) -> None:
-    """Moves jobs from the idle lane to their own, each with its probability."""
+    """Moves jobs from the idle queue to their own, each with its probability."""
     mine = (jobs.c.id == sa.bindparam("row")) & (jobs.c.lease == sa.bindparam("held"))
     update = sa.update(jobs).where(mine).values(due_at=transaction.now, lease=sa.null(), attempts=0)
-    rows = [{"row": job.id, "held": job.lease, "lane": lane, "probability": chance} for job, lane, chance in sampled]
+    rows = [{"row": job.id, "held": job.lease, "queue": queue, "probability": chance} for job, queue, chance in sampled]
     transaction.execute_many(update, rows)
 
 

@@ -56,7 +56,7 @@ class Claim:
 
 
 @dataclass(slots=True)
-class Standing:
+class TraceState:
     """A trace's row at the moment of the commit."""
 
     version: int
@@ -138,9 +138,9 @@ def load_fragments(transaction: Transaction, wanted: Sequence[Trace]) -> None:
         trace.fragments.append((received_at, Fragment(trace.trace_id, _SIGNALS[signal], unpack(payload), 0, True)))
 
 
-def lock(transaction: Transaction, ids: Iterable[int]) -> dict[int, Standing]:
+def lock(transaction: Transaction, ids: Iterable[int]) -> dict[int, TraceState]:
     rows = transaction.execute(_LOCK_STANDING if transaction.postgres else _STANDING, {"ids": list(ids)}).all()
-    return {row_id: Standing(version, lease, counted) for row_id, version, lease, counted in rows}
+    return {row_id: TraceState(version, lease, counted) for row_id, version, lease, counted in rows}
 
 
 def close(transaction: Transaction, closings: Sequence[Closing]) -> None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from harnest_otel.model import Result
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.records import invocations as invocation_store
-from harnest_otel.store.records.invocations import Stored, select_stored
+from harnest_otel.store.records.invocations import StoredInvocation, select_stored
 from harnest_otel.store.records.results import row_of
 from harnest_otel.store.records.traffic import Traffic
 from harnest_otel.store.schema import invocations, results, texts
@@ -28,12 +28,12 @@ def ids_with_text(transaction: Transaction) -> Ids:
     return Ids(transaction.execute(expired).scalar() or 0, transaction.execute(newest).scalar() or 0)
 
 
-def page(transaction: Transaction, traffic: Traffic, agent_ids: list[int], ids: Ids) -> list[Stored]:
+def page(transaction: Transaction, traffic: Traffic, agent_ids: list[int], ids: Ids) -> list[StoredInvocation]:
     within = invocations.c.id > ids.after, invocations.c.id <= ids.last
     return select_stored(transaction, *within, *traffic.conditions(agent_ids), limit=_PAGE)
 
 
-def save(transaction: Transaction, new: Sequence[tuple[Stored, Result]]) -> None:
+def save(transaction: Transaction, new: Sequence[tuple[StoredInvocation, Result]]) -> None:
     """Replaces a skip or an error, never a score. What was purged or expired meanwhile gets no result."""
     ids = {stored.id for stored, _ in new}
     invocation_store.lock(transaction, ids)
@@ -49,7 +49,7 @@ def save(transaction: Transaction, new: Sequence[tuple[Stored, Result]]) -> None
         transaction.execute(upsert, rows)
 
 
-def reweigh(transaction: Transaction, changed: Sequence[tuple[Stored, Result]]) -> None:
+def reweigh(transaction: Transaction, changed: Sequence[tuple[StoredInvocation, Result]]) -> None:
     """Stores the probability of each result, and nothing else of it."""
     update = sa.update(results).where(
         results.c.invocation_id == sa.bindparam("of"),

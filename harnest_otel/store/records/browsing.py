@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from harnest_otel.model import Criterion, Invocation, Outcome, Reason, Result
 from harnest_otel.model.names import tidy
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.queues.jobs import IDLE_LANE
+from harnest_otel.store.queues.jobs import IDLE_QUEUE
 from harnest_otel.store.records.invocations import select_stored
 from harnest_otel.store.records.results import result_of
 from harnest_otel.store.schema import NOT_OK, NOT_PASSING, invocations, jobs, results, texts, traces
@@ -151,11 +151,11 @@ def waiting(transaction: Transaction, agent_id: int, since: float) -> list[Waiti
     """The jobs of the agent's invocations since that time."""
     # A subquery, not a join, so that the short queue is read rather than the agent's long history.
     theirs = sa.select((invocations.c.agent_id == agent_id) & (invocations.c.at >= since))
-    query = sa.select(jobs.c.criterion, jobs.c.lane, sa.func.count()).group_by(jobs.c.criterion, jobs.c.lane)
+    query = sa.select(jobs.c.criterion, jobs.c.queue, sa.func.count()).group_by(jobs.c.criterion, jobs.c.queue)
     query = query.where(theirs.where(invocations.c.id == jobs.c.invocation_id).scalar_subquery())
     return [
-        Waiting(msgspec.json.decode(criterion, type=Criterion).name, lane == IDLE_LANE, count)
-        for criterion, lane, count in transaction.execute(query)
+        Waiting(msgspec.json.decode(criterion, type=Criterion).name, queue == IDLE_QUEUE, count)
+        for criterion, queue, count in transaction.execute(query)
     ]
 
 

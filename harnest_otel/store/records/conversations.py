@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from harnest_otel.model import Invocation
 from harnest_otel.model.names import tidy
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.records.invocations import Stored, load
+from harnest_otel.store.records.invocations import StoredInvocation, load
 from harnest_otel.store.schema import invocations
 
 _START = invocations.c.started_at
@@ -26,7 +26,7 @@ def followed(transaction: Transaction, ids: Collection[int]) -> set[int]:
     return set(transaction.execute(sa.select(turn.id).where(turn.id.in_(ids), later)).scalars())
 
 
-def earlier_turns(transaction: Transaction, turn: Stored, most: int) -> list[Stored | None]:
+def earlier_turns(transaction: Transaction, turn: StoredInvocation, most: int) -> list[StoredInvocation | None]:
     """The latest `most`, oldest first. A turn whose text has expired is None."""
     query = sa.select(invocations.c.id).where(_same_conversation(turn.case.invocation), _position() < _position(turn))
     ids = transaction.execute(query.order_by(_START.desc(), invocations.c.id.desc()).limit(most)).scalars().all()
@@ -39,7 +39,7 @@ def _same_conversation(turn: Invocation) -> sa.ColumnElement[bool]:
     return same_id & (invocations.c.service == tidy(turn.service))
 
 
-def _position(turn: Stored | None = None) -> sa.Tuple:
+def _position(turn: StoredInvocation | None = None) -> sa.Tuple:
     if turn is None:
         return sa.tuple_(_START, invocations.c.id)
     return sa.tuple_(sa.literal(turn.case.invocation.start_ns / 1e9, sa.Double), sa.literal(turn.id))

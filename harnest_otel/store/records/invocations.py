@@ -66,7 +66,7 @@ class NewInvocation:
 
 
 @dataclass(slots=True)
-class Stored:
+class StoredInvocation:
     id: int
     agent_id: int
     at: float
@@ -96,21 +96,21 @@ def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | No
     return ids
 
 
-def load(transaction: Transaction, ids: Collection[int]) -> dict[int, Stored]:
+def load(transaction: Transaction, ids: Collection[int]) -> dict[int, StoredInvocation]:
     """Those whose text is still kept."""
     return {stored.id: stored for stored in select_stored(transaction, invocations.c.id.in_(ids))}
 
 
 def select_stored(
     transaction: Transaction, *conditions: sa.ColumnElement[bool], limit: int | None = None
-) -> list[Stored]:
+) -> list[StoredInvocation]:
     """For the store's own queries: the invocations that meet the conditions, in the order they were stored."""
     query = sa.select(invocations.c.id, invocations.c.agent_id, invocations.c.at, texts.c.body)
     query = query.join(texts, texts.c.invocation_id == invocations.c.id).where(*conditions)
     found = []
     for row_id, agent_id, at, packed in transaction.execute(query.order_by(invocations.c.id).limit(limit)).all():
         body = _decode(unpack(packed))
-        found.append(Stored(row_id, agent_id, at, Case(body.invocation, body.golden), body.override))
+        found.append(StoredInvocation(row_id, agent_id, at, Case(body.invocation, body.golden), body.override))
     return found
 
 
