@@ -12,6 +12,7 @@ from harnest_otel.model.names import tidy
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.packing import pack, unpack
+from harnest_otel.store.records.flat_history import restore_earlier_turns
 from harnest_otel.store.schema import invocations, texts
 
 _MAX_MODELS = 8
@@ -109,7 +110,8 @@ def select_stored(
     query = query.join(texts, texts.c.invocation_id == invocations.c.id).where(*conditions)
     found = []
     for row_id, agent_id, at, packed in transaction.execute(query.order_by(invocations.c.id).limit(limit)).all():
-        body = _decode(unpack(packed))
+        body = _decode(encoded := unpack(packed))
+        restore_earlier_turns(body.invocation, encoded)
         found.append(StoredInvocation(row_id, agent_id, at, Case(body.invocation, body.golden), body.override))
     return found
 
