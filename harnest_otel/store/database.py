@@ -3,9 +3,10 @@
 import re
 import shutil
 import time
+import weakref
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,38 +16,14 @@ from sqlalchemy import exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from harnest_otel.model import Unavailable, UserError
+from harnest_otel.store import postgres
+from harnest_otel.store.sqlite import sole_writer, sqlite_engine
 
 FILE_NAME = "harnest.db"
-_SQLITE_SETUP = (
-    "PRAGMA journal_mode=WAL",
-    "PRAGMA synchronous=FULL",
-    "PRAGMA secure_delete=ON",
-    "PRAGMA journal_size_limit=67108864",
-    "PRAGMA wal_autocheckpoint=4000",
-    "PRAGMA cache_size=-8192",
-)
-# A frozen replica must not keep its row locks, and nobody may wait for them for ever.
-_POSTGRES_SETUP = ("SET idle_in_transaction_session_timeout = '10s'", "SET lock_timeout = '15s'")
-_POSTGRES_DEFAULTS = {
-    "application_name": "harnest-otel",
-    "connect_timeout": "3",
-    # Without these, a reply from a server that has vanished is awaited for two hours.
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-    "tcp_user_timeout": "10000",
-    # After a failover, a connection to the old primary would stay in the pool and refuse every write.
-    "target_session_attrs": "read-write",
-}
-# The idle timeout misses a client that froze in the middle of a batch, or of reading a reply.
-_END_STALLED = """
-    SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS session
-    WHERE datname = current_database() AND usename = current_user
-      AND application_name = current_setting('application_name')
-      AND state = 'active' AND wait_event_type = 'Client' AND query_start < now() - make_interval(secs => :seconds)
-      AND (backend_xid IS NOT NULL OR EXISTS (SELECT FROM pg_locks WHERE pid = session.pid AND locktype = 'advisory'))
-"""
 _RESERVE_BYTES = 256 * 2**20
-_OUR_FAULTS = (exc.IntegrityError, exc.DataError, exc.ProgrammingError)
+_CHECK_SERVER_SECONDS = 2.0
+_STATES_OF_BAD_DATA = ("21", "22", "23", "54")
+"""PostgreSQL's classes of error for cardinality, values, constraints and limits."""
 _PAST_A_LIMIT = re.compile("too many SQL variables|number of parameters must be")
 
 
@@ -95,29 +72,26 @@ class Database:
         address = _parse(url)
         self.path = Path(address.database or "") if address.drivername == "sqlite" else None
         self.description = str(self.path or address.set(query={}).render_as_string(hide_password=True))
-        try:
-            self._engine = sa.create_engine(
-                address,
-                hide_parameters=True,
-                pool_timeout=5,
-                pool_pre_ping=not self.path,
-                connect_args={"timeout": 15, "isolation_level": None} if self.path else {},
-            )
-        except ModuleNotFoundError as error:
-            raise UserError("PostgreSQL needs the `postgres` extra of harnest-otel, or psycopg") from error
-        sa.event.listen(self._engine, "connect", self._set_up)
+        make_engine = sqlite_engine if self.path else postgres.postgres_engine
+        self._engine = make_engine(address, hide_parameters=True, pool_timeout=5)
+        # SQLite moves its log into the file when the last connection closes, which Python does not do by itself.
+        weakref.finalize(self, self._engine.dispose)
+        self._check_server_at = 0.0
         # On PostgreSQL each statement has its own snapshot anyway, and the idle timeout would end a slow reader.
         self._reader = self._engine if self.path else self._engine.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        """Commits on leaving. Raises Unavailable when the store is away, busy or full."""
-        with self._transaction(self._engine, "BEGIN IMMEDIATE") as transaction:
+        """Commits on leaving. Raises Unavailable when the store is away, busy, full or set up wrongly."""
+        with (
+            sole_writer(self.path) if self.path else nullcontext(),
+            self._transaction(self._engine, "BEGIN IMMEDIATE" if self.path else postgres.SET_TIMEOUTS) as transaction,
+        ):
             yield transaction
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._transaction(self._reader, "BEGIN") as transaction:
+        with self._transaction(self._reader, "BEGIN" if self.path else None) as transaction:
             yield transaction
 
     def low_on_disk(self) -> bool:
@@ -139,12 +113,12 @@ class Database:
         if self.path:
             return 0
         with self.read() as transaction:
-            return len(transaction.execute(sa.text(_END_STALLED), {"seconds": seconds}).all())
+            return len(transaction.execute(postgres.END_STALLED, {"seconds": seconds}).all())
 
     def erase_deleted(self) -> None:
-        """Empties SQLite's log, where deleted rows otherwise stay readable for a while."""
+        """Moves SQLite's log into the file and empties it. Deleted rows otherwise stay readable there for a while."""
         if self.path:
-            with self._transaction(self._engine, None) as transaction:
+            with sole_writer(self.path), self._transaction(self._engine, None) as transaction:
                 blocked, *_ = transaction.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
             if blocked:
                 raise Unavailable("another process is using the store, so its log still holds deleted rows: try again")
@@ -153,31 +127,30 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self, engine: sa.Engine, sqlite_begin: str | None) -> Iterator[Transaction]:
+    def _transaction(self, engine: sa.Engine, first_statement: str | None) -> Iterator[Transaction]:
         try:
             with engine.begin() as connection:
-                if self.path and sqlite_begin:
-                    connection.exec_driver_sql(sqlite_begin)
+                if first_statement:
+                    connection.exec_driver_sql(first_statement)
+                if not self.path and time.monotonic() >= self._check_server_at:
+                    postgres.check_server(connection)
+                    self._check_server_at = time.monotonic() + _CHECK_SERVER_SECONDS
                 yield Transaction(connection, self.clock_offset)
-        except _OUR_FAULTS:
-            raise
         except exc.DBAPIError as error:
-            if _would_fail_again(error):
+            if _is_caused_by_the_data(error):
                 raise
+            self._check_server_at = 0.0
             raise Unavailable("the store is unavailable: " + str(error.orig).partition("\n")[0]) from error
         except exc.TimeoutError as error:
             raise Unavailable("the store is unavailable: all connections are in use") from error
 
-    def _set_up(self, connection: Any, _record: Any) -> None:
-        for statement in _SQLITE_SETUP if self.path else _POSTGRES_SETUP:
-            connection.execute(statement)
-        connection.commit()
 
-
-def _would_fail_again(error: exc.DBAPIError) -> bool:
-    """Drivers class a statement that is past a limit with outages. Waiting for it to pass would stop its queue."""
-    state = getattr(error.orig, "sqlstate", None)
-    return state.startswith("54") if state else bool(_PAST_A_LIMIT.search(str(error.orig)))
+def _is_caused_by_the_data(error: exc.DBAPIError) -> bool:
+    """Waiting for such a statement to pass would stop its queue. Any other error is no trace's fault."""
+    if state := getattr(error.orig, "sqlstate", None):
+        return bool(state.startswith(_STATES_OF_BAD_DATA))
+    refused = isinstance(error, exc.IntegrityError | exc.DataError | exc.ProgrammingError)
+    return refused or bool(_PAST_A_LIMIT.search(str(error.orig)))
 
 
 def url_of_folder(folder: Path) -> str:
@@ -193,7 +166,7 @@ def _parse(url: str) -> sa.URL:
     if "@" in (address.host or ""):  # The rest of the password would be shown as the host.
         raise UserError(f"{usage}, with %40 for an @ in the password")
     if address.get_backend_name() in ("postgres", "postgresql"):
-        return address.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **address.query})
+        return address.set(drivername="postgresql+psycopg", query={**postgres.DEFAULTS, **address.query})
     if address.drivername != "sqlite" or address.database in (None, "", ":memory:"):
         raise UserError(usage)
     return address

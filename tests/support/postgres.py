@@ -24,7 +24,7 @@ class Postgres:
         self._options = " ".join([f"-p {self.port} -h 127.0.0.1 -k {self.folder}", *options])
 
     def __enter__(self):
-        self._run("initdb", "--no-sync", "--auth=trust", "--username=harnest", "--encoding=UTF8", "--locale=C.UTF-8")
+        self.run("initdb", "--no-sync", "--auth=trust", "--username=harnest", "--encoding=UTF8", "--locale=C.UTF-8")
         self.start()
         return self
 
@@ -33,10 +33,10 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def start(self):
-        self._run("pg_ctl", "start", "--wait", "--timeout=300", "-o", self._options, "-l", self.folder / "log")
+        self.run("pg_ctl", "start", "--wait", "--timeout=300", "-o", self._options, "-l", self.folder / "log")
 
     def stop(self, mode="immediate", check=True):
-        self._run("pg_ctl", "stop", "--wait", "--timeout=300", "-m", mode, check=check)
+        self.run("pg_ctl", "stop", "--wait", "--timeout=300", "-m", mode, check=check)
 
     @property
     def pid(self):
@@ -51,6 +51,6 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
-    def _run(self, program, *words, check=True):
+    def run(self, program, *words, check=True):
         argv = [self._bin / program, *words, "-D", self.folder / "data"]
         subprocess.run(argv, user=self._user, cwd=self.folder, check=check, capture_output=True)

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 def require(program):
     """The program's path. Without it the test is skipped, except in CI, where it fails."""
-    folders = [os.environ["PATH"], ROOT / ".tools" / "bin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))]
+    folders = [os.environ["PATH"], "/usr/sbin", ROOT / ".tools/bin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))]
     if path := shutil.which(program, path=os.pathsep.join(map(str, folders))):
         return path
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
