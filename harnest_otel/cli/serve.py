@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from harnest_otel.cli.options import config_option, option, store_options, store_url
+from harnest_otel.console.paths import ExternalUrl
 from harnest_otel.service.settings import Role, Settings, Tls
 
 _PORT = click.IntRange(0, 65535)
@@ -32,6 +33,7 @@ def _roles(_context: click.Context, _parameter: click.Parameter, text: str) -> f
 @option("--tls-client-ca", type=_FILE, help="Require client certificates signed by this CA.")
 @option("--open-console", is_flag=True, help="Serve the console beyond loopback even with no token.")
 @option("--allowed-hosts", default="", metavar="NAMES", help="Host names of the console, with commas between.")
+@option("--external-url", type=ExternalUrl.parse, metavar="URL", help="The console's address behind a proxy.")
 @option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(
     *,
@@ -48,6 +50,7 @@ def command(
     tls_client_ca: Path | None,
     open_console: bool,
     allowed_hosts: str,
+    external_url: ExternalUrl | None,
     log_format: str,
 ) -> None:
     """Receive OTLP, evaluate it, and serve metrics and the console.
@@ -80,6 +83,7 @@ def command(
         console_token=os.environ.get("HARNEST_OTEL_CONSOLE_TOKEN", "").strip() or None,
         open_console=open_console,
         allowed_hosts=tuple(allowed_hosts.replace(",", " ").split()),
+        external_url=external_url or ExternalUrl(),
         log_format=log_format,
     )
     asyncio.run(Replica(settings).run())

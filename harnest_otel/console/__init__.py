@@ -1,1 +1,1 @@
-"""The web pages and the JSON API. `entrance` is the way in."""
+"""The web pages and the JSON API. Every request passes through `middleware` first."""

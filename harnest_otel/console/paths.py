@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
-from harnest_otel.config.addresses import is_web_address
-
 API = "/api/v1"
 ASSETS = "/assets"
 SIGN_IN = "/sign-in"
@@ -26,6 +24,9 @@ class ExternalUrl:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Takes a URL or only its path. Raises ValueError."""
+        # The import waits until here, so that `--help` does not load the config's schema.
+        from harnest_otel.config.addresses import is_web_address
+
         url = urlsplit(text.strip())
         prefix = url.path.rstrip("/")
         if (url.netloc and not is_web_address(url.geturl())) or "@" in url.netloc or not _PLAIN_PATH.fullmatch(prefix):

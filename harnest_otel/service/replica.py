@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from harnest_otel.config import Config, load_config
 from harnest_otel.console.access import Access
-from harnest_otel.console.entrance import CLOSED, Entrance
+from harnest_otel.console.middleware import CLOSED, ConsoleMiddleware
 from harnest_otel.console.site import Receivers, Site
 from harnest_otel.export.forwarder import Forwarder
 from harnest_otel.export.health import ProcessHealth
@@ -174,6 +174,7 @@ class Replica:
             allowed_hosts=settings.allowed_hosts,
             token=settings.console_token,
             open_to_all=settings.open_console,
+            external_url=settings.external_url,
         )
         if access.closed:
             logger.warning(CLOSED)
@@ -183,7 +184,7 @@ class Replica:
             tls=bool(settings.tls),
             needs_token=bool(settings.otlp_token),
         )
-        return Entrance(Site(self._database, self.config, access, receivers))
+        return ConsoleMiddleware(Site(self._database, self.config, access, receivers))
 
     def _start_thread(self, *tasks: PeriodicTask, while_true: Callable[[], bool] = lambda: True) -> None:
         thread = threading.Thread(

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from harnest_otel.console.paths import ExternalUrl
+
 
 class Role(StrEnum):
     RECEIVE = "receive"
@@ -32,4 +34,5 @@ class Settings:
     console_token: str | None = field(default=None, repr=False)
     open_console: bool = False
     allowed_hosts: tuple[str, ...] = ()
+    external_url: ExternalUrl = field(default_factory=ExternalUrl)
     log_format: str = "text"

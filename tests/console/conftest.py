@@ -4,7 +4,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from harnest_otel.console.access import Access
-from harnest_otel.console.entrance import Entrance
+from harnest_otel.console.middleware import ConsoleMiddleware
 from harnest_otel.console.site import Site
 from harnest_otel.pipeline.alarms import detect
 from harnest_otel.pipeline.totals import merge
@@ -19,7 +19,7 @@ class Console(TestClient):
     """The console of a rig, asked in process."""
 
     def __init__(self, rig, url="http://localhost", **access):
-        super().__init__(Entrance(Site(rig.database, lambda: rig.config, Access(**access))), url)
+        super().__init__(ConsoleMiddleware(Site(rig.database, lambda: rig.config, Access(**access))), url)
         self.rig = rig
 
     @property

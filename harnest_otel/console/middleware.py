@@ -31,7 +31,7 @@ _HEADERS = {
 }
 
 
-class Entrance:
+class ConsoleMiddleware:
     """The console as an ASGI app. Its routes are imported only when the first request gets through."""
 
     def __init__(self, site: Site) -> None:
