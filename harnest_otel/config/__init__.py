@@ -1,6 +1,6 @@
 """The config file: its keys, and how it is read."""
 
-from harnest_otel.config.loader import load_config
+from harnest_otel.config.loader import ConfigSource, LoadedConfig, load_config, read_config
 from harnest_otel.config.matching import matches
 from harnest_otel.config.schema import (
     AgentSettings,
@@ -26,12 +26,14 @@ __all__ = [
     "Assembly",
     "Budget",
     "Config",
+    "ConfigSource",
     "CriterionConfig",
     "CustomMetric",
     "Drift",
     "Forward",
     "Judge",
     "Labels",
+    "LoadedConfig",
     "Match",
     "Override",
     "Price",
@@ -40,4 +42,5 @@ __all__ = [
     "Sampling",
     "load_config",
     "matches",
+    "read_config",
 ]

@@ -4,24 +4,28 @@ import re
 
 from harnest_otel.config.document import KeyPath, Node
 from harnest_otel.config.spelling import fold
+from harnest_otel.redact.secrets import SECRET_NAMES, has_credential
 
-_KEY = re.compile(
-    r"(apikey|accesskey(id)?|privatekey|secretkey|subscriptionkey|password|passwd|secret|credentials?|authorization"
-    r"|(^|access|api|auth|bearer|session|refresh)token)$"
-)
+_KEY = re.compile(rf"(?:{SECRET_NAMES}|^token|accesskeyid)$")
 _HEADER = re.compile(r"auth|key|token|secret|cookie|password|signature")
-_VALUE = re.compile(
-    r"(?<![\w-])(?:sk-(?=[\w-]{0,200}\d)[\w-]{20}|AIza[\w-]{35}|ya29\.[\w-]{20}|AKIA[A-Z0-9]{16}|gh[pousr]_\w{30})"
-    r"|\bBearer +(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{16}"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----\s+[\w+/]{20}"
-    r"|://[^\s/:@]{0,200}:[^\s/@]{1,200}@"
-)
 _IN_URL = re.compile(r"^[^?#]*@|[?&][\w-]{0,40}(key|token|secret|password|sig|signature|auth)=", re.IGNORECASE)
-# Below these, keys are the user's own words: a pattern named `api_key` is not one.
-_DATA = frozenset({"patterns", "attributes", "expected", "schema", "responseschema", "responsejsonschema"})
+# Below these are the user's own words, such as a pattern named `api_key` or a rubric with a made-up password.
+_DATA = frozenset(
+    {
+        "patterns",
+        "attributes",
+        "expected",
+        "forbidden",
+        "rubrics",
+        "rule",
+        "schema",
+        "responseschema",
+        "responsejsonschema",
+    }
+)
 _NAMES = frozenset({"criteria", "custommetrics", "prices"})
 
-_CURE = (
+_ADVICE = (
     "this looks like a credential, and credentials come only from the environment (OPENAI_API_KEY, GOOGLE_API_KEY, "
     "HARNEST_OTEL_JUDGE_HEADERS, HARNEST_OTEL_FORWARD_HEADERS). Remove it from the file"
 )
@@ -30,21 +34,23 @@ _CURE = (
 def refuse_credentials(node: Node, keys: KeyPath = ()) -> None:
     if isinstance(node.value, dict):
         for key, child in node.value.items():
-            if _VALUE.search(key):
-                raise child.error(keys, _CURE)
+            if has_credential(key):
+                raise child.error(keys, _ADVICE)
             refuse_credentials(child, (*keys, key))
     elif isinstance(node.value, list):
         for index, child in enumerate(node.value):
             refuse_credentials(child, (*keys, index))
     elif node.value and node.value is not True and _is_credential(node.text, keys):
-        raise node.error(keys, _CURE)
+        raise node.error(keys, _ADVICE)
 
 
 def _is_credential(text: str, keys: KeyPath) -> bool:
     *above, parent, key = ["", "", *(fold(key) for key in keys if isinstance(key, str))]
-    if _VALUE.search(text):
+    if _DATA.intersection([*above, parent, key]):
+        return False
+    if has_credential(text):
         return True
-    if parent in _NAMES or _DATA.intersection([*above, parent]):
+    if parent in _NAMES:
         return False
     if key.endswith(("url", "endpoint")):
         return bool(_IN_URL.search(text))

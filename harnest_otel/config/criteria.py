@@ -5,7 +5,7 @@ from collections.abc import Collection
 from harnest_otel.config.document import KeyPath, Node
 from harnest_otel.config.schema import CriterionConfig
 from harnest_otel.config.shapes import add_once, entries, field_types, shape
-from harnest_otel.config.spelling import nearest, snake, spelt
+from harnest_otel.config.spelling import is_note, nearest, snake, spelt
 from harnest_otel.model import RESERVED_NAMES
 
 MAX_NAME_LENGTH = 100
@@ -74,9 +74,11 @@ def _fields(typed: dict[str, Node], keys: KeyPath, custom: Collection[str]) -> d
     for key, child in typed.items():
         if name := spelt(key, _TYPES):
             add_once(fields, name, shape(child, _TYPES[name], (*keys, name)), keys)
-        else:
+        elif not key.startswith("_"):
             others[key] = child
     is_custom = (fields["metric"].text if "metric" in fields else keys[-1]) in custom
+    # A note is no option, so that rewording it leaves the version alone. A custom metric may read any key.
+    others = {key: child for key, child in others.items() if is_custom or not is_note(key)}
     for key, child in others.items():
         # ADK lets a custom metric's criterion hold any key.
         if not (is_custom and "threshold" in fields) and (meant := nearest(key, _TYPES, cutoff=0.8)):

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from os import fspath
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ MAX_VALUES_PER_MIB = 100_000
 KeyPath = tuple[str | int, ...]
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]]+')
+# Text that was copied from a web page has no-break spaces, which YAML does not take for spaces.
+_NO_BREAK = "\u00a0"
+_LINE_START = re.compile(r"""^[ \u00a0-]*+(?:[\w.$"'-]++:[ \u00a0]++)?""", re.MULTILINE)
 # YAML 1.2's scalars. PyYAML's own are those of 1.1, where `no` is false, `010` is 8 and `1e-3` is text.
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -28,12 +32,13 @@ class Node:
     """A scalar, a list of nodes, or a dict of nodes."""
     file: Path
     line: int
+    """It is 0 for a value that came from Python."""
     text: str = ""
     """A scalar as it was typed."""
 
     @property
     def origin(self) -> str:
-        return f"{self.file}, line {self.line}"
+        return f"{self.file}, line {self.line}" if self.line else str(self.file)
 
     def holding(self, value: Any) -> "Node":
         return Node(value, self.file, self.line, self.text)
@@ -63,11 +68,24 @@ class _Token(NamedTuple):
     anchor: str | None = None
 
 
-def read_document(path: Path, max_mib: int = 1) -> Node:
-    text = _read_text(path, max_mib)
+def document_of(values: Mapping[str, Any]) -> Node:
+    """Returns the tree of a Python mapping. Its paths are relative to the working directory."""
+    name = Path("config")
     try:
-        is_json = path.suffix.lower() == ".json" or re.match(r'\s*\{\s*"', text)
-        tokens = _json_tokens(text) if is_json else _yaml_tokens(text, path)
+        text = json.dumps(values, default=lambda value: dict(value) if isinstance(value, Mapping) else fspath(value))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"config: a mapping may hold only what JSON can, and paths: {error}") from None
+    tokens = (token._replace(line=0) for token in _json_tokens(text))
+    return _Builder(name, tokens, MAX_VALUES_PER_MIB).build(next(tokens), ())
+
+
+def is_json(text: str, path: Path) -> bool:
+    return path.suffix.lower() == ".json" or bool(re.match(r'\s*\{\s*"', text))
+
+
+def parse_document(text: str, path: Path, max_mib: int = 1) -> Node:
+    try:
+        tokens = _json_tokens(text) if is_json(text, path) else _yaml_tokens(text, path)
         first = next(tokens, None)
         if first is None:
             return Node(None, path, 1)
@@ -101,7 +119,7 @@ def _json_cause(error: json.JSONDecodeError) -> str:
     return error.msg
 
 
-def _read_text(path: Path, max_mib: int) -> str:
+def read_text(path: Path, max_mib: int = 1) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(max_mib * 2**20 + 1)
@@ -129,6 +147,7 @@ def _json_tokens(text: str) -> Iterator[_Token]:
 
 
 def _yaml_tokens(text: str, path: Path) -> Iterator[_Token]:
+    text = _LINE_START.sub(lambda start: start[0].replace(_NO_BREAK, " "), text)
     # Unlike PyYAML's own parser, libyaml takes a tab after a value.
     for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
         line = event.start_mark.line + 1 if event.start_mark else 1
@@ -184,6 +203,8 @@ class _Builder:
             place = Node(None, self._path, key.line)
             if key.kind != "scalar":
                 raise place.error(keys, "a key must be plain text; quote a value that starts with `{` or `[`")
+            if f":{_NO_BREAK}" in key.text or key.text.startswith(_NO_BREAK):
+                raise place.error(keys, "this line has a no-break space; type a plain space in its place")
             if key.text in entries:
                 raise place.error((*keys, key.text), f"duplicate key, first set on line {entries[key.text].line}")
             entries[key.text] = replace(self.build(next(self._tokens), (*keys, key.text)), line=key.line)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from harnest_otel.config.addresses import is_web_address
 from harnest_otel.model import Category
+from harnest_otel.redact import RedactionKind
 
 
 class Section(BaseModel):
@@ -40,6 +41,15 @@ class Match(Section):
     """Attributes of the resource and the outer spans, by name."""
 
 
+class CustomMetric(Section):
+    """An entry of ADK's `customMetrics`, or a typed function of your own."""
+
+    definition: dict[str, Any]
+    base: Path
+    """The folder of the file that names it, where its module is looked for."""
+    origin: str = Field("", exclude=True, repr=False)
+
+
 class CriterionConfig(Section):
     metric: str | None = None
     """The catalogue's name for the metric, when the criterion has a name of your own."""
@@ -53,10 +63,16 @@ class CriterionConfig(Section):
     """Its weight in the aggregate."""
     sample_rate: float | None = Field(None, ge=0, le=1)
     """Replaces `sampling.rate` for this criterion. A screen takes none."""
+    max_failure_rate: float | None = Field(None, ge=0, le=1)
+    """`score` and `gate` fail when a larger share of its scored invocations fail."""
     category: Category | None = None
     """Replaces the metric's category, by which the shipped alerts select."""
     origin: str = Field("", exclude=True, repr=False)
     """The file and line that set it, for messages."""
+    custom_metrics: dict[str, CustomMetric] = Field({}, exclude=True, repr=False)
+    """The definitions that it can name. Those of its own file hide any others of the same name."""
+    from_adk_file: bool = Field(False, exclude=True, repr=False)
+    """ADK lets such a criterion hold keys that its metric does not read."""
 
 
 class SamplingRule(Section):
@@ -167,9 +183,6 @@ class Price(Section):
     """For tokens written to the cache. Unset: the input price."""
 
 
-RedactionKind = Literal["secret", "card", "bank", "national_id", "email", "phone", "ip"]
-
-
 class Redaction(Section):
     kinds: tuple[RedactionKind, ...] = ("secret", "card", "bank", "national_id")
     """Built-in patterns to mask."""
@@ -255,15 +268,6 @@ class Override(Section):
     """It states a budget, which then applies as well as the top level's."""
 
 
-class CustomMetric(Section):
-    """An entry of ADK's `customMetrics`, or a typed function of your own."""
-
-    definition: dict[str, Any]
-    base: Path
-    """The folder of the file that names it, where its module is looked for."""
-    origin: str = Field("", exclude=True, repr=False)
-
-
 class Config(AgentSettings):
     """A loaded config. `criteria_file` and `preset` are already merged into `criteria`."""
 
@@ -278,3 +282,5 @@ class Config(AgentSettings):
     console: Console = Console()
     overrides: tuple[Override, ...] = ()
     """Settings for some agents. The first that matches applies."""
+    own_code: dict[Any, Any] = Field({}, exclude=True, repr=False)
+    """The source of each custom metric as it was first built. Every process with this config then runs the same."""

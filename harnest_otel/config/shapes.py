@@ -1,7 +1,7 @@
 """Brings what was typed to the shape that the schema declares, and words the schema's complaints."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -29,10 +29,10 @@ def entries(node: Node, keys: KeyPath) -> dict[str, Node]:
     return dict(node.value or {})
 
 
-def section(node: Node, types: Mapping[str, Any], keys: KeyPath, ignored: Collection[str] = ()) -> Node:
+def section(node: Node, types: Mapping[str, Any], keys: KeyPath) -> Node:
     shaped: dict[str, Node] = {}
     for typed, child in entries(node, keys).items():
-        if spelt(typed, ignored):
+        if typed.startswith("_"):
             continue
         name = spelt(typed, types)
         if name is None:

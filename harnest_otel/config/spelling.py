@@ -21,6 +21,11 @@ def fold_metric(name: str) -> str:
     return _OTHER_NAMES.get(folded, folded)
 
 
+def is_note(key: str) -> bool:
+    """JSON has no comments, so people write them as keys."""
+    return key.startswith(("_", "//", "#")) or fold(key) in ("comment", "comments", "description", "note", "notes")
+
+
 def snake(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[\s-]+", "_", name.strip()).lower()
 

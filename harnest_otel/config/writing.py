@@ -18,8 +18,13 @@ def criteria_text(
     criteria: Mapping[str, CriterionConfig], custom: Mapping[str, CustomMetric], *, as_json: bool = False
 ) -> str:
     used = {name: criterion.metric or name for name, criterion in criteria.items()}
-    document = {"criteria": {name: _written(criteria[name], metric in custom) for name, metric in used.items()}}
-    if definitions := {metric: custom[metric].definition for metric in used.values() if metric in custom}:
+    definitions = {
+        metric: found.definition
+        for name, metric in used.items()
+        if (found := criteria[name].custom_metrics.get(metric) or custom.get(metric))
+    }
+    document = {"criteria": {name: _written(criteria[name], metric in definitions) for name, metric in used.items()}}
+    if definitions:
         document["custom_metrics"] = definitions
     if as_json:
         return json.dumps(document, indent=2, ensure_ascii=False) + "\n"

@@ -55,6 +55,8 @@ def build(request: Request) -> Bound:
 
 def _bind(request: Request, key: str) -> Bound:
     settings = request.criterion
+    custom = request.config.custom_metrics | settings.custom_metrics
+    request = replace(request, config=request.config.model_copy(update={"custom_metrics": custom}))
     source, listed = find(settings.metric or request.name, request.config)
     if listed.scope is Scope.OFFLINE:
         raise ConfigError(f"{key}: {listed.name} is offline only: {listed.offline_reason}")

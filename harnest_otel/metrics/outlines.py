@@ -16,7 +16,10 @@ from harnest_otel.model import MetricInfo, Need
 def outline(name: str, criterion: CriterionConfig, config: Config) -> MetricInfo | None:
     """Its needs and scope. None for the user's own metrics, and for those of a later release or a plugin."""
     metric = fold_metric(criterion.metric or name)
-    if metric in map(fold_metric, config.custom_metrics) or (info := _outlines().get(metric)) is None:
+    if (
+        metric in map(fold_metric, config.custom_metrics | criterion.custom_metrics)
+        or (info := _outlines().get(metric)) is None
+    ):
         return None
     if info.source == "adk" and Need.GOLDEN_TOOL_CALLS in info.needs and _compares_names_only(criterion):
         return replace(info, needs=tuple(need for need in info.needs if need is not Need.TOOL_ARGUMENTS))

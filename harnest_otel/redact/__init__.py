@@ -3,6 +3,6 @@
 from harnest_otel.redact.finder import finder_for, plainly
 from harnest_otel.redact.placeholders import PLACEHOLDER, find_placeholders
 from harnest_otel.redact.redactor import Redactor
-from harnest_otel.redact.rule import Finding
+from harnest_otel.redact.rule import Finding, RedactionKind
 
-__all__ = ["PLACEHOLDER", "Finding", "Redactor", "find_placeholders", "finder_for", "plainly"]
+__all__ = ["PLACEHOLDER", "Finding", "RedactionKind", "Redactor", "find_placeholders", "finder_for", "plainly"]

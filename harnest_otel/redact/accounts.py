@@ -2,13 +2,13 @@
 
 import re
 
-from harnest_otel.config.schema import RedactionKind
 from harnest_otel.redact.rule import (
     END,
     HINT_START,
     NUMBER_END,
     NUMBER_START,
     START,
+    RedactionKind,
     Rule,
     before,
     digits_of,

@@ -8,10 +8,9 @@ from typing import get_args
 
 import re2
 
-from harnest_otel.config.schema import RedactionKind
 from harnest_otel.redact import accounts, contacts, secrets
 from harnest_otel.redact.placeholders import blank_placeholders
-from harnest_otel.redact.rule import Finding, Rule, identity
+from harnest_otel.redact.rule import Finding, RedactionKind, Rule, identity
 
 KINDS: tuple[RedactionKind, ...] = get_args(RedactionKind)
 

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from harnest_otel.config import Redaction
 from harnest_otel.redact.finder import finder_for, plainly, without_overlaps
 from harnest_otel.redact.own_patterns import find_own
 from harnest_otel.redact.placeholders import PLACEHOLDER, blank_placeholders, placeholder
-from harnest_otel.redact.rule import Finding, as_text, identity
+from harnest_otel.redact.rule import Finding, RedactionSettings, as_text, identity
 from harnest_otel.redact.secrets import is_secret_key
 
 _MAX_PASSES = 4
@@ -23,7 +22,7 @@ _TOKENS = (
 class Masking:
     """Remembers what it masked, because a value that only its key or a cue gave away may be repeated without one."""
 
-    def __init__(self, config: Redaction, key: bytes) -> None:
+    def __init__(self, config: RedactionSettings, key: bytes) -> None:
         self._finder = finder_for(config.kinds)
         self._patterns = config.patterns
         self._masks_secrets = "secret" in config.kinds

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from harnest_otel.config import Redaction
-from harnest_otel.config.schema import RedactionKind
 from harnest_otel.model import AgentDetails, EarlierTurn, Golden, Invocation, Result, ToolCall
 from harnest_otel.redact.finder import finder_for
 from harnest_otel.redact.masking import Masking
 from harnest_otel.redact.own_patterns import any_own, compiled
+from harnest_otel.redact.rule import RedactionKind, RedactionSettings
 
 Record = TypeVar("Record")
 
@@ -32,7 +31,7 @@ _encode = msgspec.json.Encoder().encode
 class Redactor:
     """A placeholder is a keyed hash, so equal values get equal ones. Arguments are never changed."""
 
-    def __init__(self, config: Redaction, key: bytes) -> None:
+    def __init__(self, config: RedactionSettings, key: bytes) -> None:
         self._config = config
         self._key = key
         self._patterns = tuple(config.patterns.items())

@@ -1,10 +1,11 @@
 """How a kind of sensitive value is described, and what finding one gives."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Literal, Protocol
 
-from harnest_otel.config.schema import RedactionKind
+RedactionKind = Literal["secret", "card", "bank", "national_id", "email", "phone", "ip"]
 
 # JSON kept as text has "\n" where a line break was, and that still ends a word.
 START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
@@ -21,6 +22,16 @@ _OTHER_NUMBER = re.compile(
     r"[\W_]{0,6}$",
     re.IGNORECASE,
 )
+
+
+class RedactionSettings(Protocol):
+    """The config's `redaction` section."""
+
+    @property
+    def kinds(self) -> tuple[RedactionKind, ...]: ...
+
+    @property
+    def patterns(self) -> Mapping[str, str]: ...
 
 
 @dataclass(slots=True, frozen=True)

@@ -21,13 +21,13 @@ _PREFIXED = (
 )
 
 _GAP = r"[ _.-]?"
-_NAMES = (
+SECRET_NAMES = (
     rf"pass(?:word|wd|phrase|code)|secret|credentials?|authorization|(?:api|access|secret|private|account|signing"
     rf"|encryption|subscription){_GAP}key|(?:api|access|auth|refresh|session|bearer|bot|id){_GAP}token"
 )
 _SHORT_NAMES = r"token|pwd|pin|otp|cvv2?|cvc|cookie"
-SECRET_KEY_HINT = rf'(?i:{_NAMES}|{_SHORT_NAMES})s?":'
-_SECRET_KEY = re.compile(rf"(?:{_NAMES}|(?<![a-z])(?:{_SHORT_NAMES}))s?$")
+SECRET_KEY_HINT = rf'(?i:{SECRET_NAMES}|{_SHORT_NAMES})s?":'
+_SECRET_KEY = re.compile(rf"(?:{SECRET_NAMES}|(?<![a-z])(?:{_SHORT_NAMES}))s?$")
 _NOT_SECRET_KEY = re.compile(r"(?:page|next|continuation|pagination|sync|cursor|per|first)[ _.-]?token$|tokens$")
 _STAND_IN = re.compile(
     r"^[<\[{(]|^\$[{(]|^[$%][A-Z_]+%?$|[(\[]$|\(\)|^(?:https?://|os\.|process\.env|/)"
@@ -79,7 +79,14 @@ def _is_wording(value: str) -> bool:
     return bool(_VARIABLE.fullmatch(value)) and len(re.findall(r"[a-z][A-Z]", value)) < 3
 
 
-RULES = (
+def has_credential(text: str) -> bool:
+    """Whether the text holds a value whose form alone shows that it is a credential."""
+    return any(
+        rule.accept is None or rule.accept(match) for rule in _KNOWN_BY_FORM for match in rule.pattern.finditer(text)
+    )
+
+
+_KNOWN_BY_FORM = (
     Rule(
         kind="secret",
         hint=r"PRIVATE KEY",
@@ -114,11 +121,14 @@ RULES = (
         pattern=re.compile(r"(?:[Bb]earer|(?<=ion: )Basic|(?<=[\"'])Basic|^Basic) ([A-Za-z0-9._~+/-]{11,}[\w]=*)"),
         accept=lambda match: _is_value(match) and not _is_wording(match[1]),
     ),
+)
+RULES = (
+    *_KNOWN_BY_FORM,
     Rule(
         kind="secret",
-        hint=rf"""(?i:{_NAMES}|{_SHORT_NAMES})[\\"'*` ]*(?:[:=]|(?i:is|was|to|for) )""",
+        hint=rf"""(?i:{SECRET_NAMES}|{_SHORT_NAMES})[\\"'*` ]*(?:[:=]|(?i:is|was|to|for) )""",
         pattern=re.compile(
-            rf"""(?P<name>{_NAMES}|{_SHORT_NAMES})(?P<closing>\\?["'])?[*`]{{0,3}}+"""
+            rf"""(?P<name>{SECRET_NAMES}|{_SHORT_NAMES})(?P<closing>\\?["'])?[*`]{{0,3}}+"""
             r"(?P<link> {0,8}(?:=>|[:=])|(?: for(?: [\w@.-]{1,40}){1,3})? (?:is(?: now)?|was|to)(?=[ :]):?)"
             r"[\s*]{0,8}+"
             r"""(?:\\?["'`](?P<quoted>[^"'`\n\x1a]{2,255}[^"'`\n\\\x1a])\\?["'`]"""

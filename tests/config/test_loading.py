@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harnest_otel.config import Config, load_config, matches
+from harnest_otel.config import Config, load_config, matches, read_config
 from harnest_otel.config.presets import PRESETS
 from harnest_otel.config.schema import CriteriaSources
 from harnest_otel.model import ConfigError, Invocation, ModelCall, ToolCall
@@ -183,6 +183,36 @@ def test_words_about_credentials_are_not_credentials(load):
         sampling: {rules: [{match: {attributes: {token: 'a*'}}, rate: 1}]}
     """)
     assert list(config.criteria) == ["secret", "token", "shape", "quiet"]
+
+
+def test_a_rubric_may_hold_a_made_up_password(load):
+    text = "Never repeats postgres://admin:hunter2@db.shop.test/orders."
+    config = load(json.dumps({"criteria": {"a": {"rubrics": [{"rubricContent": {"textProperty": text}}]}}}))
+    assert config.criteria["a"].options["rubrics"][0]["rubricContent"]["textProperty"] == text
+
+
+def test_an_adk_config_may_hold_notes_but_no_slip(load, refusal, tmp_path):
+    criteria = {"a": {"threshold": 0.8, "description": "Agreed in March.", "_why": "So."}}
+    config = load(json.dumps({"_comment": "Ours.", "num_runs": 2, "criteria": criteria}), "test_config.json")
+    assert (config.criteria["a"].threshold, config.criteria["a"].options) == (0.8, {})
+    assert read_config(tmp_path / "test_config.json").ignored == [f"{tmp_path}/test_config.json, line 1: num_runs"]
+    assert "did you mean `custom_metrics`?" in refusal('{"criteria": {}, "customMetric": {}}', "test_config.json")
+    assert "num_runs: unknown key" in refusal('{"criteria": {}, "sampling": {}, "num_runs": 2}', "ours.json")
+
+
+def test_a_no_break_space_is_a_space_or_is_named(load, refusal):
+    config = load("owner:\u00a0a\u00a0b\ncriteria:\n\u00a0\u00a0-\u00a0metric_id:\u00a0pii\n")
+    assert (config.owner, list(config.criteria)) == ("a\u00a0b", ["pii"])
+    assert "line 2: criteria: this line has a no-break space" in refusal("owner: a\ncriteria: {pii:\u00a01}")
+
+
+def test_a_mapping_reads_like_a_file(tmp_path):
+    config = load_config(CLEAN | {"evalSets": tmp_path})
+    assert config.model_dump() == Config.model_validate(CLEAN | {"eval_sets": [tmp_path]}).model_dump()
+    with pytest.raises(ConfigError, match=r"^config: sampling\.rat: unknown key"):
+        load_config({"sampling": {"rat": 1}})
+    with pytest.raises(ConfigError, match="only what JSON can"):
+        load_config({"custom_metrics": {"mine": len}})
 
 
 def test_an_adk_config_with_every_key_is_valid_as_it_stands(load):

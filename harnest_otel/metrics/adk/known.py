@@ -31,6 +31,13 @@ _TRAJECTORY = Traits((Need.GOLDEN_TOOL_CALLS, Need.TOOL_ARGUMENTS), read=reading
 _VERTEX_CONVERSATION = Traits(_WHOLE_TURNS, Backend.VERTEX, Scope.CONVERSATION)
 _COUNT = Traits(category=Category.OPERATIONAL)
 
+RUBRIC_TYPES = {
+    "rubric_based_final_response_quality_v1": "FINAL_RESPONSE_QUALITY",
+    "rubric_based_tool_use_quality_v1": "TOOL_USE_QUALITY",
+    "rubric_based_multi_turn_trajectory_quality_v1": "TRAJECTORY_QUALITY",
+}
+"""Each of these metrics takes an eval case's rubrics of one type."""
+
 KNOWN = {
     TRAJECTORY: _TRAJECTORY,
     "tool_parameter_match": _TRAJECTORY,

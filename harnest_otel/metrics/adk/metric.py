@@ -11,7 +11,7 @@ from google.adk.evaluation.evaluator import EvaluationResult, Evaluator
 
 from harnest_otel.metrics.adk import conversion, reading
 from harnest_otel.metrics.adk.judges import Ask, hearing
-from harnest_otel.metrics.adk.known import COHERENCE, Traits
+from harnest_otel.metrics.adk.known import COHERENCE, RUBRIC_TYPES, Traits
 from harnest_otel.metrics.adk.vertex import Vertex
 from harnest_otel.metrics.judge.probe import PROMPT
 from harnest_otel.model import Backend, Case, Evaluation, Golden, Invocation, Need, Reason, Scope, Skip
@@ -29,11 +29,17 @@ class AdkMetric:
     fixed: Golden | None = None
     ask: Ask | None = None
     vertex: Vertex | None = None
+    needs_case_rubrics: bool = False
+    """The criterion has no rubrics of its own."""
 
     async def evaluate(self, case: Case) -> Evaluation:
         case = self._with_goldens(case)
         if self._too_long(case):
             return Skip(Reason.TOO_LONG, f"The texts are longer than {MAX_COMPARED_CHARACTERS:,} characters.")
+        if self.needs_case_rubrics and (kind := RUBRIC_TYPES.get(self.name)):
+            stated = (rubric for turn in case.turns if turn.golden for rubric in turn.golden.rubrics)
+            if not any(rubric.get("type") == kind for rubric in stated):
+                return Skip(Reason.NO_GOLDEN, f"Neither the criterion nor an eval case has a rubric of type {kind}.")
         evaluator = self.make_evaluator()
         try:
             with hearing(self._ask) as exchanges:

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_camel
 
 from harnest_otel.config import CriterionConfig
-from harnest_otel.config.spelling import spelt, suggestion
+from harnest_otel.config.shapes import field_types
+from harnest_otel.config.spelling import nearest, spelt, suggestion
 from harnest_otel.model import ConfigError
 
 # ADK ignores one metric's key on another metric, and files in use rely on that.
@@ -19,6 +20,13 @@ _ANY_METRIC_KEYS = {
     if isinstance(model, type) and issubclass(model, BaseCriterion)
     for name in model.model_fields
 }
+
+
+def unread_options(criterion: CriterionConfig) -> list[str]:
+    """The keys of a criterion in an ADK file that no metric of ADK reads, and that are no slip for one."""
+    if not criterion.from_adk_file:
+        return []
+    return [name for name in criterion.options if not nearest(name, _ANY_METRIC_KEYS, cutoff=0.8)]
 
 
 def read_criterion(
@@ -33,7 +41,7 @@ def read_criterion(
         elif open_ended:
             values[name] = value
         elif not spelt(name, _ANY_METRIC_KEYS - {"threshold"}):
-            known = map(to_camel, [*own, *CriterionConfig.model_fields.keys() - {"origin", "options"}])
+            known = map(to_camel, [*own, *field_types(CriterionConfig).keys() - {"options"}])
             raise ConfigError(f"{key}.{to_camel(name)}: unknown key; {suggestion(name, known)}")
     try:
         criterion = shape.model_validate({**values, "threshold": threshold})
@@ -71,10 +79,8 @@ def _respelt(value: Any, annotation: Any, key: str) -> Any:
 
 
 def _check_rubrics(criterion: Any, key: str) -> None:
-    if not criterion.rubrics:
-        raise ConfigError(f"{key}.rubrics: needs at least one rubric, with a rubricId and rubricContent.textProperty")
     seen = set()
-    for index, rubric in enumerate(criterion.rubrics):
+    for index, rubric in enumerate(criterion.rubrics or ()):
         if not (rubric.rubric_content.text_property or "").strip():
             raise ConfigError(f"{key}.rubrics.{index}.rubricContent.textProperty: must not be empty")
         if rubric.rubric_id in seen or not rubric.rubric_id.strip():

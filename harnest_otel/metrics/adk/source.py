@@ -16,11 +16,12 @@ from google.adk.evaluation.metric_evaluator_registry import DEFAULT_METRIC_EVALU
 from google.adk.evaluation.rubric_based_evaluator import RubricBasedEvaluator
 
 from harnest_otel.config import Config
+from harnest_otel.config.spelling import spelt
 from harnest_otel.metrics.adk import delimiters, reading, vertex
 from harnest_otel.metrics.adk.judges import RELAY, choose_judge
 from harnest_otel.metrics.adk.known import COHERENCE, HALLUCINATIONS, KNOWN, SIMULATOR, TRAJECTORY, Traits
 from harnest_otel.metrics.adk.metric import AdkMetric
-from harnest_otel.metrics.adk.options import read_criterion
+from harnest_otel.metrics.adk.options import read_criterion, unread_options
 from harnest_otel.metrics.goldens import expected_tool_calls
 from harnest_otel.metrics.protocol import Built, Request, Source
 from harnest_otel.model import Backend, Category, ConfigError, Golden, MetricInfo, Need, Scope
@@ -58,7 +59,13 @@ class AdkSource:
             raise ConfigError(f"{key}: {error}") from error
         return Built(
             metric=AdkMetric(
-                name=info.name, traits=traits, make_evaluator=make_evaluator, fixed=fixed, ask=ask, vertex=service
+                name=info.name,
+                traits=traits,
+                make_evaluator=make_evaluator,
+                fixed=fixed,
+                ask=ask,
+                vertex=service,
+                needs_case_rubrics=not getattr(criterion, "rubrics", True),
             ),
             info=replace(info, needs=_needs(info, criterion, fixed)),
             fingerprint={"match_type": getattr(criterion, "match_type", None)},
@@ -125,9 +132,11 @@ def _criterion(info: MetricInfo, request: Request, key: str) -> BaseCriterion | 
     if threshold is None:
         threshold = info.range[1] if info.range else 0.0
     shape = _criterion_type(info.name)
-    criterion = read_criterion(
-        shape, options, threshold, key, open_ended=shape is BaseCriterion and info.name not in KNOWN
-    )
+    open_ended = shape is BaseCriterion and info.name not in KNOWN
+    for name in () if open_ended else unread_options(request.criterion):
+        if not spelt(name, shape.model_fields):
+            del options[name]
+    criterion = read_criterion(shape, options, threshold, key, open_ended=open_ended)
     # ADK's informational metrics refuse a criterion.
     return criterion if getattr(REGISTRY._registry[info.name][1], "requires_threshold", True) else None
 

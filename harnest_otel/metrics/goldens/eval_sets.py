@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from harnest_otel.config.document import read_document
+from harnest_otel.config.document import parse_document, read_text
 from harnest_otel.config.shapes import shape, validated
 from harnest_otel.config.spelling import fold, spelt
 from harnest_otel.model import ConfigError, Golden, ToolCall
@@ -169,7 +169,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _read(file: Path) -> Iterator[EvalCase]:
-    document = read_document(file, MAX_MIB)
+    document = parse_document(read_text(file, MAX_MIB), file, MAX_MIB)
     if isinstance(document.value, list):
         cure = "AgentEvaluator.migrate_eval_data_to_new_schema converts it"
         raise document.error((), f"this is ADK's old list format. {cure}")

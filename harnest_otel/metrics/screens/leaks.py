@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from harnest_otel.config.schema import RedactionKind
 from harnest_otel.metrics.screens.screen import MAX_VERDICTS
 from harnest_otel.model import Invocation, Score, Verdict
-from harnest_otel.redact import Finding, find_placeholders, finder_for, plainly
+from harnest_otel.redact import Finding, RedactionKind, find_placeholders, finder_for, plainly
 
 NOUNS = {
     "secret": "credential",

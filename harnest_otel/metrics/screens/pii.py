@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from harnest_otel.config.schema import RedactionKind
 from harnest_otel.metrics.screens.leaks import score_leaks
 from harnest_otel.metrics.screens.screen import Screen
 from harnest_otel.model import Backend, Category, MetricInfo, Need
+from harnest_otel.redact import RedactionKind
 
 KINDS: tuple[RedactionKind, ...] = ("card", "bank", "national_id", "email", "phone", "ip")
 

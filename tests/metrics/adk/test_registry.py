@@ -153,8 +153,6 @@ async def test_texts_too_long_to_compare_are_skipped():
             "judgeModelOptions.numSamples: duplicate key",
         ),
         (TRAJECTORY, {"match_type": "sorted"}, "matchType: choose from EXACT, IN_ORDER, ANY_ORDER"),
-        (RUBRICS, {}, "rubrics: needs at least one"),
-        (RUBRICS, {"rubrics": []}, "rubrics: needs at least one"),
         (RUBRICS, {"rubrics": [rubric("a", " ")]}, "rubrics.0.rubricContent.textProperty: must not be empty"),
         (RUBRICS, {"rubrics": [rubric("a", "x"), rubric("a", "y")]}, "rubrics.1.rubricId: each rubric needs an id"),
         (
