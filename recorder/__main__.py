@@ -7,9 +7,9 @@ from subprocess import CalledProcessError
 
 import click
 
-from recorder.archive import ARCHIVES, FOLDER, replace_captures
+from recorder.archive import ARCHIVES, FOLDER, FURTHER_ARCHIVE, replace_captures
 from recorder.lab import Lab
-from recorder.producers import PRODUCERS
+from recorder.producers import FURTHER_PRODUCERS, PRODUCERS
 from recorder.recording import WORK, record
 from recorder.scripts import SCRIPTS
 from recorder.truth import Departure, capture_files
@@ -33,7 +33,8 @@ def main(names: tuple[str, ...], scripts: tuple[str, ...], only: str, into: Path
             for name in names or PRODUCERS:
                 if played := fnmatch.filter(PRODUCERS[name].played(lab.script), only):
                     captures = _captures(lab, name, played)
-                    replace_captures(into / ARCHIVES[script], captures)
+                    archive = FURTHER_ARCHIVE if name in FURTHER_PRODUCERS else ARCHIVES[script]
+                    replace_captures(into / archive, captures)
                     faults += len(played) - len(captures)
                     click.echo(f"{script} {name}: {len(captures)} of {len(played)} scenarios recorded")
     sys.exit(bool(faults))
@@ -41,14 +42,14 @@ def main(names: tuple[str, ...], scripts: tuple[str, ...], only: str, into: Path
 
 def _captures(lab: Lab, name: str, played: list[str]) -> dict[str, dict[str, bytes]]:
     try:
-        ledgers = record(lab, name, played)
+        transcripts = record(lab, name, played)
     except (CalledProcessError, FileNotFoundError) as error:
         click.echo(f"{name}: could not be installed or started: {error}", err=True)
         return {}
     captures = {}
     for scenario in played:
         try:
-            captures[f"{name}/{scenario}"] = capture_files(lab.script, name, ledgers.get(scenario))
+            captures[f"{name}/{scenario}"] = capture_files(lab.script, name, transcripts.get(scenario))
         except Departure as departure:
             click.echo(f"{name}/{scenario}: {departure}. See {WORK / name}.log", err=True)
     return captures

@@ -6,6 +6,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parents[1] / "tests" / "recordings"
 ARCHIVES = {"support": "captures.tar.xz", "travel": "variants.tar.xz"}
+FURTHER_ARCHIVE = "further.tar.xz"
 
 
 def replace_captures(path: Path, captures: dict[str, dict[str, bytes]]) -> None:

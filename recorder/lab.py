@@ -1,4 +1,4 @@
-"""One loopback server: the scripted model, the OTLP sink, and the ledger of what was said and run."""
+"""One loopback server: the scripted model, the OTLP sink, and the transcript of what was said and run."""
 
 import copy
 import gzip
@@ -17,7 +17,7 @@ _SNAPSHOTS = {"gpt-5-mini": "-2025-08-07", "gpt-5-nano": "-2025-08-07"}
 
 
 @dataclass
-class Ledger:
+class Transcript:
     scenario: str = ""
     session: str = ""
     style: Json = field(default_factory=dict)
@@ -39,8 +39,8 @@ class Lab(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.script, self.lock = script, threading.Lock()
-        self.ledger = Ledger()
-        self.finished: dict[str, Ledger] = {}
+        self.transcript = Transcript()
+        self.finished: dict[str, Transcript] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_: object) -> None:
@@ -51,36 +51,38 @@ class Lab(socketserver.ThreadingTCPServer):
         """Clients drop their keep-alive connections when they exit."""
 
     def on_begin(self, scenario: str, session: str, style: Json) -> None:
-        self.ledger = Ledger(scenario, session, style)
+        self.transcript = Transcript(scenario, session, style)
 
     def on_documents(self) -> Json:
-        return {"documents": self.script["scenarios"][self.ledger.scenario][0].get("docs", [])}
+        return {"documents": self.script["scenarios"][self.transcript.scenario][0].get("docs", [])}
 
     def on_turn(self, index: int) -> None:
-        self.ledger.turns.append({"script": self.script["scenarios"][self.ledger.scenario][index], "served": []})
+        self.transcript.turns.append(
+            {"script": self.script["scenarios"][self.transcript.scenario][index], "served": []}
+        )
 
     def on_tool(self, name: str, args: Json) -> Json:
         """Tells a running tool what to return and how long to take: the first one listed ends last."""
-        for index, call in enumerate(self.ledger.turns[-1]["served"][-1]["calls"]):
+        for index, call in enumerate(self.transcript.turns[-1]["served"][-1]["calls"]):
             if (call["name"], call["args"]) == (name, args) and not call.get("ran"):
                 call["ran"] = True
                 return {"result": call["result"], "error": call["error"], "sleep": 0.25 if index == 0 else 0.12}
-        self.ledger.problems.append(f"unscripted tool call {name} {args}")
+        self.transcript.problems.append(f"unscripted tool call {name} {args}")
         return {"result": None, "error": "unscripted", "sleep": 0}
 
     def on_turn_end(self, answer: str | None, error: str | None) -> None:
-        self.ledger.turns[-1].update(answer=answer, error=error, end_ns=time.time_ns())
+        self.transcript.turns[-1].update(answer=answer, error=error, end_ns=time.time_ns())
 
     def on_end(self) -> None:
-        self.finished[self.ledger.scenario], self.ledger = self.ledger, Ledger()
+        self.finished[self.transcript.scenario], self.transcript = self.transcript, Transcript()
 
     def next_step(self, model: str) -> Json:
-        turn, style = self.ledger.turns[-1], self.ledger.style
+        turn, style = self.transcript.turns[-1], self.transcript.style
         steps, served = turn["script"]["steps"], turn["served"]
         if len(served) < len(steps):
             step: Json = copy.deepcopy(steps[len(served)])
         else:
-            self.ledger.problems.append("more model calls than scripted")
+            self.transcript.problems.append("more model calls than scripted")
             step = {"agent": "main", "text": None, "calls": [], "http_error": 500}
         for call in step["calls"]:
             call["id"] = replies.new_id("call_")
@@ -98,14 +100,14 @@ class _Handler(BaseHTTPRequestHandler):
     server: Lab
 
     def log_message(self, *_: Any) -> None:
-        """The ledger is the record."""
+        """The transcript is the record."""
 
     def do_POST(self) -> None:
         body, lab, path = self._read(), self.server, self.path.partition("?")[0]
         if path in ("/v1/traces", "/v1/logs"):
             is_json = "json" in self.headers["Content-Type"]
             with lab.lock:
-                bodies = lab.ledger.bodies
+                bodies = lab.transcript.bodies
                 bodies[f"{len(bodies) + 1:03}.{path.removeprefix('/v1/')}.{'json' if is_json else 'pb'}"] = body
             self._send({} if is_json else b"")
         elif path.startswith("/control/"):
@@ -115,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif path.endswith(("/chat/completions", "/responses", ":generateContent", ":streamGenerateContent")):
             self._answer(path, json.loads(body))
         else:
-            lab.ledger.problems.append(f"unexpected request {path}")
+            lab.transcript.problems.append(f"unexpected request {path}")
             self._send({}, 404)
 
     def _answer(self, path: str, request: Json) -> None:

@@ -47,6 +47,14 @@ ENVIRONMENTS = {
     "strands": "strands-agents[openai]",
     "vercel6": f"ai@6 @ai-sdk/openai@3 {_NODE_TRACING}",
     "vercel7": f"ai@7 @ai-sdk/openai@4 @ai-sdk/otel@1 {_NODE_TRACING}",
+    "mastra": "@mastra/core @mastra/observability @mastra/otel-exporter @opentelemetry/exporter-trace-otlp-proto zod",
+    "genkit": "github.com/firebase/genkit/go",
+    "langfuse": f"{_LANGGRAPH} langfuse",
+    "litellm": "litellm",
+    "llamaindex": "llama-index-core llama-index-llms-openai openinference-instrumentation-llama-index",
+    "mlflow": "mlflow-tracing openai",
+    "openlit": "openlit>=1.45 openai",
+    "traceloop": "traceloop-sdk openai httpx",
 }
 
 
@@ -54,19 +62,21 @@ ENVIRONMENTS = {
 class Producer:
     environment: str
     app: str
-    """The file `apps/APP_app.py`, or `.mjs`."""
+    """The file `apps/APP_app.py` or `apps/APP_app.mjs`, or the Go or Maven project `apps/APP/`."""
     scenarios: tuple[str, ...]
     env: dict[str, str] = field(default_factory=dict)
     hide: dict[str, str] | None = None
     """The further variables of the `no_content` scenario. None leaves that scenario out."""
     instrumentors: tuple[str, ...] = ()
+    vendor: str | None = None
+    """The function in `apps/vendors.py` that sets up an SDK around the application."""
 
     def played(self, script: Json) -> list[str]:
         kinds = self.scenarios if self.hide is None else (*self.scenarios, "no_content")
         return [scenario for scenario in script["scenarios"] if kind_of(scenario) in kinds]
 
 
-PRODUCERS = {
+_FIRST_PRODUCERS = {
     "adk": Producer("adk", "adk", FULL, hide=HIDE_ADK),
     "adk_span_content": Producer("adk", "adk", (*FULL, "truncated", "many_tools"), IN_SPANS),
     "adk_log_content": Producer("adk", "adk", (*AGENT, "handoff"), {CAPTURE: "true"}),
@@ -174,3 +184,36 @@ PRODUCERS = {
     "vercel_ai6": Producer("vercel6", "vercel", (*CORE, "plain", "multi_step", "agent_as_tool"), hide={}),
     "vercel_ai7": Producer("vercel7", "vercel", (*CORE, "plain", "multi_step", "agent_as_tool"), hide={}),
 }
+_LOOP = (*CORE, "plain", "multi_step")
+_UNSTREAMED = tuple(kind for kind in _LOOP if kind != "streaming")
+FURTHER_PRODUCERS = {
+    "spring_ai": Producer("spring_ai", "spring_ai", _UNSTREAMED),
+    "spring_ai_content": Producer("spring_ai", "spring_ai", _UNSTREAMED, {"CONTENT": "true"}),
+    # A tool's error always ends Genkit's turn.
+    "genkit_go": Producer("genkit", "genkit", (*(kind for kind in _LOOP if kind != "tool_error"), "tool_crash")),
+    "mastra": Producer("mastra", "mastra", _LOOP, {"MASTRA_TELEMETRY_DISABLED": "1"}),
+    "langfuse": Producer("langfuse", "openai_loop", _LOOP, vendor="langfuse"),
+    "langgraph_langfuse": Producer(
+        "langfuse", "langgraph", (*_LOOP, "agent_as_tool", "handoff", "rag"), vendor="langfuse"
+    ),
+    "litellm": Producer(
+        "litellm", "openai_loop", _UNSTREAMED, {"USE_OTEL_LITELLM_REQUEST_SPAN": "true"}, vendor="litellm"
+    ),
+    "llamaindex": Producer(
+        "llamaindex",
+        "llamaindex",
+        _LOOP,
+        instrumentors=("openinference.instrumentation.llama_index:LlamaIndexInstrumentor",),
+    ),
+    "mlflow": Producer(
+        "mlflow",
+        "openai_loop",
+        _LOOP,
+        {"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": "http/protobuf", "MLFLOW_DISABLE_TELEMETRY": "true"},
+        vendor="mlflow",
+    ),
+    "openlit": Producer("openlit", "openai_loop", _LOOP, vendor="openlit"),
+    "traceloop": Producer("traceloop", "openai_loop", _LOOP, vendor="traceloop"),
+}
+"""Only the tests of the rebuild read these, so they have an archive of their own."""
+PRODUCERS = _FIRST_PRODUCERS | FURTHER_PRODUCERS

@@ -12,7 +12,7 @@ from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
-from recorder.lab import Lab, Ledger
+from recorder.lab import Lab, Transcript
 from recorder.producers import ENVIRONMENTS, PRODUCERS, PYTHON_TRACING
 from recorder.script import kind_of
 
@@ -22,6 +22,7 @@ WORK = APPS.parent / ".work"
 _TIMEOUT_SECONDS = 600
 _KEY_PACKAGES = re.compile(
     r"google.(adk|genai)|litellm|lang(chain|graph|smith)($|.core|.openai)|openai|openinference|pydantic.ai|strands"
+    r"|langfuse|llama.index.core|mlflow|openlit|traceloop"
     r"|opentelemetry.(sdk|instrumentation.(?!threading)|util.genai)",
     re.IGNORECASE,
 )
@@ -43,31 +44,34 @@ _OFFLINE = {
 }
 
 
-def record(lab: Lab, name: str, played: list[str]) -> dict[str, Ledger]:
-    """The ledger of each scenario that ran to its end."""
+def record(lab: Lab, name: str, played: list[str]) -> dict[str, Transcript]:
+    """The transcript of each scenario that ran to its end."""
     producer = PRODUCERS[name]
-    command, packages = (_install_node if producer.app == "vercel" else _install_python)(
-        producer.environment, producer.app
-    )
+    command, packages = _INSTALLERS.get(producer.app, _install_python)(producer.environment, producer.app)
     own_process = {"no_content": producer.hide or {}, "truncated": {"OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT": "512"}}
     processes: dict[str, list[str]] = {}
     for scenario in played:
         processes.setdefault(kind_of(scenario) if kind_of(scenario) in own_process else "", []).append(scenario)
-    ledgers = {}
+    transcripts = {}
     (WORK / f"{name}.log").write_text("")
     for kind, scenarios in processes.items():
         env = own_process.get(kind, {})
         lab.finished.clear()
         _run(lab, name, command, scenarios, producer.env | env)
-        for scenario, ledger in lab.finished.items():
-            ledger.setup = {"packages": packages, "env": producer.env | env, "instrumentors": producer.instrumentors}
-            ledgers[scenario] = ledger
-    return ledgers
+        for scenario, transcript in lab.finished.items():
+            transcript.setup = {
+                "packages": packages,
+                "env": producer.env | env,
+                "instrumentors": producer.instrumentors,
+            }
+            transcripts[scenario] = transcript
+    return transcripts
 
 
 def _run(lab: Lab, name: str, command: list[str], scenarios: list[str], settings: dict[str, str]) -> None:
     options = {
         "instrument": PRODUCERS[name].instrumentors,
+        "vendor": PRODUCERS[name].vendor,
         "litellm": name == "adk_litellm",
         "no_content": kind_of(scenarios[0]) == "no_content",
     }
@@ -81,7 +85,7 @@ def _run(lab: Lab, name: str, command: list[str], scenarios: list[str], settings
             "OPENAI_BASE_URL": f"{lab.url}/v1",
             "LANGSMITH_ENDPOINT": f"{lab.url}/unused",
         }
-        # Scenarios that did not finish have no ledger, which is reported.
+        # Scenarios that did not finish have no transcript, which is reported.
         with suppress(subprocess.TimeoutExpired):
             subprocess.run(
                 [*command, job], env=env | settings, cwd=home, stdout=log, stderr=log, timeout=_TIMEOUT_SECONDS
@@ -124,3 +128,32 @@ def _install_node(environment: str, app: str) -> tuple[list[str], dict[str, str]
     }
     # Node looks for packages beside the program.
     return [shutil.which("node") or "node", str(shutil.copy(APPS / f"{app}_app.mjs", folder))], versions
+
+
+@cache
+def _install_go(environment: str, app: str) -> tuple[list[str], dict[str, str]]:
+    folder, module = _fresh_copy(environment, app), ENVIRONMENTS[environment]
+    for arguments in (["mod", "init", "app"], ["get", module], ["mod", "tidy"], ["build", "-trimpath"]):
+        subprocess.run(["go", *arguments], cwd=folder, check=True)
+    name, version = subprocess.check_output(["go", "list", "-m", module], cwd=folder, text=True).split()
+    return [str(folder / "app")], {name: version}
+
+
+@cache
+def _install_java(environment: str, app: str) -> tuple[list[str], dict[str, str]]:
+    folder = _fresh_copy(environment, app)
+    subprocess.run(
+        ["mvn", "--quiet", "--batch-mode", "compile", "dependency:copy-dependencies"], cwd=folder, check=True
+    )
+    jars = (path.stem.rpartition("-") for path in folder.glob("target/dependency/*.jar"))
+    versions = {name: version for name, _, version in jars if name in ("spring-ai-model", "spring-boot")}
+    classes = os.pathsep.join([f"{folder}/target/classes", f"{folder}/target/dependency/*"])
+    return [shutil.which("java") or "java", "-cp", classes, "recorder.App"], versions
+
+
+def _fresh_copy(environment: str, app: str) -> Path:
+    shutil.rmtree(WORK / environment, ignore_errors=True)
+    return Path(shutil.copytree(APPS / app, WORK / environment))
+
+
+_INSTALLERS = {"vercel": _install_node, "mastra": _install_node, "genkit": _install_go, "spring_ai": _install_java}

@@ -1,4 +1,4 @@
-"""A ledger as a capture's files. The truth comes from the script and the tools that really ran, never from spans."""
+"""A transcript as a capture's files. The truth comes from the script and the tools that ran, never from spans."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from harnest_otel.otlp.decode import decode_logs, decode_spans
 from harnest_otel.otlp.json_form import parse_json
 from harnest_otel.otlp.protobuf import parse_protobuf
 from recorder.absence import absent_paths, fields_of
-from recorder.lab import Ledger
+from recorder.lab import Transcript
 from recorder.producers import PRODUCERS
 from recorder.recording import APPS, WORK
 from recorder.script import Json, kind_of
@@ -28,26 +28,27 @@ class Departure(Exception):
     """The run did not follow the script, so its truth is unknown."""
 
 
-def capture_files(script: Json, producer: str, ledger: Ledger | None) -> dict[str, bytes]:
-    if ledger is None:
+def capture_files(script: Json, producer: str, transcript: Transcript | None) -> dict[str, bytes]:
+    if transcript is None:
         raise Departure("it did not run")
-    if ledger.problems:
-        raise Departure("; ".join(ledger.problems))
-    invocations = [_invocation(script, ledger.scenario, turn) for turn in ledger.turns]
-    files = {name: _anonymous_body(name, body) for name, body in ledger.bodies.items()}
+    if transcript.problems:
+        raise Departure("; ".join(transcript.problems))
+    invocations = [_invocation(script, transcript.scenario, turn) for turn in transcript.turns]
+    files = {name: _anonymous_body(name, body) for name, body in transcript.bodies.items()}
     spans, logs = _telemetry(files)
     if not spans:
         raise Departure("it sent no spans")
-    absent = absent_paths(invocations, [turn["end_ns"] for turn in ledger.turns], ledger.session, spans, logs)
+    absent = absent_paths(invocations, [turn["end_ns"] for turn in transcript.turns], transcript.session, spans, logs)
     # Without a server span around them, a bare loop's calls and a second instrumentation's copies are traces apart.
-    is_bare_loop = PRODUCERS[producer].app == "openai_loop" and any(one["model_calls"] > 1 for one in invocations)
-    in_request = kind_of(ledger.scenario) in ("http_server", "remote_parent")
+    is_bare = PRODUCERS[producer].app == "openai_loop" and not PRODUCERS[producer].vendor
+    is_bare_loop = is_bare and any(one["model_calls"] > 1 for one in invocations)
+    in_request = kind_of(transcript.scenario) in ("http_server", "remote_parent")
     truth = {
         "producer": producer,
-        "scenario": kind_of(ledger.scenario),
-        **ledger.setup,
+        "scenario": kind_of(transcript.scenario),
+        **transcript.setup,
         "service": script["service"],
-        "session_id": None if "session_id" in absent else ledger.session,
+        "session_id": None if "session_id" in absent else transcript.session,
         "invocations": invocations,
         "absent": fields_of(absent),
         "absent_paths": absent,

@@ -2,7 +2,8 @@
 
 import os
 
-from harness import MAIN, SUB, URL, Ask, documents, make_tool, run
+import vendors
+from harness import MAIN, OPTIONS, SUB, URL, Ask, documents, make_tool, run
 from langchain import agents
 from langchain.agents.middleware import wrap_tool_call
 from langchain.tools import ToolRuntime
@@ -50,6 +51,13 @@ def model(spec):
     return ChatOpenAI(
         model=spec["openai"], base_url=URL + "/v1", max_retries=0, stream_usage=True, use_responses_api=False
     )
+
+
+def run_config(session):
+    config = {"configurable": {"thread_id": session}}
+    if OPTIONS["vendor"] == "langfuse":
+        config |= {"callbacks": [vendors.langfuse_callbacks()], "metadata": {"langfuse_session_id": session}}
+    return config
 
 
 def build(scenario: str, session: str) -> Ask:
@@ -104,7 +112,7 @@ def build(scenario: str, session: str) -> Ask:
         )
     else:
         graph = agent(MAIN, checkpointer=saver, middleware=[report_tool_errors] if scenario == "tool_error" else [])
-    config = {"configurable": {"thread_id": session}}
+    config = run_config(session)
 
     def ask(text: str) -> str | None:
         return graph.invoke({"messages": [{"role": "user", "content": text}]}, config)["messages"][-1].content

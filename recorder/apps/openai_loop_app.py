@@ -1,8 +1,11 @@
-"""A hand-written tool loop on the OpenAI SDK. The application itself opens no span."""
+"""A hand-written tool loop on the OpenAI SDK. It opens no span, unless a vendor's SDK is set up around it."""
 
 import json
+from contextlib import nullcontext
+from functools import cache
 
-from harness import MAIN, SCRIPT, URL, Ask, make_tool, run
+import vendors
+from harness import MAIN, OPTIONS, SCRIPT, URL, Ask, make_tool, run
 from openai import OpenAI
 
 KINDS = {
@@ -30,16 +33,22 @@ TOOLS = [
 ]
 
 
+@cache
+def set_up_vendor() -> vendors.Vendor:
+    return getattr(vendors, OPTIONS["vendor"])() if OPTIONS["vendor"] else vendors.Vendor(session=nullcontext)
+
+
 def build(scenario: str, session: str) -> Ask:
-    client = OpenAI(base_url=URL + "/v1", max_retries=0)
+    vendor = set_up_vendor()
+    create = vendor.create or OpenAI(base_url=URL + "/v1", max_retries=0).chat.completions.create
     messages = [{"role": "system", "content": MAIN["prompt"]}]
 
     def complete():
         request = {"model": MAIN["openai"], "messages": messages, "tools": TOOLS}
         if scenario != "streaming":
-            return client.chat.completions.create(**request).choices[0].message.model_dump(exclude_none=True)
+            return create(**request).choices[0].message.model_dump(exclude_none=True)
         text, calls = "", {}
-        for chunk in client.chat.completions.create(**request, stream=True, stream_options={"include_usage": True}):
+        for chunk in create(**request, stream=True, stream_options={"include_usage": True}):
             for choice in chunk.choices:
                 text += choice.delta.content or ""
                 for c in choice.delta.tool_calls or []:
@@ -50,7 +59,8 @@ def build(scenario: str, session: str) -> Ask:
                     call["function"]["arguments"] += c.function.arguments or ""
         return {"role": "assistant", "content": text or None, **({"tool_calls": list(calls.values())} if calls else {})}
 
-    def ask(text: str) -> str | None:
+    @vendor.agent
+    def answer(text: str) -> str | None:
         messages.append({"role": "user", "content": text})
         while True:
             message = complete()
@@ -59,7 +69,8 @@ def build(scenario: str, session: str) -> Ask:
                 return message["content"]
             for c in message["tool_calls"]:
                 try:
-                    out = make_tool(c["function"]["name"], is_async=False)(**json.loads(c["function"]["arguments"]))
+                    tool = vendor.tool(make_tool(c["function"]["name"], is_async=False))
+                    out = tool(**json.loads(c["function"]["arguments"]))
                 except RuntimeError as e:
                     out = f"Error: {e}"
                 messages.append(
@@ -70,7 +81,11 @@ def build(scenario: str, session: str) -> Ask:
                     }
                 )
 
+    def ask(text: str) -> str | None:
+        with vendor.session(session):
+            return answer(text)
+
     return ask
 
 
-run(build)
+run(build, flush=lambda: set_up_vendor().flush())
