@@ -144,18 +144,13 @@ def _listed(parent: Json, keys: tuple[str, ...]) -> list[Json]:
 def _fill_head(target: Any, block: Json, name: str, described: Json) -> None:
     target.schema_url = _first(block, ("schemaUrl", "schema_url")) or ""
     if described is not None:
-        _fill(getattr(target, name), described)
+        _fill_mended(getattr(target, name), described)
 
 
 def _add_item(signal: Signal, items: Any, item: Json) -> None:
     message = items.add()
     try:
-        try:
-            _fill(message, item)
-        except _UNREADABLE:
-            # A length limit in JavaScript can cut a character in half, which protobuf does not take as text.
-            message.Clear()
-            _fill(message, json.loads(json.dumps(item, ensure_ascii=False).encode(errors="replace")))
+        _fill_mended(message, item)
     except _InvalidId:
         message.CopyFrom(stand_in(signal, Rejection.INVALID_ID))
     except _UNREADABLE:
@@ -170,6 +165,15 @@ def _depths(value: Json) -> Iterator[int]:
         yield depth
         if isinstance(value, dict | list):
             stack += [(child, depth + 1) for child in (value.values() if isinstance(value, dict) else value)]
+
+
+def _fill_mended(message: Any, source: Json) -> None:
+    """A length limit in JavaScript can cut a character in half. Such a half becomes `?` here, for every later stage."""
+    try:
+        _fill(message, source)
+    except _UNREADABLE:
+        message.Clear()
+        _fill(message, json.loads(json.dumps(source, ensure_ascii=False).encode(errors="replace")))
 
 
 def _fill(message: Any, source: Json) -> None:

@@ -94,6 +94,15 @@ def test_a_character_cut_in_half_by_javascript_does_not_cost_its_span():
     assert decode_spans(from_json(document))[0].attributes == {"gen_ai.operation.name": "smile ?"}
 
 
+def test_a_character_cut_in_half_in_a_resource_or_scope_does_not_cost_the_request():
+    document = as_json(traces(span()))
+    block = document["resourceSpans"][0]
+    block["resource"] = {"attributes": [{"key": "host\ud83d", "value": {"stringValue": "smile \ud83d"}}]}
+    block["scopeSpans"][0]["scope"] = {"name": "\udc00"}
+    (found,) = decode_spans(from_json(document))
+    assert (found.resource, found.scope) == ({"host?": "smile ?"}, "?")
+
+
 def nested_json(levels):
     document = as_json(traces(span(1, 1), span(1, 2)))
     json_spans(document)[0]["attributes"][0]["value"] = "HERE"
