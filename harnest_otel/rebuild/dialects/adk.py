@@ -153,12 +153,12 @@ class AdkStep(GenAIStep):
         return type(parts) is list and all(as_dict(part).get("type") != "reasoning" for part in parts)
 
 
-class _Request(msgspec.Struct):
+class _LegacyRequest(msgspec.Struct):
     config: msgspec.Raw = msgspec.Raw(b"{}")
     contents: Any = None
 
 
-_decode_request = msgspec.json.Decoder(_Request).decode
+_decode_request = msgspec.json.Decoder(_LegacyRequest).decode
 _Config = tuple[str | None, list[ToolDefinition]]
 
 

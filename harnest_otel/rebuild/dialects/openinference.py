@@ -48,7 +48,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if agent is None and role is Role.AGENT and span.name not in DEFAULT_NAMES:
         agent = as_name(span.name.removesuffix(".run"))
     if span.scope.endswith("google_adk"):
-        return AdkStep(span, role, logs, agent, None if role is Role.CHAIN else False)
+        return OpenInferenceAdkStep(span, role, logs, agent, None if role is Role.CHAIN else False)
     is_inner = span.scope.endswith("openai_agents") and (role is not Role.AGENT or "graph.node.id" in attributes)
     return OpenInferenceStep(span, role, logs, agent, False if is_inner else None)
 
@@ -191,7 +191,7 @@ class LangChainStep(OpenInferenceStep):
         return own | {f"metadata.{key}": value for key, value in self._metadata.items()}
 
 
-class AdkStep(OpenInferenceStep):
+class OpenInferenceAdkStep(OpenInferenceStep):
     def prompt(self) -> list[Message]:
         if self.role is Role.MODEL:
             return adk.without_wrapping(super().prompt())
