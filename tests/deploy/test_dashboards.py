@@ -93,5 +93,14 @@ def test_it_follows_the_rules_of_grafanas_linter(dashboard):
         for target in panel["targets"]:
             expression = target["expr"]
             assert set(re.findall(r"\[(.*?)\]", expression)) <= {"$__rate_interval", "$__range"}
-            assert not re.search(r"(?<!rate\()(?<!increase\()\bharnest_\w+_(total|bucket|count)\b", expression)
             assert all('=~"$' in selector for selector in re.findall(r"harnest_\w+(\{.*?\}|)", expression))
+
+
+def test_the_quality_dashboard_hides_no_alarm_and_overstates_no_rate():
+    dashboard = DASHBOARDS["harnest-quality"]
+    by_title = {panel["title"]: panel for panel in panels(dashboard)}
+    assert by_title["State"]["options"]["perPage"] == 0
+    assert by_title["Failure rate over the time range"]["fieldConfig"]["defaults"]["max"] == 1
+    [dotted] = [target for panel in panels(dashboard) for target in panel["targets"] if target["exemplar"]]
+    assert 'outcome="failed"' in dotted["expr"]
+    assert not any("environment" in each["textFormat"] for each in dashboard["annotations"]["list"])

@@ -7,6 +7,8 @@ from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometh
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as model
 
+from harnest_otel.export.series import TOTALS
+
 Panel = TypeVar("Panel", timeseries.Panel, stat.Panel, bargauge.Panel, statetimeline.Panel)
 
 DATASOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
@@ -17,6 +19,7 @@ CRITERION = f"{AGENT}, metric"
 AGENTS = 'service_name=~"$service", environment=~"$environment", agent=~"$agent"'
 AGENT_LEGEND = "{{agent}} ({{service_name}} {{environment}})"
 CRITERION_LEGEND = "{{metric}}: " + AGENT_LEGEND
+_STORED_TOTALS = tuple(total.name for total in TOTALS)
 
 
 def board(uid: str, title: str, description: str, drifting: str = "") -> dashboard.Dashboard:
@@ -28,8 +31,9 @@ def board(uid: str, title: str, description: str, drifting: str = "") -> dashboa
         .icon_color("red")
         .expr(f"max by ({CRITERION}) (harnest_drift_alarm{{{drifting}}}) == 1")
         .title_format("{{metric}} has drifted")
-        .text_format(AGENT_LEGEND)
-        .tag_keys("agent,metric")
+        # Grafana prints the name of a label that is missing, so the environment is only a tag.
+        .text_format("{{agent}} in {{service_name}}")
+        .tag_keys("agent,environment,metric")
     )
     siblings = dashboard.DashboardLink("Dashboards").type(model.DashboardLinkType.DASHBOARDS).tags([TAG])
     return (
@@ -94,11 +98,20 @@ def console_link(title: str, path: str, *labels: str, more: str = "") -> dashboa
 
 
 def rate(series: str, selector: str, by: str) -> str:
-    return f"sum by ({by}) (rate({series}{{{selector}}}[$__rate_interval]))"
+    """Where several replicas served a stored total within one interval, their rates overlap, so the highest stands.
+
+    A stored total falls only when a backup is restored, which leaves a gap here.
+    """
+    window = f"{series}{{{selector}}}[$__rate_interval]"
+    if not series.startswith(_STORED_TOTALS):
+        return f"sum by ({by}) (rate({window}))"
+    return f"sum by ({by}) (max without (instance, pod) (rate({window}) unless resets({window}) > 0))"
 
 
 def in_range(series: str, selector: str, by: str = "") -> str:
-    return f"sum by ({by}) (increase({series}{{{selector}}}[$__range]))"
+    """The growth of a stored total, worked out as in the recording rules, which say why."""
+    chosen, least = f"{series}{{{selector}}}", "min without (instance, pod)"
+    return f"sum by ({by}) ({least} ({chosen}) - {least} (min_over_time({chosen}[$__range])))"
 
 
 def quantile(share: float, histogram: str, selector: str, by: str) -> str:

@@ -68,6 +68,8 @@ def _drift(board: Dashboard) -> None:
     timeline.color_scheme(FieldColor().mode(FieldColorModeId.FIXED)).legend(
         common.VizLegendOptions().show_legend(False)
     )
+    # By default it shows 20 rows at a time, and an alarm on a later page is not seen. The SDK's builder refuses 0.
+    timeline.build().options.per_page = 0
     state = query(f"clamp_max(2 * {_level('alarm')} + {_level('warming_up')}, 2)", CRITERION_LEGEND).range()
     board.with_row(Row("Drift"))
     board.with_panel(
@@ -105,7 +107,9 @@ def _scores(board: Dashboard) -> None:
             f"Steadier than the chart for an agent with little traffic. {weighted}",
             "percentunit",
             query(_failure_rate(in_range), CRITERION_LEGEND),
-        ).data_links([failures])
+        )
+        .max(1)
+        .data_links([failures])
     )
     board.with_panel(
         chart(
@@ -117,11 +121,22 @@ def _scores(board: Dashboard) -> None:
     )
     board.with_panel(
         chart(
-            "Low scores, with traces",
-            "The 10th percentile of the sample, to a tenth of the metric's range. Each dot opens a trace.",
+            "Low scores",
+            "The 10th percentile of the sample, to a tenth of the metric's range.",
             "none",
-            query(parts.quantile(0.1, "harnest_score", CRITERIA, CRITERION), CRITERION_LEGEND, exemplars=True),
+            query(parts.quantile(0.1, "harnest_score", CRITERIA, CRITERION), CRITERION_LEGEND),
         )
+    )
+    # Of a histogram's exemplars Grafana shows the highest, so the dots come from a count of failures.
+    failed = rate(EVALUATIONS, f'{CRITERIA}, outcome="failed"', CRITERION)
+    board.with_panel(
+        chart(
+            "Failures, with traces",
+            "Failed results a minute, in the sample. Each dot opens a trace that failed.",
+            "opm",
+            query(f"60 * {failed}", CRITERION_LEGEND, exemplars=True),
+            span=24,
+        ).data_links([failures])
     )
 
 

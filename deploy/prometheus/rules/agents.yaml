@@ -85,16 +85,10 @@ groups:
             urlquery $labels.agent }}&metric={{ urlquery $labels.metric }}&outcome=failed
           runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestfailureratehigh'
 
-      # The second term sees a leak that was counted during a failover, which no one instance's increase shows.
       - alert: HarnestLeak
         expr: |
           criterion:harnest_criterion:info{category="safety", backend="screen"}
-          and on (service_name, environment, agent, metric) (
-            increase(harnest_evaluations_total{outcome="failed"}[30m]) > 0
-            or
-            max by (service_name, environment, agent, metric) (harnest_evaluations_total{outcome="failed"})
-            > max by (service_name, environment, agent, metric) (harnest_evaluations_total{outcome="failed"} offset 30m)
-          )
+          and on (service_name, environment, agent, metric) total:harnest_failed_evaluations:increase30m > 0
         labels: {severity: warning}
         annotations:
           summary: An agent gave out personal data or a secret.
@@ -141,8 +135,8 @@ groups:
       - alert: HarnestToolErrors
         expr: |
           (
-            (sum by (service_name, environment, agent, tool) (increase(harnest_tool_calls_total{status="failed"}[15m])) >= 5)
-            / sum by (service_name, environment, agent, tool) (increase(harnest_tool_calls_total[15m]))
+            (sum by (service_name, environment, agent, tool) (total:harnest_tool_calls:increase15m{status="failed"}) >= 5)
+            / sum by (service_name, environment, agent, tool) (total:harnest_tool_calls:increase15m)
             > on () group_left harnest:objective:tool_error_ratio
           )
           * on (service_name, environment, agent) group_left (owner) agent:harnest_owner:info
@@ -177,8 +171,8 @@ groups:
       - alert: HarnestNoContent
         expr: |
           (
-            (sum by (service_name, environment, agent) (increase(harnest_instrumentation_gaps_total{lacks="content"}[1h])) >= 3)
-            / sum by (service_name, environment, agent) (increase(harnest_invocations_total[1h]))
+            (sum by (service_name, environment, agent) (total:harnest_instrumentation_gaps:increase1h{lacks="content"}) >= 3)
+            / sum by (service_name, environment, agent) (total:harnest_invocations:increase1h)
             > 0.5
           )
           * on (service_name, environment, agent) group_left (owner) agent:harnest_owner:info
@@ -197,11 +191,11 @@ groups:
           (
             (
               sum by (service_name, environment, agent, metric) (
-                increase(harnest_evaluations_total{outcome="error"}[1h]) or increase(harnest_evaluations_total{reason="expired"}[1h])
+                total:harnest_evaluations:increase1h{outcome="error"} or total:harnest_evaluations:increase1h{reason="expired"}
               ) >= 3
             )
             / sum by (service_name, environment, agent, metric) (
-              increase(harnest_evaluations_total{outcome!="skipped"}[1h]) or increase(harnest_evaluations_total{reason="expired"}[1h])
+              total:harnest_evaluations:increase1h{outcome!="skipped"} or total:harnest_evaluations:increase1h{reason="expired"}
             )
             > 0.2
           )
@@ -220,7 +214,7 @@ groups:
       - alert: HarnestBudgetSpent
         expr: |
           agent:harnest_owner:info
-          and on (service_name, environment, agent) increase(harnest_evaluations_total{reason="budget"}[1h]) > 0
+          and on (service_name, environment, agent) total:harnest_evaluations:increase1h{reason="budget"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -59,8 +59,8 @@ groups:
 
       - alert: HarnestJudgeErrors
         expr: |
-          (sum by (job, model) (increase(harnest_judge_calls_total{status!="ok"}[15m])) >= 3)
-          / sum by (job, model) (increase(harnest_judge_calls_total[15m]))
+          (sum by (job, model) (total:harnest_judge_calls:increase15m{status!="ok"}) >= 3)
+          / sum by (job, model) (total:harnest_judge_calls:increase15m)
           > 0.25
         for: 10m
         labels: *warn
@@ -81,7 +81,7 @@ groups:
           runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestbacklog'
 
       - alert: HarnestForwardingLoss
-        expr: sum by (job, outcome) (increase(harnest_forwarded_items_total{outcome!="delivered"}[30m])) > 0
+        expr: sum by (job, outcome) (total:harnest_forwarded_items:increase30m{outcome!="delivered"}) > 0
         labels: *warn
         annotations:
           summary: Spans did not reach the trace backend.
@@ -90,7 +90,7 @@ groups:
           runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestforwardingloss'
 
       - alert: HarnestLabelOverflow
-        expr: sum by (job, label) (increase(harnest_label_overflow_total[1h])) > 0
+        expr: sum by (job, label) (total:harnest_label_overflow:increase1h) > 0
         labels: *warn
         annotations:
           summary: There are more names than the labels may hold.
