@@ -1,5 +1,6 @@
 """`harnest-otel check`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,18 +17,21 @@ if TYPE_CHECKING:
 @config_option
 @click.option("--judge", "call_judge", is_flag=True, help="Also make one real call to each judge.")
 def command(config_path: Path | None, call_judge: bool) -> None:
-    """Validate the config, and warn of criteria that can never run."""
-    from harnest_otel.config import load_config
+    """Validate the config, list what it takes and leaves out, and warn of what can never run."""
+    from harnest_otel.config import read_config
     from harnest_otel.pipeline.plan.profiles import make_plan, plan_without_calls
     from harnest_otel.pipeline.plan.warnings import warnings
 
-    config = load_config(config_path)
+    loaded = read_config(config_path)
+    config = loaded.config
     if call_judge:
         (plan, metrics), keyless = make_plan(config), None
     else:
         plan, keyless = plan_without_calls(config)
     found = [f"`serve` and `score` would not start here. {keyless}"] if keyless else []
     _print_criteria(plan)
+    for key in dict.fromkeys([*loaded.ignored, *_unread_options(plan)]):
+        click.echo(f"Not used: {key}")
     found += warnings(plan)
     for warning in found:
         click.echo(f"{click.style('Warning:', fg='yellow')} {warning}")
@@ -54,7 +58,22 @@ def _print_criteria(plan: "Plan") -> None:
         screens = ", ".join(criterion.name for criterion in profile.criteria.values() if criterion.implicit)
         console.print(title, style="bold")
         console.print(table if named else "No criteria.")
-        console.print(f"Default screens: {screens or 'none'}.\n")
+        console.print(f"Default screens: {screens or 'none'}.")
+        eval_sets = profile.goldens.eval_sets
+        for file, count in eval_sets.taken.items():
+            console.print(f"Eval set {file}: {count:,} case{'s' * (count != 1)}.", soft_wrap=True)
+        for file, reason in eval_sets.left_out.items():
+            console.print(f"Left out {file}: {reason}.", soft_wrap=True)
+        console.print()
+
+
+def _unread_options(plan: "Plan") -> Iterator[str]:
+    for profile in plan.profiles:
+        for name, settings in profile.settings.criteria.items():
+            if profile.criteria[name].info.source == "adk":
+                from harnest_otel.metrics.adk.options import unread_options
+
+                yield from (f"{settings.origin}: criteria.{name}.{key}" for key in unread_options(settings))
 
 
 def _row(criterion: Criterion) -> tuple[str, ...]:

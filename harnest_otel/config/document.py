@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import fspath
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from harnest_otel.config.spelling import fold
 from harnest_otel.model import MAX_NESTING, ConfigError
 
 MAX_VALUES_PER_MIB = 100_000
@@ -18,6 +20,7 @@ MAX_VALUES_PER_MIB = 100_000
 KeyPath = tuple[str | int, ...]
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]]+')
+_JSON_SEPARATORS = re.compile(r"[\s,:]+")
 # Text that was copied from a web page has no-break spaces, which YAML does not take for spaces.
 _NO_BREAK = "\u00a0"
 _LINE_START = re.compile(r"""^[ \u00a0-]*+(?:[\w.$"'-]++:[ \u00a0]++)?""", re.MULTILINE)
@@ -84,7 +87,7 @@ def is_json(text: str, path: Path) -> bool:
 
 
 def parse_document(text: str, path: Path, max_mib: int = 1) -> Node:
-    try:
+    with _syntax_errors(text, path):
         tokens = _json_tokens(text) if is_json(text, path) else _yaml_tokens(text, path)
         first = next(tokens, None)
         if first is None:
@@ -92,6 +95,44 @@ def parse_document(text: str, path: Path, max_mib: int = 1) -> Node:
         document = _Builder(path, tokens, max_mib * MAX_VALUES_PER_MIB).build(first, ())
         if (further := next(tokens, None)) is not None:
             raise Node(None, path, further.line).error((), "a second YAML document starts here; keep only one")
+        return document
+
+
+def parse_plain(text: str, path: Path, max_mib: int) -> Any:
+    """Returns plain values without their lines, which for JSON is many times quicker."""
+    with _syntax_errors(text, path):
+        return json.loads(text) if is_json(text, path) else parse_document(text, path, max_mib).plain()
+
+
+def line_in_json(text: str, keys: KeyPath) -> int:
+    """The line of the value at these keys, or of the nearest one above it. The JSON must be valid."""
+    decoder = json.JSONDecoder()
+    position = _skip(text, 0)
+    for key in keys:
+        if text[position] not in "[{":
+            break
+        in_list, item, index = text[position] == "[", _skip(text, position + 1), 0
+        while text[item] not in "]}":
+            name, value = index, item
+            if not in_list:
+                name, end = decoder.raw_decode(text, item)
+                value = _skip(text, end)
+            if fold(str(name)) == fold(str(key)):
+                position = value
+                break
+            item, index = _skip(text, decoder.raw_decode(text, value)[1]), index + 1
+    return text.count("\n", 0, position) + 1
+
+
+def _skip(text: str, position: int) -> int:
+    between = _JSON_SEPARATORS.match(text, position)
+    return between.end() if between else position
+
+
+@contextmanager
+def _syntax_errors(text: str, path: Path) -> Iterator[None]:
+    try:
+        yield
     except json.JSONDecodeError as error:
         raise Node(None, path, error.lineno).error((), f"not valid JSON: {_json_cause(error)}") from None
     except yaml.MarkedYAMLError as error:
@@ -107,7 +148,6 @@ def parse_document(text: str, path: Path, max_mib: int = 1) -> Node:
         raise ConfigError(f"{path}: nested more than {MAX_NESTING} levels deep") from None
     except ValueError as error:
         raise ConfigError(f"{path}: a number is too long") from error
-    return document
 
 
 def _json_cause(error: json.JSONDecodeError) -> str:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -10,7 +9,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from harnest_otel.config.document import KeyPath, Node
-from harnest_otel.config.spelling import nearest, spelt, suggestion
+from harnest_otel.config.spelling import spelt, suggestion
 from harnest_otel.model import Category, ConfigError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -41,24 +40,6 @@ def section(node: Node, types: Mapping[str, Any], keys: KeyPath) -> Node:
     return node.holding(shaped)
 
 
-def _open_section(node: Node, types: Mapping[str, Any], keys: KeyPath) -> Node:
-    """Of a format that others extend, so a key is refused only if it is a slip for one that is read."""
-    shaped: dict[str, Node] = {}
-    named = [(typed, spelt(typed, types), child) for typed, child in entries(node, keys).items()]
-    absent = frozenset(types.keys() - {name for _, name, _ in named})
-    for typed, name, child in named:
-        if name is None and (meant := _slip_for(typed, absent)):
-            raise child.error((*keys, typed), f"unknown key; did you mean `{meant}`?")
-        if child.value is not None:
-            add_once(shaped, name or typed, shape(child, types[name], (*keys, name)) if name else child, keys)
-    return node.holding(shaped)
-
-
-@lru_cache(maxsize=1024)
-def _slip_for(typed: str, known: frozenset[str]) -> str | None:
-    return nearest(typed, sorted(known), cutoff=0.85)
-
-
 def add_once(mapping: dict[str, Node], name: str, node: Node, keys: KeyPath) -> None:
     if name in mapping:
         raise node.error((*keys, name), f"duplicate key, first set on line {mapping[name].line}")
@@ -78,8 +59,7 @@ def shape(node: Node, annotation: Any, keys: KeyPath) -> Node:
         named = entries(node, keys).items()
         return node.holding({name: shape(child, arguments[1], (*keys, name)) for name, child in named})
     if kind is None and issubclass(annotation, BaseModel):
-        read = _open_section if annotation.model_config.get("extra") == "ignore" else section
-        return read(node, field_types(annotation), keys)
+        return section(node, field_types(annotation), keys)
     if node.value is None or annotation is Any:
         return node
     if kind is tuple:

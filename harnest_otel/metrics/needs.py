@@ -138,6 +138,9 @@ def _no_golden(case: Case, what: str, attribute: str) -> Skip:
         return Skip(Reason.NO_GOLDEN, f"The span's {attribute} is empty, or cannot be read as the expected {what}.")
     if case.golden and case.golden.case_id:
         return Skip(Reason.NO_GOLDEN, f"The eval case {case.golden.case_id} states no {what} for this turn.")
+    if case.golden and (names := case.golden.case_names):
+        cases = ", ".join(names[:5])
+        return Skip(Reason.NO_GOLDEN, f"The eval cases {cases} all match but differ. Set {CASE_ID} on the span.")
     if case.invocation.attributes.get(CASE_ID) not in (None, ""):
         return Skip(Reason.NO_GOLDEN, f"The span's {CASE_ID} names no single case and turn in `eval_sets`.")
     if case.invocation.user_text is None and case.invocation.cure(Lack.CONTENT):

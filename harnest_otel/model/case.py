@@ -14,6 +14,8 @@ class Golden:
     response: str | None = None
     tool_calls: list[ToolCall] | None = None
     case_id: str | None = None
+    case_names: tuple[str, ...] = field(default=(), compare=False)
+    """Each eval case that matched, as `SET_ID/CASE_ID`. If they expect different things, `case_id` is None."""
     scenario: dict[str, Any] | None = None
     """The eval case's ADK `conversationScenario`."""
     rubrics: list[dict[str, Any]] = field(default_factory=list)

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from harnest_otel.cli.main import main
 from harnest_otel.export.encoding import key_values
-from harnest_otel.metrics.goldens.eval_sets import read_cases
+from harnest_otel.metrics.goldens.eval_sets import EvalSets
 from harnest_otel.pipeline.alarms import detect
 from harnest_otel.store.records import browsing, failures, marks, retention
 from tests.support.export_requests import span
@@ -87,7 +87,7 @@ def test_adk_and_we_load_it_and_nothing_that_failed_is_expected(rig, export, tmp
     assert plain.user_content.parts[0].text == "Où est ma commande ?"
     assert authored.final_response.parts[0].text == "It ships today."
     assert [(call.name, call.args) for call in get_all_tool_calls(authored.intermediate_data)] == [("look_up", right)]
-    assert [case.turns[0][1].response for case in read_cases([output])] == [None, None, "It ships today.", None]
+    assert [case.turns[0][1].response for case in EvalSets([output]).cases] == [None, None, "It ships today.", None]
 
     [failure] = loaded.eval_cases[-1].harnest["failures"]
     assert (failure["failed_response"], failure["failed_tool_calls"]) == (REFUSAL, [{"name": "look_up", "args": wrong}])

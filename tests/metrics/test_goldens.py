@@ -4,7 +4,7 @@ import re
 import pytest
 
 from harnest_otel.metrics.goldens import Goldens, turn_key
-from harnest_otel.metrics.goldens.eval_sets import read_cases
+from harnest_otel.metrics.goldens.eval_sets import EvalSets
 from harnest_otel.metrics.needs import unmet
 from harnest_otel.model import ConfigError, Golden, ToolCall
 from tests.support.criteria import bind, case
@@ -21,7 +21,7 @@ def chat(case_id, *turns):
 
 
 def write(file, *cases, encoding="utf-8"):
-    document = {"evalSetId": file.name.partition(".")[0], "evalCases": cases}
+    document = {"eval_set_id": file.name.partition(".")[0], "eval_cases": cases}
     file.write_text(json.dumps(document, ensure_ascii=False), encoding=encoding)
     return file
 
@@ -76,7 +76,8 @@ def test_a_case_is_found_by_the_users_text_and_the_turns_before_it(goldens, text
     [
         ("two", ["Any wording"], "2"),
         ("two", [None], "2"),
-        ("one", ["Pick a number"], None),
+        ("one", ["Pick a number"], "1"),
+        ("one", ["Any wording"], None),
         ("shop/one", ["Pick a number"], "1"),
         ("refund", ["Yes"], "Refunded."),
         ("refund", ["Go on", "Money back"], "Refunded."),
@@ -158,11 +159,30 @@ def test_keys_in_any_case_nulls_and_bare_numbers_read_like_a_clean_file(tmp_path
     assert match(goldens, "Bye") == Golden(case_id="b")
 
 
-def test_a_folder_is_searched_for_the_names_that_eval_sets_get(tmp_path):
-    names = ["a.evalset.json", "b.test.json", "eval_set_c.json", "D.EvalSet.JSON"]
-    for name in [*names, "a.evalset_result.json", "latest.json"]:
+def test_a_folder_gives_every_eval_set_whatever_its_name_and_accounts_for_the_rest(tmp_path):
+    names = ["a.evalset.json", "b.test.json", "D.EvalSet.JSON", "account_queries.json"]
+    for name in [*names, "_draft.json"]:
         write(tmp_path / name, chat(name, (name, "Found.")))
-    assert {each.case_id for each in read_cases([tmp_path])} == set(names)
+    (tmp_path / "turns.json").write_text('[{"query": "Hi"}]')
+    (tmp_path / "test_config.json").write_text('{"criteria": {}}')
+    (tmp_path / "log.json").write_text('[{"query": "Hi"}, {"rows": 3}]')
+    found = EvalSets([tmp_path])
+    assert {each.case_id for each in found.cases} == {*names, "turns"}
+    assert {file.name for file in found.left_out} == {"_draft.json", "test_config.json"}
+    assert ["log.json" in warning for warning in found.warnings] == [True]
+
+
+def test_cases_that_ask_the_same_are_told_apart_by_their_user(tmp_path):
+    cases = [chat(who, ("When?", who)) | {"sessionInput": {"userId": who}} for who in ("adult", "child")]
+    goldens = Goldens([write(tmp_path / "a.json", *cases)])
+    assert goldens.match(case(user_text="When?", user_id="child").invocation, list).response == "child"
+    assert (match(goldens, "When?").case_names, goldens.alike()) == (("a/adult", "a/child"), [])
+
+
+def test_a_slip_that_adk_reads_past_is_a_warning(tmp_path):
+    found = EvalSets([write(tmp_path / "a.json", chat("a", ("Hi", "Hello")) | {"rubric": []})])
+    assert [each.name for each in found.cases] == ["a/a"]
+    assert "a.json, line 1: eval_cases[0]: unknown key `rubric`; did you mean `rubrics`?" in found.warnings[0]
 
 
 def expecting(steps):
@@ -172,11 +192,10 @@ def expecting(steps):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        (chat("a", ("1", "2")), "the id 'a' is taken by the case on line 2"),
         ({"evalId": "b"}, "eval_cases[1]: a case needs either"),
         ({"evalId": "b", "conversation": [{}]}, "eval_cases[1].conversation[0].user_content: this key is required"),
         (chat("b") | {"EVAL_ID": "c"}, "eval_id: duplicate key"),
-        (expecting({"toolUse": []}), "toolUse: unknown key; did you mean `tool_uses`?"),
+        (expecting({"toolUse": []}), "unknown key `toolUse`; did you mean `tool_uses`?"),
         (expecting({"toolCalls": [{"name": "find"}]}), "unknown key `toolCalls`; did you mean `tool_uses`?"),
         (expecting({"toolUses": [{"name": "find", "input": {"n": 1}}]}), "unknown key `input`; did you mean `args`?"),
     ],
@@ -189,7 +208,8 @@ def test_a_bad_case_is_named_with_its_file_and_line(tmp_path, bad, message):
 
 def test_a_missing_file_a_broken_one_and_an_empty_folder_are_errors(tmp_path):
     (tmp_path / "broken.json").write_text('{"evalCases": [,]}')
-    for name, message in {"gone.json": "No such file", "broken.json": "line 1: not valid", "": "holds no file"}.items():
+    (tmp_path / "empty").mkdir()
+    for name, message in {"gone.json": "No such file", "": "line 1: not valid", "empty": "holds no file"}.items():
         with pytest.raises(ConfigError, match=message):
             Goldens([tmp_path / name])
 

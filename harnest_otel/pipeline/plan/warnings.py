@@ -1,12 +1,13 @@
 """What is valid in a config and still cannot do what its author wants."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from harnest_otel.config import AgentSettings, Match
+from harnest_otel.metrics.adk.known import RUBRIC_TYPES
 from harnest_otel.metrics.arguments import as_text
-from harnest_otel.metrics.goldens.eval_sets import read_cases
-from harnest_otel.metrics.goldens.matching import EXPECTED_RESPONSE, EXPECTED_TOOL_CALLS
+from harnest_otel.metrics.goldens.matching import CASE_ID, EXPECTED_RESPONSE, EXPECTED_TOOL_CALLS
 from harnest_otel.model import Backend, Criterion, ModelCall, Need
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.rebuild import PriceBook
@@ -29,7 +30,9 @@ def warnings(plan: Plan) -> list[str]:
             found.append(f"The override for {profile.name} can never apply: that for {earlier.name} matches first.")
     found += _free_under_a_dollar_cap(plan)
     used = {criterion.info.name for profile in plan.profiles for criterion in profile.criteria.values()}
-    unused = [name for name in plan.config.custom_metrics if name not in used]
+    defined = [plan.config.custom_metrics]
+    defined += [each.custom_metrics for profile in plan.profiles for each in profile.settings.criteria.values()]
+    unused = dict.fromkeys(name for names in defined for name in names if name not in used)
     found += [f"custom_metrics.{name} never runs: no criterion names it." for name in unused]
     if not used:
         found.append("Nothing is scored: there are no criteria, and screens are off.")
@@ -52,15 +55,40 @@ def _free_under_a_dollar_cap(plan: Plan) -> list[str]:
 
 
 def _of_profile(profile: Profile, redactor: Redactor) -> Iterator[str]:
-    stated = _stated_by_eval_sets(profile.settings)
+    stated = _stated_by_eval_sets(profile)
     for criterion in profile.criteria.values():
         causes = [*_lacks(criterion, stated), _never_sampled(criterion, profile), _toothless(criterion)]
         causes.append(_masked(criterion, profile.settings, redactor))
         yield from (f"{criterion.name} {cause}" for cause in causes if cause)
+    yield from profile.goldens.eval_sets.warnings
+    for names in profile.goldens.alike():
+        yield (
+            f"The eval cases {_some(names)} ask the same and expect different things, so none of them can match. "
+            f"Set {CASE_ID} on the span, or give each its own `sessionInput.userId`."
+        )
+    yield from _of_rubrics(profile)
 
 
-def _stated_by_eval_sets(settings: AgentSettings) -> set[Need]:
-    goldens = [golden for case in read_cases(settings.eval_sets) for _, golden in case.turns]
+def _of_rubrics(profile: Profile) -> Iterator[str]:
+    stated: dict[str | None, dict[str, None]] = defaultdict(dict)
+    for case in profile.goldens.eval_sets.cases:
+        for rubric in (rubric for _, golden in case.turns for rubric in golden.rubrics):
+            stated[rubric.get("type")][f"{rubric['rubric_id']} of {case.name}"] = None
+    judged = {name: kind for name, each in profile.criteria.items() if (kind := RUBRIC_TYPES.get(each.info.name))}
+    for name, kind in judged.items():
+        if kind not in stated and not profile.settings.criteria[name].options.get("rubrics"):
+            yield f"{name} can never run: it has no `rubrics`, and no case in `eval_sets` has one of type {kind}."
+    for unused in (kind for kind in stated if kind not in judged.values()):
+        cause = f"no criterion takes the type {unused}" if unused else "ADK takes only rubrics that have a `type`"
+        yield f"No judge is shown the rubric {_some(list(stated[unused]))}: {cause}."
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def _stated_by_eval_sets(profile: Profile) -> set[Need]:
+    goldens = [golden for case in profile.goldens.eval_sets.cases for _, golden in case.turns]
     stated = {
         Need.GOLDEN_RESPONSE: any(golden.response for golden in goldens),
         Need.GOLDEN_TOOL_CALLS: any(golden.tool_calls is not None for golden in goldens),
