@@ -56,6 +56,7 @@ def command(
     """Receive OTLP, evaluate it, and serve metrics and the console.
 
     Bearer tokens come from HARNEST_OTEL_OTLP_TOKEN (senders) and HARNEST_OTEL_CONSOLE_TOKEN (console and API).
+    With _FILE added, each names a file of tokens, which may change while the service runs.
     SIGHUP reloads the config, and SIGTERM drains.
     """
     if (tls_cert or tls_key or tls_client_ca) and not (tls_cert and tls_key):
@@ -66,6 +67,8 @@ def command(
 
     import asyncio
 
+    from harnest_otel.config.secrets import Secret
+    from harnest_otel.service.listeners import usable_host
     from harnest_otel.service.logs import set_up_logging
     from harnest_otel.service.replica import Replica
 
@@ -73,14 +76,14 @@ def command(
     settings = Settings(
         database_url=store_url(data, database),
         config_path=config_path,
-        host=host,
+        host=usable_host(host),
         grpc_port=grpc_port,
         http_port=http_port,
         port=port,
         roles=roles,
         tls=Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
-        otlp_token=os.environ.get("HARNEST_OTEL_OTLP_TOKEN", "").strip() or None,
-        console_token=os.environ.get("HARNEST_OTEL_CONSOLE_TOKEN", "").strip() or None,
+        otlp_tokens=Secret("HARNEST_OTEL_OTLP_TOKEN").lines,
+        console_tokens=Secret("HARNEST_OTEL_CONSOLE_TOKEN").lines,
         open_console=open_console,
         allowed_hosts=tuple(allowed_hosts.replace(",", " ").split()),
         external_url=external_url or ExternalUrl(),

@@ -2,6 +2,7 @@
 
 import hmac
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from hashlib import sha256
@@ -21,13 +22,14 @@ class Access:
     host: str = "127.0.0.1"
     """The address that the service listens on."""
     allowed_hosts: tuple[str, ...] = ()
-    token: str | None = field(default=None, repr=False)
+    tokens: Callable[[], Sequence[str]] = tuple
+    """Gives the tokens that are valid now."""
     open_to_all: bool = False
     external_url: ExternalUrl = field(default_factory=ExternalUrl)
 
     @property
     def closed(self) -> bool:
-        return not (self.token or self.open_to_all or _is_loopback(self.host.lower()))
+        return not (self.tokens() or self.open_to_all or _is_loopback(self.host.lower()))
 
     def knows_host(self, request: HTTPConnection) -> bool:
         """A page on another site can point its own name at our address, but cannot send our name."""
@@ -50,7 +52,7 @@ class Access:
         return origin.partition("://")[2].lower() != request.headers.get("host", "").lower()
 
     def admits(self, request: HTTPConnection) -> bool:
-        if not self.token:
+        if not self.tokens():
             return True
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         # Headers are decoded as Latin-1, so this gives back the bytes that were sent.
@@ -58,17 +60,19 @@ class Access:
             return True
         session = request.cookies.get(COOKIE, "")
         until = session.partition(".")[0]
-        return _same(session.encode(), self._session(until).encode()) and int(until) > time.time()
+        signed = any(_same(session.encode(), _session(token, until).encode()) for token in self.tokens())
+        return signed and int(until) > time.time()
 
     def is_token(self, given: bytes) -> bool:
-        return bool(self.token) and _same(given, str(self.token).encode())
+        return any(_same(given, token.encode()) for token in self.tokens())
 
     def new_session(self) -> str:
-        """Signed with the token, so that every replica accepts it and a new token ends it."""
-        return self._session(str(int(time.time()) + SESSION_SECONDS))
+        """Signed with the first token, so that every replica accepts it and it ends when that token is withdrawn."""
+        return _session(self.tokens()[0], str(int(time.time()) + SESSION_SECONDS))
 
-    def _session(self, until: str) -> str:
-        return f"{until}.{hmac.new(str(self.token).encode(), f'session until {until}'.encode(), sha256).hexdigest()}"
+
+def _session(token: str, until: str) -> str:
+    return f"{until}.{hmac.new(token.encode(), f'session until {until}'.encode(), sha256).hexdigest()}"
 
 
 def host_name(address: str) -> str:

@@ -56,6 +56,6 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: o
         now=time.time() + site.database.clock_offset,
         changed=partial(links.changed, request),
         admitted=site.access.admits(request),
-        has_token=bool(site.access.token),
+        has_token=bool(site.access.tokens()),
     )
     return HTMLResponse(site.access.external_url.with_links(text), status)

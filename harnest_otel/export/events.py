@@ -27,6 +27,8 @@ def _event(invocation: Invocation, result: Result, now: float) -> logs_pb2.LogRe
         "gen_ai.evaluation.score.value": score_of(result),
         "gen_ai.evaluation.score.label": None if result.score is None else str(result.outcome),
         "gen_ai.evaluation.explanation": result.explanation,
+        # This is no part of the conventions, but Logfire shows only the events that have it.
+        "gen_ai.evaluation.target": invocation.agent or invocation.service,
         "gen_ai.conversation.id": invocation.conversation_id,
         "gen_ai.response.id": invocation.model_calls[-1].response_id if invocation.model_calls else None,
         "error.type": reason if is_error else None,

@@ -10,7 +10,7 @@ from harnest_otel.otlp.admission import Limits, TooSlow
 from harnest_otel.otlp.intake import Intake
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TOO_MANY_BYTES, TooLarge
 from harnest_otel.otlp.protobuf import parse_protobuf
-from harnest_otel.otlp.reception import RETRY_INFO, Reception, Refused
+from harnest_otel.otlp.reception import QUEUED_HEADER, RETRY_INFO, Reception, Refused, Tokens
 
 _SERVICES = {
     Signal.TRACES: "opentelemetry.proto.collector.trace.v1.TraceService",
@@ -25,15 +25,17 @@ _OPTIONS = [
     # The Collector's exporter can be set to ping an idle connection this often.
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    # A client looks a name up again only when it loses a connection, so otherwise a new replica would get nothing.
+    ("grpc.max_connection_age_ms", 30_000),
 ]
 _DEADLINE_SLACK_SECONDS = 0.2
 _UNREAD_BYTES = 2**19
 """What a call is taken to hold until its message is whole, since the library does not tell its length before."""
 
 
-def grpc_server(intake: Intake, token: str | None, limits: Limits | None = None) -> grpc.aio.Server:
+def grpc_server(intake: Intake, tokens: Tokens, limits: Limits | None = None) -> grpc.aio.Server:
     """Call it on the running event loop. The server has no port yet, and is not started."""
-    reception = Reception("grpc", intake, token, limits or Limits())
+    reception = Reception("grpc", intake, tokens, limits or Limits())
     handlers = [
         grpc.method_handlers_generic_handler(service, {"Export": _export_handler(reception, signal)})
         for signal, service in _SERVICES.items()
@@ -45,7 +47,8 @@ def _export_handler(reception: Reception, signal: Signal) -> Any:
     async def export(messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
         metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         try:
-            with reception.admit(metadata.get("authorization", "").encode(errors="replace")) as claim:
+            authorization = metadata.get("authorization", "").encode(errors="replace")
+            with reception.admit(authorization, queued=QUEUED_HEADER in metadata) as claim:
                 async with claim.arriving():
                     claim.take(_UNREAD_BYTES)
                     body: Any = await context.read()

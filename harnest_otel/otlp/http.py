@@ -15,7 +15,7 @@ from harnest_otel.otlp.intake import Intake
 from harnest_otel.otlp.json_form import parse_json
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TOO_MANY_BYTES, TooLarge
 from harnest_otel.otlp.protobuf import parse_protobuf
-from harnest_otel.otlp.reception import RETRY_SECONDS, Reception, Refusal, Refused
+from harnest_otel.otlp.reception import QUEUED_HEADER, RETRY_SECONDS, Reception, Refusal, Refused, Tokens
 
 Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
@@ -32,14 +32,12 @@ _REFUSAL_HEADERS = {
     Refusal.UNAUTHENTICATED: [(b"www-authenticate", b"Bearer")],
     Refusal.WRONG_METHOD: [(b"allow", b"POST")],
     Refusal.TOO_SLOW: [(b"connection", b"close")],
-    Refusal.UNAVAILABLE: [_RETRY_AFTER],
-    Refusal.INTERNAL: [_RETRY_AFTER],
 }
 
 
-def http_app(intake: Intake, token: str | None, limits: Limits | None = None) -> App:
+def http_app(intake: Intake, tokens: Tokens, limits: Limits | None = None) -> App:
     """An ASGI app. Serve it with `TimedProtocol`."""
-    reception = Reception("http", intake, token, limits or Limits())
+    reception = Reception("http", intake, tokens, limits or Limits())
 
     async def app(scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -52,7 +50,8 @@ def http_app(intake: Intake, token: str | None, limits: Limits | None = None) ->
             return
         except Exception as error:  # noqa: BLE001
             refused = reception.refuse(error)
-            status, extra, reply = refused.http_status, _REFUSAL_HEADERS.get(refused.reason, []), refused.status
+            status, reply = refused.http_status, refused.status
+            extra = [_RETRY_AFTER] if refused.retry else _REFUSAL_HEADERS.get(refused.reason, [])
         # Whoever sent neither format is most likely a person with curl.
         reply_type = content_type if content_type in _PARSERS else _JSON
         body = MessageToJson(reply, indent=None).encode() if reply_type == _JSON else reply.SerializeToString()
@@ -81,7 +80,7 @@ async def _export(
         raise Refused(Refusal.UNSUPPORTED, "the Content-Encoding must be gzip, zstd or none")
     if int(headers.get(b"content-length", 0)) > MAX_REQUEST_BYTES:
         raise TooLarge(TOO_MANY_BYTES)
-    with reception.admit(headers.get(b"authorization", b"")) as claim:
+    with reception.admit(headers.get(b"authorization", b""), queued=QUEUED_HEADER.encode() in headers) as claim:
         body = await _read(receive, claim)
         if encoding != "identity":
             body = await reception.decompressed(encoding, body, claim)

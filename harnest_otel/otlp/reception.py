@@ -4,9 +4,10 @@ import asyncio
 import hmac
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
+from hashlib import sha256
 from typing import Any, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
@@ -28,17 +29,23 @@ logger = logging.getLogger(__name__)
 
 Response = ExportTraceServiceResponse | ExportLogsServiceResponse
 Parse = Callable[[Signal, bytes], Request]
+Tokens = Callable[[], Sequence[str]]
+"""Gives the tokens that are valid now. With none, anyone may send."""
 Value = TypeVar("Value")
 
 RETRY_SECONDS = 1
 """Exporters give up after about ten seconds in all, and drop the batch at once when told to wait longer."""
 RETRY_INFO = RetryInfo(retry_delay=Duration(seconds=RETRY_SECONDS))
+QUEUED_HEADER = "x-harnest-queued"
+"""A sender that has a queue sets this. A Collector would otherwise drop all of its queue over a wrong token."""
 
 _INLINE_BYTES = 128 * 2**10
 """A smaller body takes less time to decode than to hand to a thread."""
 _INLINE_CONTENT_BYTES = 2 * 2**20
 _UNMEASURED_BYTES = 8 * 2**20
 """A body that grows past this is measured before it is decompressed, so that a bomb is never held."""
+_TRIES_WHILE_OTHERS_PASS, _MOST_TRIES = 3, 20
+_MOST_FAILED_REQUESTS = 1000
 
 
 class Refusal(StrEnum):
@@ -55,7 +62,8 @@ class Refusal(StrEnum):
     INTERNAL = "internal"
 
 
-# Senders drop a batch on 500 and some on 429, so even a fault of ours is answered as a passing one.
+# Some senders drop a batch on 429, so every passing trouble is answered in this way.
+_TRY_AGAIN = (503, code_pb2.UNAVAILABLE)
 _CODES = {
     Refusal.UNAUTHENTICATED: (401, code_pb2.UNAUTHENTICATED),
     Refusal.NOT_FOUND: (404, code_pb2.UNIMPLEMENTED),
@@ -64,16 +72,16 @@ _CODES = {
     Refusal.UNDECODABLE: (400, code_pb2.INVALID_ARGUMENT),
     Refusal.TOO_LARGE: (413, code_pb2.RESOURCE_EXHAUSTED),
     Refusal.TOO_SLOW: (408, code_pb2.DEADLINE_EXCEEDED),
-    Refusal.UNAVAILABLE: (503, code_pb2.UNAVAILABLE),
-    Refusal.INTERNAL: (503, code_pb2.UNAVAILABLE),
+    Refusal.UNAVAILABLE: _TRY_AGAIN,
+    Refusal.INTERNAL: (500, code_pb2.INTERNAL),
 }
 
 
 class Refused(Exception):
-    def __init__(self, reason: Refusal, message: str) -> None:
+    def __init__(self, reason: Refusal, message: str, *, retry: bool = False) -> None:
         super().__init__(message)
         self.reason = reason
-        self.http_status, code = _CODES[reason]
+        self.http_status, code = _TRY_AGAIN if retry else _CODES[reason]
         self.retry = code == code_pb2.UNAVAILABLE
         self.status = Status(code=code, message=message)
         if self.retry:
@@ -81,18 +89,23 @@ class Refused(Exception):
 
 
 class Reception:
-    def __init__(self, transport: str, intake: Intake, token: str | None, limits: Limits) -> None:
+    def __init__(self, transport: str, intake: Intake, tokens: Tokens, limits: Limits) -> None:
         self._transport, self._intake = transport, intake
-        self._token = token.encode() if token else None
+        self._tokens = tokens
         self._admission = Admission(limits)
         self._threads = ThreadPoolExecutor(4, thread_name_prefix=f"otlp-{transport}")
+        self._accepted = 0
+        self._failed: dict[bytes, tuple[int, int]] = {}
+        """By a request's digest, how often it has met a fault of ours, and how many had been accepted before."""
 
-    def admit(self, authorization: bytes) -> Claim:
+    def admit(self, authorization: bytes, *, queued: bool) -> Claim:
         """Called before the body is read."""
-        if self._token:
+        if tokens := self._tokens():
             scheme, _, given = authorization.partition(b" ")
-            if not hmac.compare_digest(given.strip(), self._token) or scheme.lower() != b"bearer":
-                raise Refused(Refusal.UNAUTHENTICATED, "send the OTLP token as `Authorization: Bearer <token>`")
+            known = any(hmac.compare_digest(given.strip(), token.encode()) for token in tokens)
+            if not known or scheme.lower() != b"bearer":
+                advice = "send the OTLP token as `Authorization: Bearer <token>`"
+                raise Refused(Refusal.UNAUTHENTICATED, advice, retry=queued)
         self._intake.check_room()
         return Claim(self._admission)
 
@@ -109,6 +122,26 @@ class Reception:
         return content
 
     async def accept(self, signal: Signal, body: bytes, parse: Parse) -> Response:
+        try:
+            response = await self._accept(signal, body, parse)
+        except Exception as error:
+            refused = _classified(error)
+            if refused.reason is Refusal.INTERNAL and self._keeps_failing(body):
+                raise Refused(Refusal.INTERNAL, "this request meets an internal error each time") from error
+            raise refused from error
+        self._accepted += 1
+        return response
+
+    def _keeps_failing(self, body: bytes) -> bool:
+        """A Collector retries for ever, and ten such requests would stop it. A fault that hits all gets longer."""
+        digest = sha256(body).digest()
+        tries, accepted_before = self._failed.pop(digest, (0, self._accepted))
+        self._failed[digest] = tries + 1, accepted_before
+        if len(self._failed) > _MOST_FAILED_REQUESTS:
+            del self._failed[next(iter(self._failed))]
+        return tries + 1 >= (_TRIES_WHILE_OTHERS_PASS if self._accepted > accepted_before else _MOST_TRIES)
+
+    async def _accept(self, signal: Signal, body: bytes, parse: Parse) -> Response:
         if parse is parse_protobuf and len(body) > _UNMEASURED_BYTES:
             await self._in_thread(check_density, signal, body)
         request = parse(signal, body) if len(body) <= _INLINE_BYTES else await self._in_thread(parse, signal, body)
@@ -135,8 +168,8 @@ def _classified(error: Exception) -> Refused:
         return Refused(Refusal.UNAVAILABLE, str(error) or "try again shortly")
     # The error's own message may quote a trace, so only its type and place are logged.
     place = "".join(traceback.format_tb(error.__traceback__))
-    logger.error("A request failed with %s and was answered as unavailable\n%s", type(error).__name__, place)
-    return Refused(Refusal.INTERNAL, "an internal error; try again shortly")
+    logger.error("A request failed with %s\n%s", type(error).__name__, place)
+    return Refused(Refusal.INTERNAL, "an internal error; try again shortly", retry=True)
 
 
 def _response(signal: Signal, receipt: Receipt) -> Response:

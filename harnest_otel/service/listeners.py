@@ -3,7 +3,6 @@
 import asyncio
 import resource
 import socket
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,7 +12,7 @@ import uvicorn
 
 from harnest_otel.model import UserError
 from harnest_otel.otlp.http import TimedProtocol
-from harnest_otel.service.settings import Tls
+from harnest_otel.service.certificates import Certificates
 
 CLOSE_SECONDS = 5
 _OPEN_FILES = 65_536
@@ -27,7 +26,7 @@ class _Server(uvicorn.Server):
 
 
 class HttpListener:
-    def __init__(self, host: str, port: int, flag: str, tls: Tls | None) -> None:
+    def __init__(self, host: str, port: int, flag: str, tls: Certificates | None) -> None:
         try:
             family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
             bound = socket.create_server(address[:2], family=family, backlog=2048, dualstack_ipv6=host == "::")
@@ -54,7 +53,7 @@ class HttpListener:
             timeout_graceful_shutdown=CLOSE_SECONDS,
         )
         config.load()
-        config.ssl = tls_context(self._tls) if self._tls else None
+        config.ssl = self._tls.http_context() if self._tls else None
         server = _Server(config)
         self._running = server, asyncio.create_task(server.serve([self._socket]))
 
@@ -73,31 +72,17 @@ def allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def tls_context(tls: Tls) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(tls.cert, tls.key, password="")
-        if tls.client_ca:
-            context.load_verify_locations(tls.client_ca)
-            context.verify_mode = ssl.CERT_REQUIRED
-    except OSError as error:
-        raise UserError(
-            f"the TLS files must be PEM, with an unencrypted key that fits the certificate: {error}"
-        ) from error
-    return context
+def usable_host(host: str) -> str:
+    """`::` means every address, so on a machine without IPv6 it means every IPv4 address."""
+    return "0.0.0.0" if host == "::" and not socket.has_dualstack_ipv6() else host
 
 
-def bind_grpc(server: grpc.aio.Server, host: str, port: int, tls: Tls | None) -> str:
+def bind_grpc(server: grpc.aio.Server, host: str, port: int, tls: Certificates | None) -> str:
     address = join_address(host, port)
     try:
         if tls is None:
             return join_address(host, server.add_insecure_port(address))
-        credentials = grpc.ssl_server_credentials(
-            [(tls.key.read_bytes(), tls.cert.read_bytes())],
-            tls.client_ca.read_bytes() if tls.client_ca else None,
-            require_client_auth=tls.client_ca is not None,
-        )
-        return join_address(host, server.add_secure_port(address, credentials))
+        return join_address(host, server.add_secure_port(address, tls.grpc_credentials()))
     except RuntimeError as error:
         raise UserError(f"cannot listen on {address} (--grpc-port): is it in use?") from error
 

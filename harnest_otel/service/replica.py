@@ -25,6 +25,7 @@ from harnest_otel.otlp.http import http_app
 from harnest_otel.otlp.messages import Rejection
 from harnest_otel.otlp.reception import Refusal
 from harnest_otel.redact import Redactor
+from harnest_otel.service.certificates import Certificates
 from harnest_otel.service.evaluate.assignment import Assignment
 from harnest_otel.service.evaluate.supervisor import Supervisor
 from harnest_otel.service.export import leadership
@@ -33,7 +34,7 @@ from harnest_otel.service.export.forwarding import OutboxSender
 from harnest_otel.service.export.housekeeping import housekeeping, start_own_counts_at_zero
 from harnest_otel.service.export.sampling_control import STEER_SECONDS, SamplingControl
 from harnest_otel.service.export.scraping import Scraper, snapshot
-from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, allow_many_connections, bind_grpc, tls_context
+from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, allow_many_connections, bind_grpc
 from harnest_otel.service.periodic import PeriodicTask, run_periodically
 from harnest_otel.service.receive import pressure
 from harnest_otel.service.receive.receiver import TRACE_TOO_LARGE, Receiver
@@ -54,8 +55,7 @@ class Replica:
         """Raises UserError, as `run` does until the replica is ready."""
         self._settings = settings
         self._config = self._read_config()
-        if settings.tls:
-            tls_context(settings.tls)
+        self._certificates = Certificates(settings.tls) if settings.tls else None
         self._database = open_database(settings.database_url)
         self._health = ProcessHealth(settings.roles)
         self._pressure = pressure.Pressure(self._database, self.config)
@@ -77,9 +77,10 @@ class Replica:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop)
         allow_many_connections()
-        # Left in reverse: intake stops while the workers drain, and `/metrics` goes last.
+        # Left in reverse: intake stops while the workers drain, and `/metrics` goes just before the store.
         async with AsyncExitStack() as stack:
-            status = HttpListener(settings.host, settings.port, "--port", settings.tls)
+            stack.push_async_callback(asyncio.to_thread, self._close_store)
+            status = HttpListener(settings.host, settings.port, "--port", self._certificates)
             stack.push_async_callback(status.stop)
             stack.push_async_callback(asyncio.to_thread, self._wind_down)
             if Role.EVALUATE in settings.roles:
@@ -159,11 +160,11 @@ class Replica:
         settings = self._settings
         self._health.start_at_zero(Refusal, [*Rejection, TRACE_TOO_LARGE])
         receiver = Receiver(self._database, self.config, self._pressure, self._health)
-        http = HttpListener(settings.host, settings.http_port, "--http-port", settings.tls)
-        grpc = grpc_server(receiver, settings.otlp_token)
+        http = HttpListener(settings.host, settings.http_port, "--http-port", self._certificates)
+        grpc = grpc_server(receiver, settings.otlp_tokens)
         stack.push_async_callback(lambda: asyncio.gather(http.stop(), grpc.stop(CLOSE_SECONDS)))
-        grpc_address = bind_grpc(grpc, settings.host, settings.grpc_port, settings.tls)
-        http.start(http_app(receiver, settings.otlp_token))
+        grpc_address = bind_grpc(grpc, settings.host, settings.grpc_port, self._certificates)
+        http.start(http_app(receiver, settings.otlp_tokens))
         await grpc.start()
         logger.info("Receiving OTLP on %s (gRPC) and %s (HTTP).", grpc_address, http.url)
 
@@ -172,7 +173,7 @@ class Replica:
         access = Access(
             host=settings.host,
             allowed_hosts=settings.allowed_hosts,
-            token=settings.console_token,
+            tokens=settings.console_tokens,
             open_to_all=settings.open_console,
             external_url=settings.external_url,
         )
@@ -182,7 +183,7 @@ class Replica:
             grpc_port=settings.grpc_port,
             http_port=settings.http_port,
             tls=bool(settings.tls),
-            needs_token=bool(settings.otlp_token),
+            needs_token=bool(settings.otlp_tokens()),
         )
         return ConsoleMiddleware(Site(self._database, self.config, access, receivers))
 
@@ -235,3 +236,11 @@ class Replica:
         if self._leadership and self._store_up():
             with suppress(Unavailable):
                 self._leadership.resign()
+
+    def _close_store(self) -> None:
+        """Leaves all of SQLite's data in the one file, which is what people copy."""
+        try:
+            self._database.erase_deleted()
+        except Unavailable as error:
+            logger.warning("Keep the -wal file with the store: %s", error)
+        self._database.close()

@@ -1,5 +1,6 @@
 """What `serve` is told by its flags and the environment, as opposed to the config file."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -30,8 +31,9 @@ class Settings:
     port: int = 9464
     roles: frozenset[Role] = frozenset(Role)
     tls: Tls | None = None
-    otlp_token: str | None = field(default=None, repr=False)
-    console_token: str | None = field(default=None, repr=False)
+    otlp_tokens: Callable[[], Sequence[str]] = tuple
+    """Gives the tokens that are valid now. With none, no token is asked for."""
+    console_tokens: Callable[[], Sequence[str]] = tuple
     open_console: bool = False
     allowed_hosts: tuple[str, ...] = ()
     external_url: ExternalUrl = field(default_factory=ExternalUrl)

@@ -18,7 +18,8 @@ SCREENED = {"screens": False, "criteria": {"groundedness": 0.8}}
 class Console(TestClient):
     """The console of a rig, asked in process."""
 
-    def __init__(self, rig, url="http://localhost", **access):
+    def __init__(self, rig, url="http://localhost", token=None, **access):
+        access["tokens"] = lambda: [token] if token else []
         super().__init__(ConsoleMiddleware(Site(rig.database, lambda: rig.config, Access(**access))), url)
         self.rig = rig
 

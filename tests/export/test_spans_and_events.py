@@ -97,6 +97,7 @@ def test_each_result_is_an_event_under_the_invocations_span():
         "gen_ai.evaluation.score.value": 0.0,
         "gen_ai.evaluation.score.label": "failed",
         "gen_ai.evaluation.explanation": "Invented.",
+        "gen_ai.evaluation.target": "clerk",
         "gen_ai.response.id": "reply-1",
     }
     assert error.attributes["error.type"] == "judge_unavailable"

@@ -83,14 +83,14 @@ class Receivers:
 
 
 @contextmanager
-def serving(token=None, limits=None):
+def serving(tokens=tuple, limits=None):
     receivers, ready = Receivers(), Future()
-    app = http_app(receivers, token, limits)
+    app = http_app(receivers, tokens, limits)
     http = uvicorn.Server(uvicorn.Config(app, http=TimedProtocol, lifespan="off", ws="none", log_config=None))
     listener = socket.create_server(("127.0.0.1", 0))
 
     async def serve():
-        server = grpc_server(receivers, token, limits)
+        server = grpc_server(receivers, tokens, limits)
         port = server.add_insecure_port("127.0.0.1:0")
         await server.start()
         ready.set_result(port)
@@ -117,7 +117,7 @@ def receivers():
 @pytest.mark.parametrize("transport", ["http", "grpc"])
 def test_the_real_exporters_deliver_spans_and_logs_through_an_outage(transport):
     headers = {"authorization": "Bearer sesame"}
-    with serving("sesame") as receivers:
+    with serving(lambda: ["open", "sesame"]) as receivers:
         if transport == "http":
             span_exporter = HttpSpanExporter(
                 f"{receivers.http}/v1/traces", headers=headers, compression=Compression.Gzip
@@ -215,7 +215,7 @@ def test_our_own_trouble_asks_for_a_retry_and_logs_no_trace_text(receivers, trou
 
 
 def test_the_token_is_required_on_both_transports():
-    with serving("sesame") as receivers:
+    with serving(lambda: ["open", "sesame"]) as receivers:
         for given in ("", "sesame", "Bearer", "Bearer sesam", "Basic sesame"):
             response = receivers.post(authorization=given)
             assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
@@ -223,6 +223,27 @@ def test_the_token_is_required_on_both_transports():
         assert receivers.post(authorization="Bearer é".encode()).status_code == 401
         assert receivers.admitted == 0
         assert receivers.post(authorization="bearer sesame").status_code == 200
+
+
+def test_a_sender_with_a_queue_is_told_to_keep_it_when_its_token_is_wrong():
+    with serving(lambda: ["sesame"]) as receivers:
+        response = receivers.post(authorization="Bearer old", x_harnest_queued="true")
+        assert (response.status_code, response.headers["retry-after"]) == (503, "1")
+        assert receivers.call(metadata=[("x-harnest-queued", "true")]).code() is grpc.StatusCode.UNAVAILABLE
+        assert receivers.refusals == [("http", "unauthenticated"), ("grpc", "unauthenticated")]
+        assert receivers.admitted == 0
+
+
+def test_a_request_that_always_meets_a_fault_is_given_up_and_sooner_if_others_pass(receivers):
+    def fails(body):
+        receivers.failures.append(KeyError())
+        return receivers.call(body).code().name
+
+    assert [fails(BODY) for _ in range(20)] == ["UNAVAILABLE"] * 19 + ["INTERNAL"]
+    other = traces(span(2)).SerializeToString()
+    assert fails(other) == "UNAVAILABLE"
+    receivers.call()
+    assert [fails(other), fails(other)] == ["UNAVAILABLE", "INTERNAL"]
 
 
 def test_slow_senders_time_out(monkeypatch):

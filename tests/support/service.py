@@ -12,6 +12,7 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from harnest_otel.service.listeners import join_address
 from tests.support.programs import eventually, free_port
 
 QUICK = {"quiet_seconds": 0.3, "max_wait_seconds": 2, "conversation_idle_seconds": 1}
@@ -49,7 +50,7 @@ class Service:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.grpc_port, self.http_port, self.port = free_port(), free_port(), free_port()
         scheme = "https" if "--tls-cert" in flags else "http"
-        self.url, self.otlp_url = (f"{scheme}://{host}:{port}" for port in (self.port, self.http_port))
+        self.url, self.otlp_url = (f"{scheme}://{join_address(host, port)}" for port in (self.port, self.http_port))
         self.config_path, self.log_path = self.folder / "config.json", self.folder / "log"
         self.configure(config or {})
         self.store_flags = ["--database", database] if database else ["--data", str(self.folder / "data")]
