@@ -19,26 +19,32 @@ if TYPE_CHECKING:
 def command(config_path: Path | None, call_judge: bool) -> None:
     """Validate the config, list what it takes and leaves out, and warn of what can never run."""
     from harnest_otel.config import read_config
-    from harnest_otel.pipeline.plan.profiles import make_plan, plan_without_calls
+    from harnest_otel.pipeline.plan.profiles import connect, notices, plan_without_calls
     from harnest_otel.pipeline.plan.warnings import warnings
 
     loaded = read_config(config_path)
-    config = loaded.config
-    if call_judge:
-        (plan, metrics), keyless = make_plan(config), None
-    else:
-        plan, keyless = plan_without_calls(config)
-    found = [f"`serve` and `score` would not start here. {keyless}"] if keyless else []
+    plan, metrics = plan_without_calls(loaded.config)
+    found = []
+    try:
+        connect(plan, metrics)
+    except ConfigError as error:
+        if call_judge:
+            raise
+        found.append(f"`serve` and `score` would not start here. {error}")
     _print_criteria(plan)
     for key in dict.fromkeys([*loaded.ignored, *_unread_options(plan)]):
         click.echo(f"Not used: {key}")
-    found += warnings(plan)
+    found += [*notices(metrics), *warnings(plan)]
     for warning in found:
-        click.echo(f"{click.style('Warning:', fg='yellow')} {warning}")
+        _warn(warning)
     if call_judge:
-        _call_judges(plan, metrics)
+        found += _call_judges(plan, metrics)
     caveat = f", with {len(found)} warning{'s' * (len(found) > 1)}" if found else ""
     click.echo(f"{config_path or 'The default config'} is valid{caveat}.")
+
+
+def _warn(warning: str) -> None:
+    click.echo(f"{click.style('Warning:', fg='yellow')} {warning}")
 
 
 def _print_criteria(plan: "Plan") -> None:
@@ -87,19 +93,29 @@ def _row(criterion: Criterion) -> tuple[str, ...]:
     )
 
 
-def _call_judges(plan: "Plan", metrics: "Metrics") -> None:
+def _call_judges(plan: "Plan", metrics: "Metrics") -> list[str]:
+    """Calls each service once for each way in which criteria set it up, and returns the warnings that it printed."""
     import asyncio
+    from contextlib import AbstractContextManager, nullcontext
 
-    from harnest_otel.config import CriterionConfig
-    from harnest_otel.metrics.catalogue import build
-    from harnest_otel.metrics.judge.probe import probe
-    from harnest_otel.metrics.protocol import Request
+    from harnest_otel.metrics.judge.probe import announced_shutdown, probe
+    from harnest_otel.metrics.judge_choice import choose_judge
+    from harnest_otel.metrics.protocol import PaidService
+    from harnest_otel.pipeline.plan.profiles import naming_criterion
 
-    config = plan.config
-    paid = [bound for bound in reversed(metrics.values()) if bound.criterion.info.paid]
-    try:
-        paid = paid or [build(Request("judge", CriterionConfig(metric="toxicity"), config, config))]
-        for bound in {(bound.criterion.info.backend, bound.criterion.judge_model): bound for bound in paid}.values():
-            click.echo(asyncio.run(probe(bound, config.judge)))
-    except ConfigError as error:
-        raise ConfigError(str(error).removeprefix("criteria.judge: ")) from None
+    profiles = {profile.name: profile for profile in plan.profiles}
+    services: dict[object, tuple[PaidService, AbstractContextManager[None]]] = {}
+    for (profile, name), bound in metrics.items():
+        settings = profiles[profile].settings
+        for service in bound.services:
+            set_up = (service.model, type(service), str(settings.criteria[name].options.get("judge_model_options")))
+            services.setdefault((*set_up, settings.judge), (service, naming_criterion(profiles[profile], name)))
+    found: list[str] = []
+    for service, naming in services.values() or [(choose_judge(None, plan.config.judge), nullcontext())]:
+        with naming:
+            service.connect()
+            click.echo(asyncio.run(probe(service)))
+        if (warning := asyncio.run(announced_shutdown(service))) and warning not in found:
+            _warn(warning)
+            found.append(warning)
+    return found

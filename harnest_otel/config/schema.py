@@ -102,6 +102,8 @@ class Budget(Section):
 
 
 class Judge(Section):
+    model: str | None = None
+    """The [judge](../guides/judges.md) of every criterion that names none. Unset: `OPENAI_MODEL`, else `gpt-6-luna`."""
     max_concurrency: int = Field(8, ge=1)
     """Calls in flight, over all replicas."""
     max_jobs_per_replica: int = Field(32, ge=1)

@@ -27,16 +27,7 @@ def endpoint() -> Endpoint:
 
 
 def client() -> "AsyncOpenAI":
-    from openai import AsyncOpenAI
-
-    found = endpoint()
-    return AsyncOpenAI(
-        base_url=found.base_url,
-        api_key=found.key or "none",
-        default_headers=dict(found.headers),
-        timeout=60,
-        max_retries=0,
-    )
+    return endpoint().client().with_options(timeout=60)
 
 
 def likely_cost(model: str, now_ns: int) -> float | None:

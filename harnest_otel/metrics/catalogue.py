@@ -76,7 +76,7 @@ def _bind(request: Request, key: str) -> Bound:
     )
     paid_calls = max(built.judge_calls, info.paid)
     seconds = built.local_seconds + paid_calls * longest_call_seconds(request.settings.judge)
-    return Bound(criterion, built.metric, seconds, built.embedding_model)
+    return Bound(criterion, built.metric, seconds, built.services, built.warnings)
 
 
 def _check_threshold(threshold: float | None, info: MetricInfo, key: str) -> None:

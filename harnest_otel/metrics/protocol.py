@@ -7,11 +7,28 @@ from typing import Any, Protocol
 
 from harnest_otel.config import AgentSettings, Config, CriterionConfig
 from harnest_otel.model import Case, Criterion, Evaluation, MetricInfo
+from harnest_otel.model.calls import CallStatus
 
 
 class Metric(Protocol):
     async def evaluate(self, case: Case) -> Evaluation:
         """Called only with a case that has all that the metric's `needs` name."""
+
+
+class PaidService(Protocol):
+    """A model that a metric pays for. Building one needs no credentials, so a config can be planned anywhere."""
+
+    model: str
+
+    @property
+    def provider(self) -> str | None:
+        """Who sends the bill, as a name or a URL, where the model's id does not tell."""
+
+    def connect(self) -> None:
+        """Finds the credentials, or raises ConfigError. It makes no call."""
+
+    async def probe(self) -> None:
+        """Makes one small call with the criterion's own settings. Raises JudgeError."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -33,9 +50,11 @@ class Built:
     """Whatever changes the meaning of a score and is not in the criterion's config. It enters the version."""
     judge_model: str | None = None
     judge_calls: int = 0
-    embedding_model: str | None = None
+    services: tuple[PaidService, ...] = ()
     local_seconds: float = 120
     """How long one evaluation may take, its paid calls aside."""
+    warnings: tuple[str, ...] = ()
+    """What the user should hear at start-up, in whole sentences."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -46,12 +65,8 @@ class Bound:
     metric: Metric
     seconds: float = 120
     """How long one evaluation may take, not counting waits at the gate."""
-    embedding_model: str | None = None
-    """It may be paid for beside the criterion's judge."""
-
-    @property
-    def paid_models(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (self.criterion.judge_model, self.embedding_model))))
+    services: tuple[PaidService, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 class Source(Protocol):
@@ -72,14 +87,19 @@ class PaidCall:
     """One attempt at a paid service. The caller fills in what happened before it leaves the gate."""
 
     model: str
+    provider: str | None = None
     max_input_tokens: int
     max_output_tokens: int
     """Upper bounds, for the reservation."""
     input_tokens: int | None = None
     output_tokens: int | None = None
+    """Input includes the tokens read from or written to a cache, and output includes thinking."""
     cached_input_tokens: int | None = None
-    status: str = "error"
-    """ok, rejected (the service answered with an error, so it bills nothing), timeout or error."""
+    cache_write_tokens: int | None = None
+    service_tier: str | None = None
+    billed_usd: float | None = None
+    """The cost, where the service states it."""
+    status: CallStatus = CallStatus.ERROR
 
 
 class Gate(Protocol):

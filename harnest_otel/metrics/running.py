@@ -6,7 +6,7 @@ import math
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
-from harnest_otel.metrics.judge import JudgeError, Spending, spending
+from harnest_otel.metrics.judge import EvaluationCalls, JudgeError, paying
 from harnest_otel.metrics.needs import unmet
 from harnest_otel.metrics.protocol import Bound, BudgetSpent, Gate
 from harnest_otel.model import Case, Evaluation, Failure, MetricInfo, Reason, Score, Skip, Verdict
@@ -21,16 +21,16 @@ async def run(bound: Bound, case: Case, gate: Gate | None = None) -> Evaluation:
     """Never raises, unless the caller is cancelled. With no gate, only a local concurrency limit applies."""
     if skip := unmet(bound.criterion, case):
         return skip
-    account = Spending(gate, asyncio.timeout(bound.seconds))
+    account = EvaluationCalls(gate, asyncio.timeout(bound.seconds))
     evaluation = await _attempt(bound, case, account)
     # Libraries swallow a judge's errors and score what is left, so a recorded one overrides their answer.
     return _storable(account.trouble or _validated(evaluation, bound.criterion.info))
 
 
-async def _attempt(bound: Bound, case: Case, account: Spending) -> Evaluation:
+async def _attempt(bound: Bound, case: Case, account: EvaluationCalls) -> Evaluation:
     try:
         async with account.deadline:
-            with spending(account):
+            with paying(account):
                 return await bound.metric.evaluate(case)
     except JudgeError as error:
         return error.evaluation

@@ -1,8 +1,15 @@
 """Names from traffic, made fit for a label or a database column."""
 
+import re
 from hashlib import blake2b
 
 MAX_NAME_LENGTH = 200
+
+_BEDROCK_ID = re.compile(
+    r"(arn:aws[\w-]*:bedrock:.+/)?((global|us|us-gov|eu|apac|jp|au|ca)\.)?"
+    r"(ai21|amazon|anthropic|cohere|deepseek|google|meta|minimax|mistral|moonshot(ai)?|nvidia|openai|qwen|writer|xai|zai)"
+    r"\.[a-z].*"
+)
 
 
 def tidy(name: str) -> str:
@@ -10,3 +17,13 @@ def tidy(name: str) -> str:
     if len(name) > MAX_NAME_LENGTH:
         name = f"{name[: MAX_NAME_LENGTH - 17]}~{blake2b(name.encode(), digest_size=8).hexdigest()}"
     return name.replace("\0", "\ufffd")
+
+
+def is_bedrock_id(model: str) -> bool:
+    """Bedrock alone writes the maker before a dot, as in `global.anthropic.claude-sonnet-4-6`."""
+    return bool(_BEDROCK_ID.fullmatch(model))
+
+
+def is_local_tag(model: str) -> bool:
+    """Ollama names a model with its size or variant after a colon, as in `deepseek-r1:8b`."""
+    return bool(re.fullmatch(r"[\w.-]+:(\d+(\.\d+)?[bm]\b|\d+x\d+b|latest|instruct|q\d)[\w.-]*", model))

@@ -37,6 +37,7 @@ class Reason(StrEnum):
 
     JUDGE_UNAVAILABLE = "judge_unavailable"
     JUDGE_REJECTED = "judge_rejected"
+    JUDGE_FILTERED = "judge_filtered"
     JUDGE_UNPARSEABLE = "judge_unparseable"
     TIMEOUT = "timeout"
     METRIC_ERROR = "metric_error"
@@ -78,6 +79,8 @@ class Failure:
 
     reason: Reason
     explanation: str | None = None
+    outage: bool = False
+    """The judge said that it takes no call at all until a person acts: its model is gone, or its quota is spent."""
 
 
 Evaluation = Score | Skip | Failure

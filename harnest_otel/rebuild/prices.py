@@ -1,12 +1,14 @@
 """The cost of a model call: the user's prices first, then those of genai-prices."""
 
 import re
+import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harnest_otel.model import ModelCall
+from harnest_otel.model.names import is_bedrock_id, is_local_tag
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
@@ -39,12 +41,12 @@ class PriceBook:
         self._own = {name.lower(): _own_rates(price) for name, price in prices.items()}
         self._rates = lru_cache(maxsize=_CACHED_MODELS)(self._look_up)
 
-    def cost(self, call: ModelCall) -> float | None:
-        """In US dollars. None when the model or its usage is unknown. A call with no time gets the latest prices."""
+    def cost(self, call: ModelCall, service_tier: str | None = None) -> float | None:
+        """Returns US dollars, or None if the model or its usage is unknown. With no time, the latest prices apply."""
         total_input, output = call.input_tokens, call.output_tokens
         if not call.model or total_input is None or output is None:
             return None
-        for rates in self._rates(call.model, call.provider, call.start_ns // (_PERIOD_SECONDS * 10**9)):
+        for rates in self._rates(call.model, call.provider, service_tier, call.start_ns // (_PERIOD_SECONDS * 10**9)):
             if total_input > rates.above:
                 cached = min(call.cached_input_tokens, total_input) if call.cached_input_tokens else 0
                 written = min(call.cache_write_tokens, total_input - cached) if call.cache_write_tokens else 0
@@ -58,8 +60,20 @@ class PriceBook:
                 )
         return None
 
-    def _look_up(self, model: str, provider: str | None, period: int) -> list[_Rates]:
-        """The tiers, highest first."""
+    def ceiling(self, model: str, provider: str | None, input_tokens: int, output_tokens: int) -> float | None:
+        """Returns the most that so many tokens can cost: an account may default to the priority tier, or to caching."""
+        costs = [
+            rates.per_request
+            + 1e-6 * input_tokens * max(rates.input, rates.cached_input, rates.cache_write)
+            + 1e-6 * output_tokens * max(rates.output, rates.reasoning)
+            for tier in (None, "priority")
+            for rates in self._rates(model, provider, tier, int(time.time()) // _PERIOD_SECONDS)
+            if input_tokens > rates.above
+        ]
+        return max(costs, default=None)
+
+    def _look_up(self, model: str, provider: str | None, service_tier: str | None, period: int) -> list[_Rates]:
+        """Returns the rates by the prompt's size, for the longest prompts first."""
         model = model.lower()
         bare = model.rpartition("/")[2]
         for name in (model, bare, _RELEASE_SUFFIX.sub("", model), _RELEASE_SUFFIX.sub("", bare)):
@@ -67,7 +81,8 @@ class PriceBook:
                 return [self._own[name]]
         listed = _listed_model(model, provider)
         when = datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC) if period > 0 else _LATEST
-        return _tiers(listed.get_prices(when)) if listed else []
+        context = {"service_tier": service_tier} if service_tier else None
+        return _tiers(listed.get_prices(when, context)) if listed else []
 
 
 def _own_rates(price: "Price") -> _Rates:
@@ -82,14 +97,19 @@ def _listed_model(model: str, provider_id: str | None) -> "ModelInfo | None":
     from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
     prefix, _, routed = model.partition("/")
-    if prefix in _SELF_HOSTED or provider_id in _SELF_HOSTED:
+    bare = model.rpartition("/")[2]
+    if prefix in _SELF_HOSTED or provider_id in _SELF_HOSTED or is_local_tag(bare):
         return None
     providers = get_snapshot().providers
-    bare = model.rpartition("/")[2]
+    stated = find_provider_by_id(providers, provider_id) if provider_id else None
+    if provider_id and "://" in provider_id:
+        stated = next((each for each in providers if re.match(each.api_pattern, provider_id)), None)
     # Instrumentations often name the API's flavour or the framework as the provider, so the model's maker is next.
     attempts = [
+        (stated if stated and stated.id == "openrouter" else None, model),
         (find_provider_by_id(providers, prefix) if routed else None, routed),
-        (find_provider_by_id(providers, provider_id) if provider_id else None, model),
+        (stated, model),
+        (find_provider_by_id(providers, "aws") if is_bedrock_id(bare) else None, bare),
         (next((each for each in providers if each.model_match and each.model_match.is_match(bare)), None), bare),
     ]
     for provider, name in attempts:

@@ -23,7 +23,10 @@ def judge(monkeypatch):
 
 def bind(name, options=None, *, judge=None, trajectory=None, **criterion):
     config = Config(judge=Judge(**judge or {}), trajectory=trajectory)
-    return build(Request(name, CriterionConfig(options=options or {}, **criterion), config, config))
+    bound = build(Request(name, CriterionConfig(options=options or {}, **criterion), config, config))
+    for service in bound.services:
+        service.connect()
+    return bound
 
 
 def rubric(rubric_id, text):

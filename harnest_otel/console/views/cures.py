@@ -76,7 +76,12 @@ CURES: dict[str, tuple[str, str]] = {
     ),
     Reason.JUDGE_REJECTED: (
         "The judge refused the request",
-        "Check `OPENAI_API_KEY` and the judge model's name. `harnest-otel check --judge` makes one call.",
+        "Check `OPENAI_API_KEY`, the account's quota and the base URL. `harnest-otel check --judge` makes one call.",
+    ),
+    Reason.JUDGE_FILTERED: (
+        "The judge's content filter blocked it",
+        "Read these invocations: a filter blocks the text that is most likely to be unsafe. "
+        "To score them, choose a judge without a filter.",
     ),
     Reason.JUDGE_UNPARSEABLE: (
         "The judge's reply could not be read",

@@ -1,1 +1,1 @@
-"""ADK's evaluators as metrics. No other part of the evaluator imports ADK."""
+"""ADK's evaluators as metrics."""

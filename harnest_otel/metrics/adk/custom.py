@@ -32,7 +32,7 @@ def evaluate_custom(
     )
     if declined or result.overall_score is None:
         return Skip(Reason.NOT_APPLICABLE, f"{name} gave it no score.")
-    return reading.plain(reading.Finding(case, result.overall_score, result))
+    return reading.plain(reading.AdkScore(case, result.overall_score, result))
 
 
 async def _awaited(result: Awaitable[Any]) -> Any:

@@ -10,11 +10,11 @@ from typing import Any
 from google.adk.evaluation.evaluator import EvaluationResult, Evaluator
 
 from harnest_otel.metrics.adk import conversion, reading
-from harnest_otel.metrics.adk.judges import Ask, hearing
+from harnest_otel.metrics.adk.judges import hearing
 from harnest_otel.metrics.adk.known import COHERENCE, RUBRIC_TYPES, Traits
 from harnest_otel.metrics.adk.vertex import Vertex
-from harnest_otel.metrics.judge.probe import PROMPT
-from harnest_otel.model import Backend, Case, Evaluation, Golden, Invocation, Need, Reason, Scope, Skip
+from harnest_otel.metrics.judge import JudgeModel
+from harnest_otel.model import Backend, Case, Evaluation, Golden, Need, Reason, Scope, Skip
 
 MAX_COMPARED_CHARACTERS = 200_000
 """ROUGE stems every word, which takes about two seconds at this length."""
@@ -27,7 +27,7 @@ class AdkMetric:
     make_evaluator: Callable[[], Evaluator]
     """Evaluators keep state between calls, so each case gets a new one."""
     fixed: Golden | None = None
-    ask: Ask | None = None
+    judge: JudgeModel | None = None
     vertex: Vertex | None = None
     needs_case_rubrics: bool = False
     """The criterion has no rubrics of its own."""
@@ -45,27 +45,23 @@ class AdkMetric:
             with hearing(self._ask) as exchanges:
                 result = await self._call(partial(self._start, evaluator, case))
         except ValueError as error:
-            # The only way in which an evaluator that we do not know says what it needs.
-            if "expected_invocations is" in str(error):
+            # An evaluator that we do not know says what it needs only by naming the argument that it lacks.
+            named = str(error).lower().replace(" ", "_")
+            if "expected_invocation" in named and not all(map(conversion.has_expectation, case.turns)):
                 return Skip(Reason.NO_GOLDEN, "No eval case matches, and the metric compares with one.")
-            if "conversation_scenario is" in str(error):
+            if "conversation_scenario" in named and not any(
+                turn.golden and turn.golden.scenario for turn in case.turns
+            ):
                 return Skip(Reason.NO_SCENARIO, "No eval case with a conversationScenario matches.")
             raise
         if result.overall_score is None:
             return reading.UNREADABLE if exchanges else Skip(Reason.NOT_APPLICABLE, "ADK gave it no score.")
-        return self.traits.read(reading.Finding(case, result.overall_score, result, exchanges, _rubrics(evaluator)))
-
-    async def probe(self) -> None:
-        if self.ask:
-            await self.ask(PROMPT)
-            return
-        turn = Invocation(trace_id="", span_id="probe", service="", agent="probe", start_ns=0, end_ns=0)
-        await self.evaluate(Case(replace(turn, user_text=PROMPT, final_response="OK")))
+        return self.traits.read(reading.AdkScore(case, result.overall_score, result, exchanges, _rubrics(evaluator)))
 
     async def _ask(self, prompt: str) -> str:
-        if self.ask is None:
+        if self.judge is None:
             raise RuntimeError(f"{self.name} has no judge")
-        reply = await self.ask(prompt)
+        reply = await self.judge.complete(prompt)
         return reading.without_unclear_verdicts(reply) if self.traits.read is reading.rubrics else reply
 
     async def _call(self, start: Callable[[], Any]) -> EvaluationResult:

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 UNREADABLE = Failure(Reason.JUDGE_UNPARSEABLE, "The judge's reply is not in the form that the metric asks for.")
 
+SENTENCE_MARKERS = ("**Response Begin**", "**Sentences Begin**", "<sentence>", "label:")
+"""What `sentences` expects to find in ADK's prompts."""
+
 _GROUNDED = ("supported", "not_applicable")
 _UNGROUNDED = ("unsupported", "contradictory", "disputed")
 _SENTENCE = re.compile(r"<sentence>(.*?)</sentence>", re.DOTALL)
@@ -40,7 +43,7 @@ class Exchange:
 
 
 @dataclass(slots=True, frozen=True)
-class Finding:
+class AdkScore:
     """An evaluator's result, which has a score, and how it came about."""
 
     case: Case
@@ -56,7 +59,7 @@ class Finding:
         return (turns[-1].rubric_scores if turns else None) or self.result.overall_rubric_scores or []
 
 
-Reader = Callable[[Finding], Evaluation]
+Reader = Callable[[AdkScore], Evaluation]
 
 
 def without_unclear_verdicts(reply: str) -> str:
@@ -65,13 +68,13 @@ def without_unclear_verdicts(reply: str) -> str:
     return reply if clear else "No clear verdict."
 
 
-def plain(finding: Finding) -> Evaluation:
+def plain(finding: AdkScore) -> Evaluation:
     notes = [score.rationale for score in finding.rubric_scores if score.score is None and score.rationale]
     verdicts = _rubric_verdicts(finding)
     return Score(finding.score, " ".join(notes) or _summary(verdicts, "rubrics are met"), verdicts)
 
 
-def trajectory(finding: Finding) -> Evaluation:
+def trajectory(finding: AdkScore) -> Evaluation:
     golden = finding.case.golden
     if finding.score >= 1 or golden is None:
         return Score(finding.score)
@@ -79,14 +82,14 @@ def trajectory(finding: Finding) -> Evaluation:
     return Score(finding.score, f"Expected {expected}. The agent called {actual}.")
 
 
-def rubrics(finding: Finding) -> Evaluation:
+def rubrics(finding: AdkScore) -> Evaluation:
     verdicts = _rubric_verdicts(finding)
     if missing := (finding.rubrics or {}).keys() - {verdict.label for verdict in verdicts}:
         return Failure(Reason.JUDGE_UNPARSEABLE, f"The judge gave no verdict on {', '.join(sorted(missing))}.")
     return Score(finding.score, _summary(verdicts, "rubrics are met"), verdicts)
 
 
-def match(finding: Finding) -> Evaluation:
+def match(finding: AdkScore) -> Evaluation:
     label = "valid|true" if finding.score else "invalid|false|almost|partially"
     for exchange in finding.exchanges:
         agrees = re.search(rf'"is_the_agent_response_valid":[\s\["]*({label})', exchange.reply, re.IGNORECASE)
@@ -97,7 +100,7 @@ def match(finding: Finding) -> Evaluation:
     return Score(finding.score)
 
 
-def simulator(finding: Finding) -> Evaluation:
+def simulator(finding: AdkScore) -> Evaluation:
     answered = {exchange.prompt for exchange in finding.exchanges if _IS_VALID.search(exchange.reply)}
     turns = finding.result.per_invocation_results
     if any(exchange.prompt not in answered for exchange in finding.exchanges) or any(t.score is None for t in turns):
@@ -106,7 +109,7 @@ def simulator(finding: Finding) -> Evaluation:
     return Score(finding.score, f"Turns that stray from the plan: {', '.join(strayed)}." if strayed else None)
 
 
-def sentences(finding: Finding) -> Evaluation:
+def sentences(finding: AdkScore) -> Evaluation:
     """Each response is first split into sentences, and these are then labelled."""
     responses: list[list[Verdict]] = []
     splits = 0
@@ -160,7 +163,7 @@ def _gist(sentence: str) -> str:
     return re.sub(r"</?sentence>|\W", "", sentence.lower())
 
 
-def _rubric_verdicts(finding: Finding) -> tuple[Verdict, ...]:
+def _rubric_verdicts(finding: AdkScore) -> tuple[Verdict, ...]:
     return tuple(
         Verdict(
             kind="rubric",

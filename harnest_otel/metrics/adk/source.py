@@ -2,28 +2,32 @@
 
 import json
 import logging
-import sys
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
-from google.adk.evaluation import eval_metrics, vertex_ai_eval_facade
-from google.adk.evaluation.eval_metrics import BaseCriterion, EvalMetric, LlmAsAJudgeCriterion, RubricsBasedCriterion
-from google.adk.evaluation.llm_as_judge import LlmAsJudge
+from google.adk.evaluation import eval_metrics
+from google.adk.evaluation.eval_metrics import BaseCriterion
+from google.adk.evaluation.evaluator import Evaluator
 from google.adk.evaluation.metric_evaluator_registry import DEFAULT_METRIC_EVALUATOR_REGISTRY as REGISTRY
 from google.adk.evaluation.rubric_based_evaluator import RubricBasedEvaluator
 
 from harnest_otel.config import Config
 from harnest_otel.config.spelling import spelt
-from harnest_otel.metrics.adk import delimiters, reading, vertex
-from harnest_otel.metrics.adk.judges import RELAY, choose_judge
+from harnest_otel.metrics.adk import delimiters, reading
+from harnest_otel.metrics.adk.judges import RELAY, judge_of
 from harnest_otel.metrics.adk.known import COHERENCE, HALLUCINATIONS, KNOWN, SIMULATOR, TRAJECTORY, Traits
 from harnest_otel.metrics.adk.metric import AdkMetric
 from harnest_otel.metrics.adk.options import read_criterion, unread_options
+from harnest_otel.metrics.adk.registry import criterion_type, eval_metric, evaluator_type, takes_criterion, uses_vertex
+from harnest_otel.metrics.adk.vertex import Vertex, VertexService
 from harnest_otel.metrics.goldens import expected_tool_calls
-from harnest_otel.metrics.protocol import Built, Request, Source
+from harnest_otel.metrics.library_prompts import prompt_fingerprint, prompt_texts
+from harnest_otel.metrics.protocol import Built, PaidService, Request, Source
 from harnest_otel.model import Backend, Category, ConfigError, Golden, MetricInfo, Need, Scope
 
 _MATCH_TYPES = {"business": "IN_ORDER", "strict": "EXACT"}
@@ -44,33 +48,43 @@ class AdkSource:
         traits = _traits(info.name, ranged=info.range is not None)
         criterion = _criterion(info, request, key)
         fixed = _fixed_golden(request.criterion.expected, info, key)
-        model, ask, calls = None, None, 0
+        fingerprint: dict[str, Any] = {"match_type": getattr(criterion, "match_type", None)}
+        judge, calls, notices = None, 0, list[str]()
         if options := getattr(criterion, "judge_model_options", None):
-            model, ask = choose_judge(options, request.settings.judge, key)
+            judge, unsent = judge_of(options, request.settings.judge)
             calls = _judge_calls(info.name, criterion)
             options.judge_model, options.judge_model_config = RELAY, None
-        service = None
+            prompts = prompt_texts(evaluator_type(info.name), Evaluator, "google.adk.evaluation")
+            fingerprint |= prompt_fingerprint(info.name, prompts)
+            traits, notices = _with_readable_prompt(info.name, traits, "\n".join(prompts))
+            if unsent:
+                notices.append(f"{key}: an OpenAI-compatible judge has no setting for {', '.join(unsent)}.")
+        vertex = None
         if traits.backend is Backend.VERTEX:
-            service = vertex.Vertex(request.settings.judge, reads_storage=info.name == COHERENCE)
-        make_evaluator = partial(REGISTRY.get_evaluator, _eval_metric(info.name, criterion))
+            vertex = Vertex(request.settings.judge, reads_storage=info.name == COHERENCE)
+        make_evaluator = partial(REGISTRY.get_evaluator, eval_metric(info.name, criterion))
         try:
             make_evaluator()
         except ValueError as error:
             raise ConfigError(f"{key}: {error}") from error
+        metric = AdkMetric(
+            name=info.name,
+            traits=traits,
+            make_evaluator=make_evaluator,
+            fixed=fixed,
+            judge=judge,
+            vertex=vertex,
+            needs_case_rubrics=not getattr(criterion, "rubrics", True),
+        )
+        service: PaidService | None = VertexService(vertex, metric) if vertex else judge
         return Built(
-            metric=AdkMetric(
-                name=info.name,
-                traits=traits,
-                make_evaluator=make_evaluator,
-                fixed=fixed,
-                ask=ask,
-                vertex=service,
-                needs_case_rubrics=not getattr(criterion, "rubrics", True),
-            ),
+            metric=metric,
             info=replace(info, needs=_needs(info, criterion, fixed)),
-            fingerprint={"match_type": getattr(criterion, "match_type", None)},
-            judge_model=vertex.MODEL if service else model,
-            judge_calls=1 if service else calls,
+            fingerprint=fingerprint,
+            judge_model=service.model if service else None,
+            judge_calls=1 if vertex else calls,
+            services=(service,) if service else (),
+            warnings=tuple(notices),
         )
 
 
@@ -97,31 +111,26 @@ def _traits(name: str, *, ranged: bool) -> Traits:
         return KNOWN[name]
     scope = Scope.CONVERSATION if "multi_turn" in name else Scope.INVOCATION
     text = (Need.USER_TEXT, Need.RESPONSE)
-    if "judge_model_options" in _criterion_type(name).model_fields:
-        read = reading.rubrics if issubclass(_evaluator_type(name), RubricBasedEvaluator) else reading.plain
-        return Traits((*text, Need.EVIDENCE), Backend.JUDGE, scope, delimiters=delimiters.ANY, read=read)
-    if _uses_vertex(_evaluator_type(name)):
-        return Traits(text, Backend.VERTEX, scope)
+    # A metric that cannot be looked into is still listed, and building it reports the cause.
+    with suppress(ConfigError):
+        evaluator = evaluator_type(name)
+        if "judge_model_options" in criterion_type(evaluator).model_fields:
+            read = reading.rubrics if issubclass(evaluator, RubricBasedEvaluator) else reading.plain
+            return Traits((*text, Need.EVIDENCE), Backend.JUDGE, scope, delimiters=delimiters.ANY, read=read)
+        if uses_vertex(evaluator):
+            return Traits(text, Backend.VERTEX, scope)
     return Traits(text, scope=scope) if ranged else Traits(scope=scope, category=Category.OPERATIONAL)
 
 
-def _evaluator_type(name: str) -> type[Any]:
-    # The public route builds an evaluator, which takes the very criterion whose type is wanted.
-    return REGISTRY._registry[name][0]
-
-
-def _criterion_type(name: str) -> type[BaseCriterion]:
-    evaluator = _evaluator_type(name)
-    declared: type[BaseCriterion] = getattr(evaluator, "criterion_type", BaseCriterion)
-    if declared is BaseCriterion and issubclass(evaluator, LlmAsJudge):
-        return RubricsBasedCriterion if issubclass(evaluator, RubricBasedEvaluator) else LlmAsAJudgeCriterion
-    return declared
-
-
-def _uses_vertex(evaluator: type) -> bool:
-    """Such a metric costs money, so it must be sampled and gated even before we know it by name."""
-    neighbours = vars(sys.modules[evaluator.__module__]).values()
-    return any(isinstance(it, type) and issubclass(it, vertex_ai_eval_facade._VertexAiEvalFacade) for it in neighbours)
+def _with_readable_prompt(name: str, traits: Traits, prompt: str) -> tuple[Traits, list[str]]:
+    """ADK does not return each sentence's label, so it is read from the prompts, while they keep their headings."""
+    if traits.read is not reading.sentences or all(marker in prompt for marker in reading.SENTENCE_MARKERS):
+        return traits, []
+    warning = (
+        f"google-adk {version('google-adk')} has changed the prompt of {name}. "
+        "Its scores are ADK's own, but they come without each sentence's label."
+    )
+    return replace(traits, read=reading.plain), [warning]
 
 
 def _criterion(info: MetricInfo, request: Request, key: str) -> BaseCriterion | None:
@@ -131,18 +140,13 @@ def _criterion(info: MetricInfo, request: Request, key: str) -> BaseCriterion | 
     threshold = request.criterion.threshold
     if threshold is None:
         threshold = info.range[1] if info.range else 0.0
-    shape = _criterion_type(info.name)
+    shape = criterion_type(evaluator_type(info.name))
     open_ended = shape is BaseCriterion and info.name not in KNOWN
     for name in () if open_ended else unread_options(request.criterion):
         if not spelt(name, shape.model_fields):
             del options[name]
     criterion = read_criterion(shape, options, threshold, key, open_ended=open_ended)
-    # ADK's informational metrics refuse a criterion.
-    return criterion if getattr(REGISTRY._registry[info.name][1], "requires_threshold", True) else None
-
-
-def _eval_metric(name: str, criterion: BaseCriterion | None) -> EvalMetric:
-    return EvalMetric(metric_name=name, threshold=criterion.threshold if criterion else None, criterion=criterion)
+    return criterion if takes_criterion(info.name) else None
 
 
 def _fixed_golden(expected: Any, info: MetricInfo, key: str) -> Golden | None:

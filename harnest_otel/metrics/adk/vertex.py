@@ -1,28 +1,27 @@
 """ADK's Vertex evaluators: credentials checked at start-up, and each request gated, timed and classified."""
 
 import asyncio
-import copy
-import importlib
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
-from functools import partial
-from importlib.metadata import version
+from contextvars import copy_context
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import google.auth
-from google.adk.evaluation import vertex_ai_eval_facade as facade
 from google.adk.evaluation.evaluator import EvaluationResult
 from google.auth.credentials import AnonymousCredentials, Credentials
 from google.auth.exceptions import DefaultCredentialsError
 
 from harnest_otel.config import Judge
-from harnest_otel.metrics.adk.native import classified
+from harnest_otel.metrics.adk.vertex_sdk import VertexAttempt, current_attempt, watch_requests
 from harnest_otel.metrics.judge import JudgeError, paid, unparseable
-from harnest_otel.metrics.protocol import PaidCall
-from harnest_otel.model import ConfigError
+from harnest_otel.metrics.judge.adk_providers import classified
+from harnest_otel.metrics.judge.base import PROBE
+from harnest_otel.metrics.judge.rehearsal import current_rehearsal
+from harnest_otel.metrics.protocol import Metric, PaidCall
+from harnest_otel.model import Case, ConfigError, Invocation, ModelCall, Reason, Skip
 
 MODEL = "vertex-evaluation"
 
@@ -33,18 +32,25 @@ _ALTERNATIVES = (
 
 
 class Vertex:
-    """Raises ConfigError when the service cannot be used."""
-
     def __init__(self, settings: Judge, *, reads_storage: bool) -> None:
-        _check_versions()
-        self._settings = settings
-        self._credentials, self._project = _find_credentials(reads_storage)
+        self._settings, self._reads_storage = settings, reads_storage
+
+    @cached_property
+    def account(self) -> tuple[Credentials, str]:
+        """The credentials and the project. Raises ConfigError when the service cannot be used."""
+        watch_requests()
+        return _find_credentials(self._reads_storage)
 
     async def evaluate(self, blocking: Callable[[], Any]) -> EvaluationResult:
+        if rehearsal := current_rehearsal():
+            rehearsal.calls.append(ModelCall(model=MODEL))
+            raise JudgeError(Skip(Reason.NOT_APPLICABLE))
+        credentials, project = self.account
+
         async def send(call: PaidCall) -> EvaluationResult:
-            attempt = _Attempt(call, self._credentials, self._project, self._settings.timeout_seconds)
+            attempt = VertexAttempt(call, credentials, project, self._settings.timeout_seconds)
             context = copy_context()
-            context.run(_attempt.set, attempt)
+            context.run(current_attempt.set, attempt)
             # A thread of its own: in a shared pool, time spent queueing would count against the timeout.
             pool = ThreadPoolExecutor(1, "vertex")
             try:
@@ -52,7 +58,7 @@ class Vertex:
             except ValueError as error:
                 if error.__cause__ is None or not isinstance(error.__cause__, Exception):
                     raise
-                raise classified(error.__cause__, "Cloud Storage, which holds the metric's prompt,", call) from None
+                raise classified(error.__cause__, "Cloud Storage, which holds the metric's prompt,") from None
             finally:
                 attempt.over = True
                 pool.shutdown(wait=False)
@@ -66,72 +72,24 @@ class Vertex:
 
 
 @dataclass(slots=True)
-class _Attempt:
-    call: PaidCall
-    credentials: Credentials
-    project: str
-    timeout_seconds: float
-    trouble: JudgeError | None = None
-    over: bool = False
-    """A thread outlives its timeout, and must then send nothing: it has left the gate."""
+class VertexService:
+    """Vertex takes no free prompt, so it is probed with the metric itself."""
 
-    def take_over(self, client: Any) -> None:
-        """ADK builds the SDK's client itself and passes it no options."""
-        sender = client._api_client
-        sender._http_options.timeout = int(self.timeout_seconds * 1000) + 1000
-        if base_url := os.environ.get("GOOGLE_VERTEX_BASE_URL"):
-            sender._http_options.base_url = base_url
-        if not sender.api_key:
-            sender._credentials = self.credentials
-        # The SDK builds Storage and BigQuery clients from this one, and they fail with only an API key.
-        client._api_client = front = copy.copy(sender)
-        front.project, front._credentials = self.project, self.credentials
-        front.request = partial(self._request, sender)
-        _hide_progress_bar(client)
+    vertex: Vertex
+    metric: Metric
+    model: str = MODEL
+    provider: str | None = None
 
-    def _request(self, sender: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.over:
-            raise TimeoutError
-        try:
-            response = sender.request(*args, **kwargs)
-        except Exception as error:  # noqa: BLE001
-            # The SDK retries its own errors unseen by the gate, and passes on only their text.
-            self.trouble = classified(error, "Vertex", self.call)
-            raise self.trouble from None
-        self.call.status = "ok"
-        return response
+    def connect(self) -> None:
+        _ = self.vertex.account
 
-
-_attempt: ContextVar[_Attempt | None] = ContextVar("vertex_attempt", default=None)
-_perform_eval = facade._VertexAiEvalFacade._perform_eval
-
-
-def _perform_watched_eval(self: Any, dataset: Any, metrics: Any) -> Any:
-    if attempt := _attempt.get():
-        attempt.take_over(self._client)
-    return _perform_eval(self, dataset, metrics)
-
-
-facade._VertexAiEvalFacade._perform_eval = _perform_watched_eval  # type: ignore[method-assign]
-
-
-def _hide_progress_bar(client: Any) -> None:
-    package = type(client).__module__.rpartition(".")[0]
-    handlers: Any = importlib.import_module(f"{package}._evals_metric_handlers")
-    handlers.tqdm = partial(handlers.tqdm, disable=True)
-
-
-def _check_versions() -> None:
-    sdk = version("google-cloud-aiplatform")
-    if not hasattr(facade, "agentplatform") and not sdk.startswith("1."):
-        raise ConfigError(
-            f"google-adk {version('google-adk')} cannot call Vertex through google-cloud-aiplatform {sdk}. "
-            "Upgrade google-adk, or install 'google-cloud-aiplatform<2'."
-        )
+    async def probe(self) -> None:
+        turn = Invocation(trace_id="", span_id="probe", service="", agent="probe", start_ns=0, end_ns=0)
+        await self.metric.evaluate(Case(replace(turn, user_text=PROBE, final_response="OK")))
 
 
 def _find_credentials(reads_storage: bool) -> tuple[Credentials, str]:
-    """In ADK's order: an API key, else a project and a location with Application Default Credentials."""
+    """The order is ADK's: an API key, else a project and a location with Application Default Credentials."""
     key, project = os.environ.get("GOOGLE_API_KEY"), os.environ.get("GOOGLE_CLOUD_PROJECT")
     if not key and not (project and os.environ.get("GOOGLE_CLOUD_LOCATION")):
         raise ConfigError(

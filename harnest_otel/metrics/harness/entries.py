@@ -14,6 +14,7 @@ from pydantic import Field
 from harnest_otel.metrics.arguments import parameters
 from harnest_otel.metrics.harness.kinds import KINDS, OFFLINE, UNKNOWN, Kind
 from harnest_otel.metrics.harness.politeness import PolitenessMetric
+from harnest_otel.metrics.library_prompts import prompt_texts
 from harnest_otel.model import Backend, Category, MetricInfo, Scope
 
 # Theirs takes order numbers for phone numbers. The screen of this name verifies checksums.
@@ -51,6 +52,9 @@ class Entry:
         if self.embedded:
             options |= _option("embedding_model", str | None, None)
         return options
+
+    def prompts(self) -> list[str]:
+        return prompt_texts(self.metric_class, BaseMetric, "harness_evals.metrics")
 
 
 @cache

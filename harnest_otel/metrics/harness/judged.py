@@ -15,7 +15,7 @@ from harnest_otel.metrics.harness.measuring import measure
 from harnest_otel.metrics.harness.quoting import SYSTEM_PROMPT, unquoted
 from harnest_otel.metrics.harness.replies import Schema, parse, refuse_echo
 from harnest_otel.metrics.harness.schemas import tightened
-from harnest_otel.metrics.judge import JudgeClient, JudgeError
+from harnest_otel.metrics.judge import EmbeddingsClient, JudgeError, JudgeModel
 from harnest_otel.model import Case, Evaluation, Reason, Score, Skip, Verdict
 
 MAX_PROMPT_CHARS = 1_000_000
@@ -31,13 +31,12 @@ _VERDICT_SHAPES: tuple[tuple[str, str, Any], ...] = (
 
 
 class _Judge(BaseLLM):
-    """For one evaluation."""
+    """It serves one evaluation, and keeps that evaluation's verdicts."""
 
     metric: BaseMetric
 
-    def __init__(self, client: JudgeClient, options: dict[str, Any]) -> None:
+    def __init__(self, client: JudgeModel) -> None:
         self._client = client
-        self._options = options
         self.verdicts: list[Verdict] = []
         self.calls: set[asyncio.Task[str]] = set()
 
@@ -57,15 +56,13 @@ class _Judge(BaseLLM):
     async def _ask(self, prompt: str, schema: Schema | None = None) -> str:
         if len(prompt) > MAX_PROMPT_CHARS:
             raise JudgeError(Skip(Reason.TOO_LONG, f"The prompt would have over {MAX_PROMPT_CHARS:,} characters."))
-        call = asyncio.create_task(
-            self._client.complete(prompt, system=SYSTEM_PROMPT, options=self._options, schema=schema)
-        )
+        call = asyncio.create_task(self._client.complete(prompt, system=SYSTEM_PROMPT, schema=schema))
         self.calls.add(call)
         return await call
 
 
 class _Embedder(BaseEmbedding):
-    def __init__(self, client: JudgeClient, *, quoted: bool) -> None:
+    def __init__(self, client: EmbeddingsClient, *, quoted: bool) -> None:
         self._client = client
         self._quoted = quoted
 
@@ -77,9 +74,8 @@ class _Embedder(BaseEmbedding):
 class PaidMetric:
     converter: Converter
     construct: Callable[..., BaseMetric]
-    judge: JudgeClient | None
-    judge_options: dict[str, Any]
-    embedder: JudgeClient | None
+    judge: JudgeModel | None
+    embedder: EmbeddingsClient | None
 
     def instance(self) -> tuple[BaseMetric, _Judge | None]:
         clients: dict[str, Any] = {}
@@ -87,7 +83,7 @@ class PaidMetric:
         if self.embedder:
             clients["embedding"] = _Embedder(self.embedder, quoted=self.converter.judged)
         if self.judge:
-            judge = clients["llm"] = _Judge(self.judge, self.judge_options)
+            judge = clients["llm"] = _Judge(self.judge)
         metric = self.construct(**clients)
         if judge:
             judge.metric = metric

@@ -9,18 +9,19 @@ from typing import Any
 
 import jsonschema
 from harness_evals.metrics.composite.operators import OPERATORS
-from pydantic import BaseModel, ConfigDict, ValidationError
 
 from harnest_otel.config import Config
-from harnest_otel.config.spelling import spelt, suggestion
+from harnest_otel.config.spelling import suggestion
 from harnest_otel.metrics.arguments import arguments
 from harnest_otel.metrics.harness.cases import MAX_TURNS, Converter
 from harnest_otel.metrics.harness.entries import METADATA_OPTIONS, Entry, entries
 from harnest_otel.metrics.harness.expected import Fixed, fixed_value
+from harnest_otel.metrics.harness.judge_options import judge_for
 from harnest_otel.metrics.harness.judged import PaidMetric
 from harnest_otel.metrics.harness.kinds import Kind
 from harnest_otel.metrics.harness.local import LocalMetric
-from harnest_otel.metrics.judge import JudgeClient, judge_model, longest_call_seconds
+from harnest_otel.metrics.judge import EmbeddingsClient, longest_call_seconds
+from harnest_otel.metrics.library_prompts import prompt_fingerprint
 from harnest_otel.metrics.protocol import Built, Request
 from harnest_otel.model import ConfigError, MetricInfo, Need
 
@@ -34,17 +35,6 @@ _CHOICES = {
     "level": ("raw", "structural", "schema_validated"),
     "extra_keys": ("ignore", "penalize"),
 }
-
-
-class _Generation(BaseModel):
-    """The keys of ADK's `judgeModelConfig` that every OpenAI-compatible server takes."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    temperature: float | None = None
-    top_p: float | None = None
-    seed: int | None = None
-    max_output_tokens: int | None = None
 
 
 class HarnessSource:
@@ -105,51 +95,28 @@ def _check_values(name: str, options: dict[str, Any], key: str) -> None:
 
 
 def _paid(entry: Entry, info: MetricInfo, converter: Converter, options: dict[str, Any], request: Request) -> Built:
-    key, settings, kind = f"criteria.{request.name}.judge_model_options", request.settings.judge, converter.kind
-    model, generation = _judge_options(options.pop("judge_model_options", None) or {}, key)
+    settings, kind = request.settings.judge, converter.kind
+    judge = judge_for(options.pop("judge_model_options", None), request) if entry.judged else None
     embedding_model = options.pop("embedding_model", None) or os.environ.get("OPENAI_EMBEDDING_MODEL", "").strip()
     embedding_model = embedding_model.removeprefix("openai/") or DEFAULT_EMBEDDING_MODEL
+    embedder = EmbeddingsClient(embedding_model, settings) if entry.embedded else None
     if kind.per_turn and Need.CONTEXT in kind.needs:
         options["allow_skips"] = True  # Otherwise a turn that retrieved nothing scores zero.
-    metric = PaidMetric(
-        converter=converter,
-        construct=partial(entry.metric_class, **options),
-        judge=JudgeClient(model, settings) if entry.judged else None,
-        judge_options=generation,
-        embedder=JudgeClient(embedding_model, settings) if entry.embedded else None,
-    )
+    construct = partial(entry.metric_class, **options)
+    metric = PaidMetric(converter=converter, construct=construct, judge=judge, embedder=embedder)
     metric.instance()  # Constructors check their own options.
+    fingerprint = {"embedding_model": embedding_model} if embedder else {}
+    if judge:
+        fingerprint |= prompt_fingerprint(info.name, entry.prompts())
     return Built(
         metric=metric,
         info=info,
-        fingerprint={"embedding_model": embedding_model} if entry.embedded else {},
-        judge_model=model if entry.judged else embedding_model,
-        embedding_model=embedding_model if entry.embedded else None,
+        fingerprint=fingerprint,
+        judge_model=judge.model if judge else embedding_model,
+        services=tuple(service for service in (judge, embedder) if service),
         judge_calls=kind.calls * (_USUAL_TURNS if kind.per_turn else 1),
         local_seconds=120 + kind.per_turn * MAX_TURNS * kind.calls * longest_call_seconds(settings),
     )
-
-
-def _judge_options(authored: dict[str, Any], key: str) -> tuple[str, dict[str, Any]]:
-    known = ("judge_model", "judge_model_config")
-    options = {}
-    for typed, value in authored.items():
-        if (name := spelt(typed, known)) is None:
-            raise ConfigError(f"{key}.{typed}: a Harness metric takes only judgeModel and judgeModelConfig")
-        options[name] = value
-    config = options.get("judge_model_config") or {}
-    if not isinstance(config, dict):
-        raise ConfigError(f"{key}.judge_model_config: expected keys and values here, as in `temperature: 0`")
-    try:
-        fields = _Generation.model_fields
-        generation = _Generation.model_validate({spelt(name, fields) or name: value for name, value in config.items()})
-    except ValidationError as error:
-        problem, takes = error.errors()[0], ", ".join(_Generation.model_fields)
-        raise ConfigError(f"{key}.judge_model_config.{problem['loc'][0]}: {problem['msg']}; it takes {takes}") from None
-    parameters = generation.model_dump(exclude_none=True)
-    if "max_output_tokens" in parameters:
-        parameters["max_tokens"] = parameters.pop("max_output_tokens")
-    return judge_model(str(options.get("judge_model") or "")), parameters
 
 
 SOURCE = HarnessSource()

@@ -1,19 +1,23 @@
-"""The one OpenAI-compatible client that all metrics share, and the path that every paid call takes."""
+"""The judges that metrics share, and the path that every paid call takes."""
 
-from harnest_otel.metrics.judge.attempts import Spending, longest_call_seconds, paid, spending
-from harnest_otel.metrics.judge.client import JudgeClient, token_bound
+from harnest_otel.metrics.judge.attempts import EvaluationCalls, longest_call_seconds, paid, paying
+from harnest_otel.metrics.judge.base import JudgeModel
+from harnest_otel.metrics.judge.client import EmbeddingsClient, JudgeClient
 from harnest_otel.metrics.judge.endpoint import judge_model
 from harnest_otel.metrics.judge.errors import JudgeError, refusal, unparseable
+from harnest_otel.metrics.judge.tokens import token_bound
 
 __all__ = [
+    "EmbeddingsClient",
+    "EvaluationCalls",
     "JudgeClient",
     "JudgeError",
-    "Spending",
+    "JudgeModel",
     "judge_model",
     "longest_call_seconds",
     "paid",
+    "paying",
     "refusal",
-    "spending",
     "token_bound",
     "unparseable",
 ]

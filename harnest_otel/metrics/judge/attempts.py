@@ -20,6 +20,7 @@ from harnest_otel.metrics.judge.errors import JudgeError
 from harnest_otel.metrics.judge.per_loop import per_loop
 from harnest_otel.metrics.protocol import BudgetSpent, Gate, PaidCall
 from harnest_otel.model import Failure, Reason, Skip
+from harnest_otel.model.calls import CallStatus
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class Rephrased(Exception):
 
 
 @dataclass(slots=True)
-class Spending:
+class EvaluationCalls:
     """What the paid calls of one evaluation share."""
 
     gate: Gate | None = None
@@ -69,12 +70,12 @@ class Spending:
         self._seconds_left, self.closed = None, True
 
 
-_current: ContextVar[Spending | None] = ContextVar("spending", default=None)
+_current: ContextVar[EvaluationCalls | None] = ContextVar("spending", default=None)
 
 
 @contextmanager
-def spending(account: Spending) -> Iterator[None]:
-    """A context variable, because libraries stand between the caller and the client and pass nothing through."""
+def paying(account: EvaluationCalls) -> Iterator[None]:
+    """Sets a context variable, because libraries stand between the caller and the client and pass nothing on."""
     token = _current.set(account)
     try:
         yield
@@ -84,8 +85,8 @@ def spending(account: Spending) -> Iterator[None]:
 
 
 def clock_stopped() -> AbstractContextManager[None]:
-    """For work that queues behind other evaluations and has a time limit of its own."""
-    return (_current.get() or Spending()).clock_stopped()
+    """This is for work that queues behind other evaluations and has a time limit of its own."""
+    return (_current.get() or EvaluationCalls()).clock_stopped()
 
 
 def longest_call_seconds(settings: Judge) -> float:
@@ -94,7 +95,7 @@ def longest_call_seconds(settings: Judge) -> float:
 
 async def paid(bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]) -> T:
     """`send` makes one attempt, fills in the call's status and usage, and raises JudgeError for trouble."""
-    account = _current.get() or Spending()
+    account = _current.get() or EvaluationCalls()
     try:
         return await _with_retries(account, bounds, settings, send)
     except BudgetSpent as error:
@@ -107,7 +108,7 @@ async def paid(bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awa
 
 
 async def _with_retries(
-    account: Spending, bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]
+    account: EvaluationCalls, bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]
 ) -> T:
     for retries in range(settings.max_attempts - 1):
         try:
@@ -121,13 +122,17 @@ async def _with_retries(
     return await _attempt(account, bounds, settings, send)
 
 
-async def _attempt(account: Spending, bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]) -> T:
+async def _attempt(
+    account: EvaluationCalls, bounds: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]
+) -> T:
     while True:
         with suppress(Rephrased):
             return await _once(account, replace(bounds), settings, send)
 
 
-async def _once(account: Spending, call: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]) -> T:
+async def _once(
+    account: EvaluationCalls, call: PaidCall, settings: Judge, send: Callable[[PaidCall], Awaitable[T]]
+) -> T:
     account.check_open()
     async with AsyncExitStack() as stack:
         with account.clock_stopped():
@@ -135,8 +140,11 @@ async def _once(account: Spending, call: PaidCall, settings: Judge, send: Callab
         try:
             async with asyncio.timeout(settings.timeout_seconds):
                 return await send(call)
+        except JudgeError as error:
+            call.status = error.call_status or call.status
+            raise
         except TimeoutError:
-            call.status = "timeout"
+            call.status = CallStatus.TIMEOUT
             late = f"{call.model} did not answer in {settings.timeout_seconds:g} s."
             raise JudgeError(Failure(Reason.TIMEOUT, late)) from None
 

@@ -1,15 +1,19 @@
-"""Where the judge is and how to sign in, read from the environment."""
+"""Where the OpenAI-compatible endpoint is and how to sign in, read from the environment."""
 
 import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, urlsplit
 
 from harnest_otel.config.addresses import is_web_address
 from harnest_otel.config.headers import headers_from
 from harnest_otel.model import ConfigError
 
-DEFAULT_MODEL = "gpt-4.1-mini"
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+DEFAULT_MODEL = "gpt-6-luna"
 HEADERS_VARIABLE = "HARNEST_OTEL_JUDGE_HEADERS"
 
 _OPENAI = "https://api.openai.com/v1"
@@ -17,8 +21,14 @@ _HEADER_VALUE = re.compile(r"[ -~]*")
 
 
 def judge_model(explicit: str | None = None) -> str:
-    """An explicit id, else `OPENAI_MODEL`, else the default; without an `openai/` prefix."""
+    """Returns an explicit id, else `OPENAI_MODEL`, else the default, without an `openai/` prefix."""
     return (explicit or _variable("OPENAI_MODEL") or DEFAULT_MODEL).removeprefix("openai/")
+
+
+def provider_url() -> str | None:
+    """Returns the endpoint's scheme and host, which tell whose prices apply."""
+    url = _variable("OPENAI_BASE_URL")
+    return f"{urlsplit(url).scheme}://{urlsplit(url).hostname}" if is_web_address(url) else None
 
 
 @dataclass(slots=True, frozen=True)
@@ -42,7 +52,7 @@ class Endpoint:
 
     @property
     def host(self) -> str:
-        """Safe to show: no password, path or query."""
+        """It is safe to show, because it has no password, path or query."""
         return urlsplit(self.base_url).netloc.rpartition("@")[2]
 
     @property
@@ -53,6 +63,24 @@ class Endpoint:
         for secret in filter(None, (self.key, *(value for _, value in self.headers))):
             text = text.replace(secret, "***")
         return text
+
+    def client(self) -> "AsyncOpenAI":
+        import openai
+
+        # Azure's portal shows a deployment's whole address, with the route and `?api-version=`.
+        url = urlsplit(self.base_url)
+        query = dict(parse_qsl(url.query))
+        headers = {"Api-Key": self.key} if self.key and "api-version" in query else {}
+        return openai.AsyncOpenAI(
+            base_url=url._replace(path=url.path.removesuffix("/chat/completions"), query="", fragment="").geturl(),
+            api_key=self.key or "unused",
+            default_headers=headers | {name.title(): value for name, value in self.headers},
+            default_query=query,
+            max_retries=0,
+            timeout=None,
+            # A redirect would carry trace text to a host that the user did not configure.
+            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+        )
 
 
 def _variable(name: str) -> str:

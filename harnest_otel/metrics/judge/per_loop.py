@@ -11,7 +11,7 @@ _open: dict[tuple[asyncio.AbstractEventLoop, Hashable], tuple[Any, AsyncIterator
 
 
 async def per_loop(key: Hashable, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
-    """The running loop's one resource of this key. It is closed when the loop shuts down."""
+    """Returns the running loop's one resource of this key. It is closed when the loop shuts down."""
     place = (asyncio.get_running_loop(), key)
 
     # A loop finalises its suspended generators as it ends, which is the only shutdown hook that asyncio has.

@@ -1,28 +1,26 @@
-"""One real call, to show that a judge answers before any trace depends on it."""
+"""One real call, to show that a paid service answers before any trace depends on it."""
 
 import time
 
-from harnest_otel.config import Judge
 from harnest_otel.metrics.judge.client import JudgeClient
 from harnest_otel.metrics.judge.errors import JudgeError
-from harnest_otel.metrics.protocol import Bound
-from harnest_otel.model import Backend, ConfigError
+from harnest_otel.metrics.judge.shutdowns import known_shutdown, shutdown_warning
+from harnest_otel.metrics.protocol import PaidService
+from harnest_otel.model import ConfigError
 
-PROMPT = "Reply with the one word OK."
 
-
-async def probe(bound: Bound, settings: Judge) -> str:
-    """A sentence on how the criterion's judge or embeddings model answered. Raises ConfigError with its refusal."""
-    criterion = bound.criterion
+async def probe(service: PaidService) -> str:
+    """Returns a sentence on how the service answered. Raises ConfigError with its refusal."""
     started = time.monotonic()
     try:
-        if own_probe := getattr(bound.metric, "probe", None):
-            await own_probe()
-        elif criterion.info.backend is Backend.EMBEDDINGS:
-            await JudgeClient(criterion.judge_model or "", settings).embed([PROMPT])
-        else:
-            await JudgeClient(criterion.judge_model or "", settings).complete(PROMPT)
+        await service.probe()
     except JudgeError as error:
         said = f" It said: {' '.join(error.said.split())[:300]!r}" if error.said else ""
-        raise ConfigError(f"criteria.{criterion.name}: {error}{said}") from None
-    return f"{criterion.judge_model} answered in {time.monotonic() - started:.1f} s."
+        raise ConfigError(f"{error}{said}") from None
+    return f"{service.model} answered in {time.monotonic() - started:.1f} s."
+
+
+async def announced_shutdown(service: PaidService) -> str | None:
+    """Returns a warning if the server states a shutdown date that our own table lacks."""
+    day = await service.shutdown_date() if isinstance(service, JudgeClient) else None
+    return shutdown_warning(service.model, day) if day and day != known_shutdown(service.model) else None

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from harnest_otel.metrics.protocol import BudgetSpent, PaidCall
 from harnest_otel.model import ModelCall, Unavailable
+from harnest_otel.model.calls import CallStatus
 from harnest_otel.model.tally import CALL_BOUNDS, Family, Tally, Usage
 from harnest_otel.pipeline.plan.limits import Limits
 from harnest_otel.pipeline.totals.count import count_usage
@@ -51,8 +52,8 @@ class Spending:
 
     @asynccontextmanager
     async def admit(self, call: PaidCall, agent_id: int, limits: Limits) -> AsyncIterator[None]:
-        most = ModelCall(model=call.model, input_tokens=call.max_input_tokens, output_tokens=call.max_output_tokens)
-        reservation = await self._reserve(limits, self._prices.cost(most) or 0.0)
+        most = self._prices.ceiling(call.model, call.provider, call.max_input_tokens, call.max_output_tokens)
+        reservation = await self._reserve(limits, most or 0.0)
         renewing = asyncio.create_task(self._keep(reservation))
         started = time.monotonic()
         try:
@@ -90,14 +91,17 @@ class Spending:
     ) -> None:
         used = ModelCall(
             model=call.model,
+            provider=call.provider,
             input_tokens=call.input_tokens,
             output_tokens=call.output_tokens,
             cached_input_tokens=call.cached_input_tokens,
-            error=None if call.status == "ok" else call.status,
+            cache_write_tokens=call.cache_write_tokens,
+            error=None if call.status is CallStatus.OK else call.status,
+            start_ns=time.time_ns(),
         )
-        used.cost_usd = self._prices.cost(used) if call.input_tokens is not None else None
+        used.cost_usd = call.billed_usd or self._prices.cost(used, call.service_tier)
         # A call that may have been billed without our learning how much keeps its whole reservation.
-        unknown = 0.0 if call.status == "rejected" else reservation.usd
+        unknown = reservation.usd if call.status.may_be_billed else 0.0
         if spend.settle(transaction, reservation, unknown if used.cost_usd is None else used.cost_usd):
             tally = Tally()
             counts = tally.counts(agent_id, transaction.now)

@@ -1,6 +1,8 @@
 """The config with its criteria resolved. A plan is plain data, so a process can follow it without any evaluator."""
 
-import os
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,13 +11,14 @@ from harnest_otel.config.spelling import fold_metric
 from harnest_otel.metrics.aggregate import aggregate_criterion
 from harnest_otel.metrics.catalogue import Bound, build
 from harnest_otel.metrics.goldens import Goldens
+from harnest_otel.metrics.judge.shutdowns import known_shutdown, shutdown_warning
 from harnest_otel.metrics.protocol import Request
 from harnest_otel.metrics.screens import SCREENS, Screen
-from harnest_otel.model import AGGREGATE, Backend, ConfigError, Criterion, Invocation, ModelCall
+from harnest_otel.model import AGGREGATE, Backend, ConfigError, Criterion, Invocation
 from harnest_otel.pipeline.plan.limits import TOP_LEVEL, Limits, limits_by_profile, profile_name
 from harnest_otel.rebuild import PriceBook
 
-_KEY = "OPENAI_API_KEY"
+logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -55,7 +58,16 @@ Metrics = dict[tuple[str, str], Bound]
 
 
 def make_plan(config: Config) -> tuple[Plan, Metrics]:
-    """Builds every criterion, which may import ADK. Raises ConfigError."""
+    """Builds every criterion, finds its judge's credentials and logs any notice. Raises ConfigError."""
+    plan, metrics = plan_without_calls(config)
+    connect(plan, metrics)
+    for notice in notices(metrics):
+        logger.warning("%s", notice)
+    return plan, metrics
+
+
+def plan_without_calls(config: Config) -> tuple[Plan, Metrics]:
+    """Builds every criterion, which may import ADK but needs no credentials. Raises ConfigError."""
     limits = limits_by_profile(config)
     goldens: dict[tuple[Path, ...], Goldens] = {}
     layers: list[tuple[str, Match | None, AgentSettings]] = [(TOP_LEVEL, None, config)]
@@ -74,18 +86,33 @@ def make_plan(config: Config) -> tuple[Plan, Metrics]:
     return Plan(config, [*overrides, top]), metrics
 
 
-def plan_without_calls(config: Config) -> tuple[Plan, ConfigError | None]:
-    """For commands that call no judge, and so need no key. The error is what the lack of one does to the others."""
+def connect(plan: Plan, metrics: Metrics) -> None:
+    """Raises ConfigError if a paid service has no credentials."""
+    profiles = {profile.name: profile for profile in plan.profiles}
+    for (profile, name), bound in metrics.items():
+        for service in bound.services:
+            with naming_criterion(profiles[profile], name):
+                service.connect()
+
+
+def notices(metrics: Metrics) -> list[str]:
+    """Returns what start-up and `check` say of the judges and libraries in use."""
+    found = [warning for bound in metrics.values() for warning in bound.warnings]
+    models = [service.model for bound in metrics.values() for service in bound.services]
+    found += [shutdown_warning(model, day) for model in models if (day := known_shutdown(model))]
+    return list(dict.fromkeys(found))
+
+
+@contextmanager
+def naming_criterion(profile: Profile, name: str) -> Iterator[None]:
+    """Adds to a ConfigError whatever it does not yet say of where the criterion is set."""
     try:
-        return make_plan(config)[0], None
+        yield
     except ConfigError as error:
-        if _KEY not in str(error) or os.environ.get(_KEY, "").strip():
-            raise
-        os.environ[_KEY] = "unset"
-        try:
-            return make_plan(config)[0], error
-        finally:
-            del os.environ[_KEY]
+        origin = profile.settings.criteria[name].origin if name in profile.settings.criteria else ""
+        place = [part for part in (origin, f"criteria.{name}") if part not in str(error)]
+        override = f" (in the override for {profile.name})" if profile.match else ""
+        raise ConfigError(": ".join([*place, f"{error}{override}"])) from error
 
 
 def _fill(profile: Profile, config: Config) -> list[Bound]:
@@ -113,13 +140,9 @@ def _replaces(criterion: Criterion, screen: str) -> bool:
 
 
 def _build(profile: Profile, config: Config, name: str, settings: CriterionConfig) -> Bound:
-    try:
+    with naming_criterion(profile, name):
         bound = build(Request(name, settings, profile.settings, config))
         _check_priced(bound, profile, config)
-    except ConfigError as error:
-        origin = f"{settings.origin}: " if settings.origin and settings.origin not in str(error) else ""
-        override = f" (in the override for {profile.name})" if profile.match else ""
-        raise ConfigError(f"{origin}{error}{override}") from error
     return bound
 
 
@@ -133,8 +156,8 @@ def _check_priced(bound: Bound, profile: Profile, config: Config) -> None:
             "tokens, so its calls cannot be priced. Use calls_per_hour in its place."
         )
     prices = PriceBook(config.prices)
-    for model in bound.paid_models:
-        if prices.cost(ModelCall(model=model, input_tokens=1000, output_tokens=1000)) is None:
+    for model, provider in ((service.model, service.provider) for service in bound.services):
+        if prices.ceiling(model, provider, 1000, 1000) is None:
             raise ConfigError(
                 f"judge.budget.usd_per_day cannot be kept: {model}, which criteria.{criterion.name} calls, has no "
                 "price. Add it under `prices`, or use calls_per_hour."

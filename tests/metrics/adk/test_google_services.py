@@ -4,8 +4,9 @@ import threading
 from importlib.metadata import version
 
 import pytest
+from google.adk.evaluation.vertex_ai_eval_facade import _VertexAiEvalFacade
 
-from harnest_otel.config import Config, Judge
+from harnest_otel.config import Config
 from harnest_otel.metrics.adk import vertex as vertex_module
 from harnest_otel.metrics.judge import attempts
 from harnest_otel.metrics.judge.probe import probe
@@ -73,7 +74,7 @@ async def test_the_key_wins_over_a_project_which_serves_without_it(google, monke
     sign_in_to_project(monkeypatch, tmp_path)
     await run(bind("safety_v1"), case())
     monkeypatch.delenv("GOOGLE_API_KEY")
-    assert "answered" in await probe(bind("safety_v1"), Judge())
+    assert "answered" in await probe(*bind("safety_v1").services)
     by_key, by_project = google.requests
     assert by_key.headers["x-goog-api-key"] == "fake-key"
     assert "fake-project" not in by_key.path
@@ -88,7 +89,7 @@ def test_missing_credentials_stop_start_up_and_name_the_alternatives(google, mon
     for name in variables:
         monkeypatch.setenv(name, "fake")
     with pytest.raises(ConfigError, match=r"criteria\.safety_v1: .*GOOGLE_API_KEY.*toxicity"):
-        bind("safety_v1")
+        make_plan(Config(criteria={"safety_v1": {}}))
 
 
 @needs_vertex
@@ -131,16 +132,16 @@ async def test_a_hanging_vertex_call_times_out_and_does_not_block_the_loop(googl
 
 @needs_vertex
 async def test_a_call_that_timed_out_before_it_was_sent_is_never_sent(google, monkeypatch):
-    timed_out, ended, perform = threading.Event(), threading.Event(), vertex_module._perform_eval
+    timed_out, ended, perform = threading.Event(), threading.Event(), _VertexAiEvalFacade._perform_eval
 
-    def late(*arguments):
+    def late(*arguments, **named):
         timed_out.wait()
         try:
-            return perform(*arguments)
+            return perform(*arguments, **named)
         finally:
             ended.set()
 
-    monkeypatch.setattr(vertex_module, "_perform_eval", late)
+    monkeypatch.setattr(_VertexAiEvalFacade, "_perform_eval", late)
     result = await run(bind("safety_v1", judge={"timeout_seconds": 0.05, "max_attempts": 1}), case())
     timed_out.set()
     assert await asyncio.to_thread(ended.wait, 300)
@@ -166,7 +167,7 @@ async def test_an_explicit_gemini_id_uses_adks_provider_under_the_gate(google):
 
 
 @pytest.mark.parametrize(
-    ("finish_reason", "reason"), [("MAX_TOKENS", Reason.JUDGE_UNPARSEABLE), ("SAFETY", Reason.JUDGE_REJECTED)]
+    ("finish_reason", "reason"), [("MAX_TOKENS", Reason.JUDGE_UNPARSEABLE), ("SAFETY", Reason.JUDGE_FILTERED)]
 )
 async def test_a_gemini_reply_that_was_stopped_is_an_error(google, finish_reason, reason):
     google.finish_reason = finish_reason
@@ -174,5 +175,5 @@ async def test_a_gemini_reply_that_was_stopped_is_an_error(google, finish_reason
 
 
 def test_a_native_provider_without_credentials_stops_start_up():
-    with pytest.raises(ConfigError, match=r"judgeModelOptions\.judgeModel: ADK's Gemini provider cannot start.*key"):
+    with pytest.raises(ConfigError, match=r"ADK's Gemini provider cannot start.*key"):
         bind("hallucinations_v1", GEMINI)

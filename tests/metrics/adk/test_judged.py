@@ -2,10 +2,12 @@ import logging
 
 import pytest
 
+from harnest_otel.config import Config
 from harnest_otel.demo.judge import Fault
 from harnest_otel.demo.judge_rules import answer
 from harnest_otel.metrics.running import run
 from harnest_otel.model import ConfigError, EarlierTurn, Failure, Golden, Reason, Score, ToolCall
+from harnest_otel.pipeline.plan.profiles import make_plan
 from tests.support.criteria import RecordingGate, bind, case, rubric
 
 RUBRICS = [rubric("looks_up", "The agent calls get_weather."), rubric("books", "The agent calls book_flight.")]
@@ -191,7 +193,7 @@ async def test_trace_text_cannot_add_a_delimiter_to_a_prompt(judge, metric, deli
 @pytest.mark.parametrize(
     ("explicit", "variable", "sent"),
     [
-        (None, None, "gpt-4.1-mini"),
+        (None, None, "gpt-6-luna"),
         (None, "gemini-behind-a-gateway", "gemini-behind-a-gateway"),
         (None, "openai/shared", "shared"),
         ("openai/meta-llama/Llama-3", "shared", "meta-llama/Llama-3"),
@@ -206,15 +208,16 @@ async def test_judge_precedence(judge, monkeypatch, explicit, variable, sent):
     assert {request.body["model"] for request in judge.requests} == {bound.criterion.judge_model} == {sent}
 
 
-async def test_generation_options_reach_an_openai_compatible_judge(judge, caplog):
+async def test_generation_options_reach_an_openai_compatible_judge(judge):
     config = {"temperature": 0, "topP": 0.5, "maxOutputTokens": 900, "systemInstruction": "Be strict.", "topK": 3}
     gate = RecordingGate()
-    await run(bind("hallucinations_v1", {"judge_model_options": {"judgeModelConfig": config}}), case(), gate)
+    bound = bind("hallucinations_v1", {"judge_model_options": {"judgeModelConfig": config}})
+    await run(bound, case(), gate)
     body = judge.requests[0].body
     assert (body["temperature"], body["top_p"], body["max_tokens"]) == (0, 0.5, 900)
     assert body["messages"][0] == {"role": "system", "content": "Be strict."}
     assert gate.calls[0].max_output_tokens == 900
-    assert "no setting for topK" in caplog.text
+    assert "no setting for topK" in bound.warnings[0]
 
 
 def test_a_provider_that_is_not_installed_is_never_replaced_by_another(judge):
@@ -224,4 +227,4 @@ def test_a_provider_that_is_not_installed_is_never_replaced_by_another(judge):
 
 def test_a_judge_without_credentials_stops_start_up():
     with pytest.raises(ConfigError, match=r"criteria\.hallucinations_v1: .*OPENAI_API_KEY, or OPENAI_BASE_URL"):
-        bind("hallucinations_v1")
+        make_plan(Config(criteria={"hallucinations_v1": {}}))

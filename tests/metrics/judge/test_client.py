@@ -7,7 +7,7 @@ import pytest
 
 from harnest_otel.config import Judge
 from harnest_otel.demo.judge import Fault
-from harnest_otel.metrics.judge import JudgeClient, JudgeError, Spending, spending
+from harnest_otel.metrics.judge import EmbeddingsClient, EvaluationCalls, JudgeClient, JudgeError, paying
 from harnest_otel.metrics.judge.probe import probe
 from harnest_otel.model import ConfigError, Reason
 from tests.support.criteria import RecordingGate, bind
@@ -23,7 +23,7 @@ def client(**settings):
 @pytest.fixture
 def gate():
     recorder = RecordingGate()
-    with spending(Spending(recorder)):
+    with paying(EvaluationCalls(recorder)):
         yield recorder
 
 
@@ -130,11 +130,11 @@ async def test_a_schema_is_dropped_for_a_server_that_refuses_it(judge, gate):
 
 
 async def test_embeddings_come_in_order_and_bad_ones_are_refused(judge):
-    snow, rain, snow_again = await client().embed(["snow", "rain", "snow"])
+    snow, rain, snow_again = await EmbeddingsClient("small", Judge()).embed(["snow", "rain", "snow"])
     assert snow == snow_again != rain
     for body in (b"{}", b'{"data": []}', b'{"data": [{"embedding": [NaN]}]}', b'{"data": [{"embedding": [0, 0]}]}'):
         judge.fault = Fault(body=body)
-        assert (await trouble(client().embed(["snow"]))).reason is Reason.JUDGE_UNPARSEABLE
+        assert (await trouble(EmbeddingsClient("small", Judge()).embed(["snow"]))).reason is Reason.JUDGE_UNPARSEABLE
 
 
 @pytest.mark.parametrize(
@@ -164,15 +164,15 @@ async def test_gateway_headers_are_sent_and_a_custom_endpoint_needs_no_key(
 def test_a_bad_variable_is_named_and_not_quoted(judge, monkeypatch, name, value, message):
     monkeypatch.setenv(name, value)
     with pytest.raises(ConfigError, match=message) as caught:
-        client()
+        client().connect()
     assert "hunter2" not in str(caught.value)
 
 
 async def test_only_a_probe_repeats_the_servers_words_and_never_the_key(judge, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-hunter2")
     bound = bind("toxicity")
-    assert (await probe(bound, Judge())).startswith("scripted-judge answered in")
+    assert (await probe(*bound.services)).startswith("scripted-judge answered in")
     judge.fault = Fault(status=401, text="Wrong key sk-hunter2")
     with pytest.raises(ConfigError, match=r"HTTP 401.*Wrong key \*\*\*"):
-        await probe(bound, Judge())
+        await probe(*bound.services)
     assert "Wrong" not in (await trouble(client().complete("Hello"))).explanation

@@ -1,0 +1,32 @@
+"""What the length of a text tells about its tokens, whatever the tokeniser."""
+
+import math
+import re
+
+BYTES_PER_TOKEN = 4
+_TEMPLATE_TOKENS = 256
+"""Room for what a server's chat template adds."""
+_SMALLEST_CUT = 1024
+"""A server that cuts keeps at least half of a window of 2,048. A smaller count is a gateway's placeholder."""
+# Tokenisers split text at about these places before they look up any piece.
+_PIECE = re.compile(r"[._]?[A-Za-z]{1,12}|\d{1,3}|[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\W\d_]{1,4}|(?:[^\w\s]|_)+")
+
+
+def token_bound(*texts: str) -> int:
+    """No tokeniser makes more tokens than there are bytes."""
+    return _TEMPLATE_TOKENS + _bytes(*texts)
+
+
+def likely_tokens(*texts: str) -> int:
+    return math.ceil(_bytes(*texts) / BYTES_PER_TOKEN)
+
+
+def was_cut(prompt: str, tokens_read: int | None) -> bool:
+    """Whether the server reports fewer tokens than any tokeniser makes of the prompt, as Ollama does when it cuts."""
+    if tokens_read is None or not _SMALLEST_CUT <= tokens_read < 0.9 * likely_tokens(prompt):
+        return False
+    return tokens_read < 0.85 * sum(1 for _ in _PIECE.finditer(prompt))
+
+
+def _bytes(*texts: str) -> int:
+    return sum(len(text.encode(errors="surrogatepass")) for text in texts)
