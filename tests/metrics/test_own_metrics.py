@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import json
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -19,6 +20,7 @@ from harnest_otel.metrics.running import run
 from harnest_otel.model import ConfigError, Reason, Score
 from harnest_otel.pipeline.evaluate.scorer import Scorer
 from harnest_otel.pipeline.files.read import read_invocations
+from harnest_otel.pipeline.plan.profiles import make_plan
 from tests.support.criteria import case
 from tests.support.metric_rows import Tool, Turn
 from tests.support.programs import eventually
@@ -137,6 +139,7 @@ async def test_options_are_typed_parameters_and_a_function_may_be_async(bind):
     [
         ("", "absent:mine", "cannot load absent:mine: ModuleNotFoundError"),
         ("import os; os._exit(1)", "mine:mine", "its process ended with status 1"),
+        ("x = 1\n1 / 0", "mine:mine", r"ZeroDivisionError: .*mine.py, line 2\)"),
         ("def mine(): ...", "mine:mine", "too many positional arguments"),
         ("", {"functon": "mine:mine"}, "line 1: custom_metrics.mine: unknown key `functon`; did you mean `function`"),
     ],
@@ -146,8 +149,56 @@ def test_a_metric_that_cannot_load_stops_start_up(bind, source, definition, mess
         bind(source, definition)
 
 
-def test_changing_the_function_changes_the_version(bind):
-    assert bind("def mine(case): return 1").criterion.version != bind("def mine(case): return 0.5").criterion.version
+LAYERED = """
+    from limits import LIMIT
+
+    def mine(case):
+        from team.rules import bonus
+        return LIMIT + bonus(case)
+"""
+
+
+async def test_the_version_follows_all_of_the_teams_code_and_that_code_is_what_runs(bind, tmp_path):
+    (tmp_path / "team").mkdir()
+    (tmp_path / "limits.py").write_text("LIMIT = 0.5")
+    (tmp_path / "team/rules.py").write_text("def bonus(case):\n    return {'': 0.25}[case.invocation.user_id or '']")
+    first = bind(LAYERED)
+    assert bind(f"{LAYERED}    # Only a comment.").criterion.version == first.criterion.version
+    (tmp_path / "limits.py").write_text("LIMIT = 0.0")
+    second = bind(LAYERED)
+    (tmp_path / "team/rules.py").write_text("def bonus(case): return 0")
+    third = bind(LAYERED)
+    assert len({each.criterion.version for each in (first, second, third)}) == 3
+
+    (tmp_path / "mine.py").unlink()
+    assert await run(first, case()) == Score(0.75)
+    failure = await run(first, case(user_id="nope"))
+    assert failure.explanation.endswith(f"KeyError: 'nope' ({tmp_path}/team/rules.py, line 2)")
+
+
+def test_a_process_that_builds_the_criteria_again_runs_the_same_code(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("def mine(case): return 1")
+    plan, _ = make_plan(load_config({"custom_metrics": {"mine": "mine:mine"}, "criteria": {"mine": 1}}))
+    (tmp_path / "mine.py").write_text("def mine(case): return 0")
+    again, _ = make_plan(pickle.loads(pickle.dumps(plan.config)))
+    assert again.profiles[0].criteria == plan.profiles[0].criteria
+
+
+async def test_a_custom_metric_belongs_to_the_file_that_defines_it(tmp_path):
+    overrides = []
+    for team, score in (("a", 0.25), ("b", 0.75)):
+        (tmp_path / team).mkdir()
+        (tmp_path / team / "checks.py").write_text(f"def policy(case): return {score}")
+        document = {"customMetrics": {"policy": "checks:policy"}, "criteria": {"policy": 0.5}}
+        (tmp_path / team / "test_config.json").write_text(json.dumps(document))
+        overrides.append({"match": {"agent": team}, "criteria_file": tmp_path / team / "test_config.json"})
+    overrides[1]["criteria"] = {"policy": 0.9}
+    config = load_config({"overrides": overrides})
+    requests = [Request("policy", each.settings.criteria["policy"], each.settings, config) for each in config.overrides]
+    assert [await run(build(request), case()) for request in requests] == [Score(0.25), Score(0.75)]
+    with pytest.raises(ConfigError, match="unknown metric 'policy'"):
+        make_plan(load_config({"overrides": overrides, "criteria": {"policy": 1}}))
 
 
 async def test_an_adk_custom_metric(bind):
@@ -157,11 +208,13 @@ async def test_an_adk_custom_metric(bind):
         def mine(metric, actual, expected, scenario):
             words = len(actual[0].final_response.parts[0].text.split())
             score = words + metric.criterion.bonusWords
-            return EvaluationResult(overall_score=score, overall_eval_status=EvalStatus.PASSED)
+            status = EvalStatus.PASSED if score < 10 else EvalStatus.FAILED
+            return EvaluationResult(overall_score=score, overall_eval_status=status)
     """
     info = {"metricName": "mine", "metricValueInfo": {"interval": {"minValue": 0, "maxValue": 100}}}
     bound = bind(source, {"codeConfig": {"name": "mine.mine"}, "metricInfo": info}, {"threshold": 5, "bonusWords": 1})
     assert (await run(bound, case())).value == 7
+    assert "says FAILED, yet its score 21 reaches" in (await run(bound, case(final_response="a " * 20))).explanation
 
 
 async def test_entry_points_are_listed_and_a_broken_one_harms_no_other(tmp_path, monkeypatch, request):

@@ -32,6 +32,14 @@ def evaluate_custom(
     )
     if declined or result.overall_score is None:
         return Skip(Reason.NOT_APPLICABLE, f"{name} gave it no score.")
+    # ADK goes by the function's own status. Passing what it fails would hide a metric in which lower is better.
+    statuses = {result.overall_eval_status, *(each.eval_status for each in result.per_invocation_results)}
+    if EvalStatus.FAILED in statuses and threshold is not None and result.overall_score >= threshold:
+        return Failure(
+            Reason.METRIC_ERROR,
+            f"{name} says FAILED, yet its score {result.overall_score:g} reaches the threshold {threshold:g}. "
+            "Higher scores must be better, and the function must use the criterion's threshold.",
+        )
     return reading.plain(reading.AdkScore(case, result.overall_score, result))
 
 

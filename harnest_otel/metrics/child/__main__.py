@@ -26,7 +26,8 @@ def serve(connection: Connection) -> None:
             else:
                 reply = function(request)
         except BaseException as error:  # noqa: BLE001 (a metric may even call sys.exit)
-            connection.send((False, f"{type(error).__name__}: {error}"[:MAX_MESSAGE_CHARS]))
+            notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ())[-1:])
+            connection.send((False, f"{type(error).__name__}: {error}"[:MAX_MESSAGE_CHARS] + notes[:MAX_MESSAGE_CHARS]))
         else:
             connection.send((True, reply))
         faulthandler.cancel_dump_traceback_later()

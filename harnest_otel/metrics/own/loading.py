@@ -1,9 +1,9 @@
 """Imports and calls a user's function. All of this runs in the child process."""
 
 import asyncio
-import hashlib
 import inspect
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from harnest_otel.metrics.arguments import arguments, parameters
+from harnest_otel.metrics.own.code import Code, CodeFinder
 from harnest_otel.metrics.own.declaration import Declaration, declared
 from harnest_otel.model import Case, Evaluation, Failure, Reason, Score, Skip, Verdict
 
@@ -24,11 +25,11 @@ MAX_VERDICTS = 200
 class Description:
     declaration: Declaration
     summary: str
-    source_hash: str
+    code: Code
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
-class Target:
+class OwnFunction:
     """A function, by its import path, with the settings of one criterion."""
 
     path: str
@@ -38,40 +39,48 @@ class Target:
     key: str = ""
     threshold: float | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    code: Code = field(default_factory=dict)
+    """The team's modules as they were versioned. Any that it lacks are read from their files."""
 
-    def describe(self) -> tuple[Callable[[Case], Any], Description]:
-        if self.base:
-            sys.path[:] = [str(self.base), *sys.path, str(Path.cwd())]
-        function = pkgutil.resolve_name(self.path)
-        signature = inspect.signature(function)
-        if self.adk_name:
-            signature.bind("metric", "actual", "expected", "scenario")
-        else:
-            signature.bind_partial("case")
-        summary = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
-        return function, Description(declared(function), summary, _source_hash(function))
+    def describe(self) -> tuple[Callable[..., Any], Description]:
+        function, finder = self._import()
+        return function, _description(function, finder)
 
     def load(self) -> tuple[Callable[[Case], Evaluation], Description]:
-        function, description = self.describe()
+        function, finder = self._import()
+        description = _description(function, finder)
         if self.adk_name:
             from harnest_otel.metrics.adk.custom import evaluate_custom
 
             call = partial(evaluate_custom, function, self.adk_name, self.threshold, self.options)
         else:
             call = partial(function, **arguments(parameters(function), self.options, self.key))
-        # One loop for all calls, since a module's async clients belong to the first loop that uses them.
-        return partial(_evaluate, call, asyncio.Runner()), description
+        # All calls share one loop, since a module's async clients belong to the first loop that uses them.
+        return finder.naming_the_line()(partial(_evaluate, call, asyncio.Runner())), description
+
+    def _import(self) -> tuple[Callable[..., Any], CodeFinder]:
+        if self.base:
+            sys.path[:] = [str(self.base), *sys.path, str(Path.cwd())]
+        finder = CodeFinder(re.split("[.:]", self.path)[0], self.code)
+        finder.install()
+        with finder.naming_the_line():
+            function = pkgutil.resolve_name(self.path)
+        signature = inspect.signature(function)
+        if self.adk_name:
+            signature.bind("metric", "actual", "expected", "scenario")
+        else:
+            signature.bind_partial("case")
+        return function, finder
 
 
-def _source_hash(function: Callable[..., Any]) -> str:
-    try:
-        return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()
-    except (OSError, TypeError):
-        return ""
+def _description(function: Callable[..., Any], finder: CodeFinder) -> Description:
+    finder.add_later_imports()
+    summary = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+    return Description(declared(function), summary, dict(finder.code))
 
 
 def _evaluate(call: Callable[[Case], Any], runner: asyncio.Runner, case: Case) -> Evaluation:
-    """Rebuilt from plain values, since the parent can unpickle none of the user's own types."""
+    """The result is rebuilt from plain values, since the parent can unpickle none of the user's own types."""
     result = call(case)
     if inspect.iscoroutine(result):
         result = runner.run(result)

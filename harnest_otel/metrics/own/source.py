@@ -13,7 +13,8 @@ from harnest_otel.config import Config, CustomMetric
 from harnest_otel.config.spelling import spelt, suggestion
 from harnest_otel.metrics.arguments import as_text
 from harnest_otel.metrics.child.pool import ChildFailed, ChildPool, try_loading
-from harnest_otel.metrics.own.loading import Description, Target
+from harnest_otel.metrics.own.code import digest
+from harnest_otel.metrics.own.loading import Description, OwnFunction
 from harnest_otel.metrics.protocol import Built, Request
 from harnest_otel.model import Case, ConfigError, Evaluation, Golden, MetricInfo, Need
 
@@ -21,7 +22,7 @@ ENTRY_POINT_GROUP = "harnest_otel.metrics"
 DEFAULT_TIMEOUT_SECONDS = 30.0
 
 
-class _Keys(BaseModel):
+class _AnySpelling(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -32,25 +33,25 @@ class _Keys(BaseModel):
         return {spelt(key, cls.model_fields) or key: value for key, value in values.items() if value is not None}
 
 
-class _Interval(_Keys):
+class _Interval(_AnySpelling):
     min_value: float = 0.0
     max_value: float = 1.0
 
 
-class _ValueInfo(_Keys):
+class _ValueInfo(_AnySpelling):
     interval: _Interval = _Interval()
 
 
-class _AdkInfo(_Keys):
+class _AdkInfo(_AnySpelling):
     description: str = ""
     metric_value_info: _ValueInfo = _ValueInfo()
 
 
-class _Code(_Keys):
+class _Code(_AnySpelling):
     name: str
 
 
-class _Definition(_Keys):
+class _Definition(_AnySpelling):
     model_config = ConfigDict(extra="allow")
 
     function: str | None = None
@@ -91,28 +92,31 @@ class OwnSource:
     def build(self, info: MetricInfo, request: Request) -> Built:
         definition, base = _definitions(request.config)[info.name]
         criterion, key = request.criterion, f"criteria.{request.name}"
-        target = Target(
-            path=definition.code_config.name if definition.code_config else definition.function or "",
+        path = definition.code_config.name if definition.code_config else definition.function or ""
+        function = OwnFunction(
+            path=path,
             base=base,
             adk_name=info.name if definition.code_config else None,
             key=key,
             threshold=criterion.threshold,
             options=criterion.options,
+            code=request.config.own_code.get((path, base), {}),
         )
         try:
-            described: Description = try_loading(target.load)
+            described: Description = try_loading(function.load)
         except ChildFailed as error:
             bad_option = str(error).removeprefix(f"{ConfigError.__name__}: ")
-            cannot_load = f"{key}: cannot load {target.path}: {error}"
+            cannot_load = f"{key}: cannot load {function.path}: {error}"
             raise ConfigError(bad_option if bad_option.startswith(key) else cannot_load) from None
+        code = request.config.own_code.setdefault((path, base), described.code)
         info = _info(info.name, definition, None if definition.code_config else described)
         expected = None if criterion.expected is None else as_text(criterion.expected)
         if expected is not None:
             info = replace(info, needs=tuple(need for need in info.needs if need is not Need.GOLDEN_RESPONSE))
         return Built(
-            metric=_OwnMetric(ChildPool(target.load, definition.timeout_seconds), expected),
+            metric=_OwnMetric(ChildPool(replace(function, code=code).load, definition.timeout_seconds), expected),
             info=info,
-            fingerprint={"function": target.path, "source": described.source_hash},
+            fingerprint={"function": function.path, "source": digest(code)},
         )
 
 
@@ -141,7 +145,7 @@ def _parsed(name: str, metric: CustomMetric) -> _Definition:
 def _described(path: str, base: Path | None) -> Description | ChildFailed:
     """A function that does not load stops only the criteria that name it."""
     try:
-        described: Description = try_loading(Target(path=path, base=base).describe)
+        described: Description = try_loading(OwnFunction(path=path, base=base).describe)
     except ChildFailed as error:
         return ChildFailed(str(error))
     return described
