@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: install demo test lint bench lock
+.PHONY: install demo test test-stack collector lint bench lock
 
 install: .venv/installed
 
@@ -11,6 +11,17 @@ demo: install
 
 test: install
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+
+# These tests run a real Collector, Prometheus and Kubernetes API server. They take too long for CI.
+test-stack: install collector
+	.ci/tools kubernetes-server=1.34.3 etcd=3.4.16
+	$(BIN)/pytest --quiet --numprocesses 3 tests/stack
+
+collector: .tools/collector/otelcol
+
+.tools/collector/otelcol: collector/builder.yaml
+	mkdir -p .tools
+	go run go.opentelemetry.io/collector/cmd/builder@v$$(sed -n 's/^  version: //p' $<) --config $<
 
 lint: install
 	$(BIN)/ruff check .

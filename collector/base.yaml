@@ -1,4 +1,4 @@
-# What both modes share. Give the Collector (contrib, 0.144 or later) this file and one mode's:
+# What both modes share. Give the Collector (contrib, or the build of builder.yaml) this file and one mode's:
 #   otelcol-contrib --config base.yaml --config beside.yaml
 receivers:
   otlp:
@@ -27,13 +27,18 @@ exporters:
       insecure: true
     headers:
       authorization: Bearer ${env:HARNEST_OTEL_OTLP_TOKEN:-unset}
+      # The evaluator then answers a wrong token as a passing trouble, and the queue is kept.
+      x-harnest-queued: "true"
     timeout: 30s
     # For ever: the queue's size is the limit. A batch that is sent twice is counted once.
     retry_on_failure:
       max_elapsed_time: 0s
     sending_queue:
       storage: file_storage
-      queue_size: 50000
+      sizer: bytes
+      queue_size: 4294967296
+      # A full queue makes the sender wait. Refused at once, it would send again what the other queue has taken.
+      block_on_overflow: true
 
 extensions:
   # It holds trace text that is not yet redacted.
@@ -47,6 +52,15 @@ extensions:
 
 service:
   extensions: [file_storage]
+  # Scrape this port: the alerts on the queues read it.
+  telemetry:
+    metrics:
+      readers:
+        - pull:
+            exporter:
+              prometheus:
+                host: ${env:COLLECTOR_HOST:-localhost}
+                port: 8888
   pipelines:
     # Some instrumentations put the messages in log records.
     logs:

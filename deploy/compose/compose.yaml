@@ -30,12 +30,14 @@ services:
     restart: unless-stopped
 
   collector:
-    image: otel/opentelemetry-collector-contrib:0.157.0
+    image: otel/opentelemetry-collector-contrib:0.165.0
     command: [--config=/etc/collector/base.yaml, --config=/etc/collector/beside.yaml]
     environment:
       COLLECTOR_HOST: 0.0.0.0
       EVALUATOR_ENDPOINT: dns:///evaluator:4317
       BACKEND_ENDPOINT: tempo:4317
+      # Tempo never takes a request that is larger than its burst size.
+      BACKEND_MAX_BYTES: "64000000"
       HARNEST_OTEL_OTLP_TOKEN:
     ports: ["127.0.0.1:4317:4317", "127.0.0.1:4318:4318"]
     volumes:

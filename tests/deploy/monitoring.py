@@ -75,10 +75,11 @@ def _prometheus_config(folder, port, alertmanager):
     config = read_yaml(shipped / "prometheus.yaml")
     config["global"] = {"scrape_interval": "3s", "evaluation_interval": "3s"}
     config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]}
-    config["scrape_configs"] = [
-        {"job_name": job["job_name"], "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
-        for job in config["scrape_configs"]
-    ]
+    ours = config["scrape_configs"][0]
+    del ours["dns_sd_configs"]
+    # Many sites put such a label on every target.
+    ours["static_configs"] = [{"targets": [f"127.0.0.1:{port}"], "labels": {"environment": "of-the-cluster"}}]
+    config["scrape_configs"] = [ours]
     return _written(folder / "prometheus.yaml", config)
 
 

@@ -1,4 +1,4 @@
-"""The image, the Compose stack and the Collector's pipelines, none of which is run here."""
+"""The image, the Compose stack and the Collector's pipelines, as files. tests/stack runs the pipelines."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from harnest_otel.config import load_config
+from harnest_otel.model import MAX_TRACE_BYTES
 from harnest_otel.service.settings import Role
 from tests.deploy import shipped
 from tests.deploy.shipped import DEPLOY, ROOT, attempt, dockerfile, image_setting, read_yaml, run, serve_parameters
@@ -123,6 +124,15 @@ def test_traces_flow_from_the_collector_to_the_evaluator_and_tempo(services):
     tempo = read_yaml(COMPOSE / "tempo.yaml")["distributor"]["receivers"]["otlp"]["protocols"]
     assert collector["environment"]["BACKEND_ENDPOINT"] == tempo["grpc"]["endpoint"].replace("0.0.0.0", "tempo")
     assert config.forward.endpoint == tempo["http"]["endpoint"].replace("0.0.0.0", "http://tempo")
+
+
+def test_tempo_takes_or_defers_all_that_the_collector_sends(services):
+    tempo, collector = read_yaml(COMPOSE / "tempo.yaml"), services["collector"]
+    limits = tempo["overrides"]["defaults"]
+    assert tempo["distributor"]["retry_after_on_resource_exhausted"] == "1s"
+    assert int(collector["environment"]["BACKEND_MAX_BYTES"]) <= limits["ingestion"]["burst_size_bytes"]
+    assert limits["global"]["max_bytes_per_trace"] >= MAX_TRACE_BYTES
+    assert collector["image"].endswith(":" + read_yaml(ROOT / "collector/builder.yaml")["dist"]["version"])
 
 
 def test_grafana_and_the_console_link_to_each_other(services):

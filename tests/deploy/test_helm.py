@@ -26,10 +26,15 @@ EVERYTHING = {
 }
 POSTGRES = {"database": {"existingSecret": "postgres"}}
 MODES = {"defaults": {}, "single": EVERYTHING, "replicas": EVERYTHING | POSTGRES}
+SECURED = {
+    "mountedSecrets": ["tokens"],
+    "tls": {"existingSecret": "server"},
+    "serviceMonitor": {"enabled": True, "tlsConfig": {"serverName": "harnest-otel.evals.svc"}},
+}
 
 
-def render(values, release="harnest-otel"):
-    text = run("helm", "template", release, CHART, "--namespace=evals", "--values=-", input=json.dumps(values))
+def render(values, *flags, release="harnest-otel"):
+    text = run("helm", "template", release, CHART, "--namespace=evals", "--values=-", *flags, input=json.dumps(values))
     return [each for each in yaml.safe_load_all(text) if each]
 
 
@@ -140,6 +145,8 @@ def test_the_default_rules_are_the_tested_ones():
         return {group["name"]: sorted(group["rules"], key=lambda rule: rule["expr"]) for group in groups}
 
     [rule] = of_kind(render({"prometheusRule": {"enabled": True}}), "PrometheusRule")
+    for alert in (each for group in rule["spec"]["groups"] for each in group["rules"] if "alert" in each):
+        assert alert["labels"].pop("namespace") == "evals"
     assert by_name(rule["spec"]["groups"]) == by_name(GROUPS)
 
 
@@ -150,6 +157,31 @@ def test_rules_take_the_values(everything, tmp_path):
     links, *_, own = rule["spec"]["groups"][0]["rules"]
     assert links["labels"]["console"] == "https://evals.example.com:8443"
     assert (own["expr"], own["labels"]) == ("vector(0.001)", {"metric": "pii"})
+
+
+def test_kube_prometheus_stack_selects_the_monitor_and_the_rules_and_keeps_our_labels():
+    objects = render({"serviceMonitor": {"enabled": True}, "prometheusRule": {"enabled": True}})
+    [rule], [monitor] = of_kind(objects, "PrometheusRule"), of_kind(objects, "ServiceMonitor")
+    assert all(selects({"release": "kube-prometheus-stack"}, each) for each in (rule, monitor))
+    assert monitor["spec"]["endpoints"][0]["honorLabels"] is True
+
+
+def test_on_openshift_the_cluster_chooses_the_user():
+    [pod] = pods(render({}, "--api-versions=security.openshift.io/v1"))
+    assert pod["spec"]["securityContext"].keys() == {"runAsNonRoot", "fsGroupChangePolicy", "seccompProfile"}
+    assert parameters(pod)["host"] == "::"
+
+
+def test_secrets_are_mounted_as_files_and_tls_reaches_the_probes_and_the_monitor():
+    objects = render(SECURED)
+    [pod], [monitor] = pods(objects), of_kind(objects, "ServiceMonitor")
+    [container] = pod["spec"]["containers"]
+    names = {each["name"]: each["secret"]["secretName"] for each in pod["spec"]["volumes"] if "secret" in each}
+    paths = {names[each["name"]]: each["mountPath"] for each in container["volumeMounts"] if each["name"] in names}
+    assert paths == {"tokens": "/etc/secrets/tokens", "server": "/etc/secrets/server"}
+    assert {"--tls-cert=/etc/secrets/server/tls.crt", "--tls-key=/etc/secrets/server/tls.key"} < {*container["args"]}
+    assert {value["httpGet"]["scheme"] for key, value in container.items() if key.endswith("Probe")} == {"HTTPS"}
+    assert monitor["spec"]["endpoints"][0]["scheme"] == "https"
 
 
 def test_names_fit_and_hold_harnest_whatever_the_release():

@@ -18,6 +18,13 @@ existingSecret: ""
 secrets: {}
 # Variables that are no secret, such as OPENAI_MODEL.
 env: {}
+# Secrets to mount as files, at /etc/secrets/NAME/KEY. Unlike variables, files follow a change with no restart:
+#   env: {HARNEST_OTEL_OTLP_TOKEN_FILE: /etc/secrets/tokens/otlp}
+mountedSecrets: []
+
+tls:
+  # A Secret with tls.crt and tls.key, as cert-manager writes. All three ports then use TLS, and follow its renewals.
+  existingSecret: ""
 
 console:
   # The console's address in the browser of whoever is on call. Alerts link to it, and its host name is allowed.
@@ -55,11 +62,15 @@ roles:
       requests: {cpu: 100m, memory: 256Mi}
       limits: {memory: 1Gi}
 
-# These two need the Prometheus Operator. `labels` are what your Prometheus selects by.
+# The next two need the Prometheus Operator. kube-prometheus-stack selects only those whose label `release` is the
+# name of its own Helm release, so state that here. If your Prometheus selects by other labels, use `labels`.
+prometheusRelease: kube-prometheus-stack
 serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
+  # With `tls`, how Prometheus verifies the pods: `ca` and `serverName`.
+  tlsConfig: {}
 prometheusRule:
   enabled: false
   labels: {}
@@ -78,6 +89,8 @@ dashboards:
   labels: {grafana_dashboard: "1"}
 
 podAnnotations: {}
+# It replaces the default of user, group and fsGroup 10001. On OpenShift, which assigns those itself, none is set.
+podSecurityContext: {}
 serviceAccountName: ""
 nodeSelector: {}
 tolerations: []

@@ -107,3 +107,33 @@ groups:
           description: "Replicas that refused it: {{ $value }}."
           console_url: *console
           runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestconfigreloadfailed'
+
+      - alert: HarnestCollectorQueueFilling
+        expr: |
+          max by (job, exporter) (
+            otelcol_exporter_queue_size{exporter=~"otlp_grpc/(evaluator|backend)"} / otelcol_exporter_queue_capacity
+          ) > 0.25
+        for: 5m
+        labels: *warn
+        annotations:
+          summary: A Collector's queue is filling.
+          description: "The queue of {{ $labels.exporter }} is {{ $value | humanizePercentage }} full."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestcollectorqueuefilling'
+
+      # These series appear only with the first loss, which increase() would miss.
+      - record: exporter:otelcol_exporter_failed_items:sum
+        expr: |
+          sum by (job, instance, exporter) ({
+            __name__=~"otelcol_exporter_(send|enqueue)_failed_(spans|log_records)(_total)?",
+            exporter=~"otlp_grpc/(evaluator|backend)"
+          })
+          or 0 * sum by (job, instance, exporter) (otelcol_exporter_queue_size{exporter=~"otlp_grpc/(evaluator|backend)"})
+      - alert: HarnestCollectorLoss
+        expr: sum by (job, exporter) (increase(exporter:otelcol_exporter_failed_items:sum[30m])) > 0
+        labels: *warn
+        annotations:
+          summary: A Collector has lost spans.
+          description: "{{ $labels.exporter }} dropped or could not queue spans or log records in the last 30 minutes."
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestcollectorloss'

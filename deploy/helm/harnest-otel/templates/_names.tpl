@@ -14,3 +14,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
+
+{{/* Takes `root` and the user's own `labels`. */}}
+{{- define "harnest.labelsForPrometheus" -}}
+{{- $release := empty .root.Values.prometheusRelease | ternary (dict) (dict "release" .root.Values.prometheusRelease) -}}
+{{- include "harnest.labels" .root | fromYaml | merge (dict) .labels $release | toYaml -}}
+{{- end }}

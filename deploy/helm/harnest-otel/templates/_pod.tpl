@@ -4,6 +4,13 @@
 {{- $name := include "harnest.name" .root -}}
 {{- $single := eq .role "all" -}}
 {{- $receives := or $single (eq .role "receive") -}}
+{{- $tls := $values.tls.existingSecret -}}
+{{- $scheme := empty $tls | ternary "HTTP" "HTTPS" -}}
+{{- $secrets := append $values.mountedSecrets $tls | compact | uniq -}}
+{{- $identity := dict "runAsUser" 10001 "runAsGroup" 10001 "fsGroup" 10001 -}}
+{{- if or $values.podSecurityContext (.root.Capabilities.APIVersions.Has "security.openshift.io/v1") -}}
+{{- $identity = $values.podSecurityContext -}}
+{{- end -}}
 metadata:
   labels:
     {{- include "harnest.labels" .root | nindent 4 }}
@@ -19,12 +26,8 @@ spec:
   automountServiceAccountToken: false
   terminationGracePeriodSeconds: 35
   securityContext:
-    runAsNonRoot: true
-    runAsUser: 10001
-    runAsGroup: 10001
-    fsGroup: 10001
-    fsGroupChangePolicy: OnRootMismatch
-    seccompProfile: {type: RuntimeDefault}
+    {{- $always := dict "runAsNonRoot" true "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") }}
+    {{- mergeOverwrite $always $identity | toYaml | nindent 4 }}
   {{- with $values.serviceAccountName }}
   serviceAccountName: {{ . | quote }}
   {{- end }}
@@ -53,7 +56,12 @@ spec:
       imagePullPolicy: {{ $values.image.pullPolicy }}
       args:
         - serve
-        - --host=0.0.0.0
+        # Every address, whether the cluster has IPv4, IPv6 or both.
+        - "--host=::"
+        {{- with $tls }}
+        - --tls-cert=/etc/secrets/{{ . }}/tls.crt
+        - --tls-key=/etc/secrets/{{ . }}/tls.key
+        {{- end }}
         - --log-format=json
         {{- $service := printf "%s.%s" $name .root.Release.Namespace }}
         - --allowed-hosts={{ (urlParse $values.console.url).hostname }},{{ $name }},{{ $service }},{{ $service }}.svc,{{ $service }}.svc.cluster.local
@@ -92,15 +100,15 @@ spec:
         {{- end }}
       # Starting includes loading ADK and migrating the store. A store that is down fails only readiness.
       startupProbe:
-        httpGet: {path: /healthz, port: http}
+        httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
         periodSeconds: 2
         failureThreshold: 150
       livenessProbe:
-        httpGet: {path: /healthz, port: http}
+        httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
         timeoutSeconds: 5
         failureThreshold: 6
       readinessProbe:
-        httpGet: {path: /readyz, port: http}
+        httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
         periodSeconds: 5
         timeoutSeconds: 5
       securityContext:
@@ -111,6 +119,9 @@ spec:
       volumeMounts:
         - {name: config, mountPath: /etc/harnest-otel, readOnly: true}
         - {name: tmp, mountPath: /tmp}
+        {{- range $index, $secret := $secrets }}
+        - {name: secret-{{ $index }}, mountPath: /etc/secrets/{{ $secret }}, readOnly: true}
+        {{- end }}
         {{- if $single }}
         - {name: data, mountPath: /var/lib/harnest-otel}
         {{- end }}
@@ -119,4 +130,8 @@ spec:
       configMap: {name: {{ $name }}}
     - name: tmp
       emptyDir: {}
+    {{- range $index, $secret := $secrets }}
+    - name: secret-{{ $index }}
+      secret: {secretName: {{ $secret | quote }}}
+    {{- end }}
 {{- end }}

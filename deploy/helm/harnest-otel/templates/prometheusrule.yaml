@@ -5,7 +5,7 @@ kind: PrometheusRule
 metadata:
   name: {{ include "harnest.name" . }}
   labels:
-    {{- include "harnest.labels" . | fromYaml | merge (dict) $settings.labels | toYaml | nindent 4 }}
+    {{- include "harnest.labelsForPrometheus" (dict "root" . "labels" $settings.labels) | nindent 4 }}
 spec:
   groups:
     - name: harnest-settings
@@ -25,6 +25,15 @@ spec:
           labels: {metric: {{ $criterion | quote }}}
         {{- end }}
     {{- range $path, $_ := .Files.Glob "rules/*.yaml" }}
-    {{- ($.Files.Get $path | fromYaml).groups | toYaml | nindent 4 }}
+    {{- $groups := ($.Files.Get $path | fromYaml).groups }}
+    {{- /* An AlertmanagerConfig routes only the alerts that name its namespace. */}}
+    {{- range $groups }}
+    {{- range .rules }}
+    {{- if .alert }}
+    {{- $_ := set . "labels" (merge (dict "namespace" $.Release.Namespace) (.labels | default dict)) }}
+    {{- end }}
+    {{- end }}
+    {{- end }}
+    {{- $groups | toYaml | nindent 4 }}
     {{- end }}
 {{- end }}

@@ -4,7 +4,7 @@ kind: ServiceMonitor
 metadata:
   name: {{ include "harnest.name" . }}
   labels:
-    {{- include "harnest.labels" . | fromYaml | merge (dict) .Values.serviceMonitor.labels | toYaml | nindent 4 }}
+    {{- include "harnest.labelsForPrometheus" (dict "root" . "labels" .Values.serviceMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -14,4 +14,10 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      # Otherwise a target label such as `environment` would replace the agent's own.
+      honorLabels: true
+      {{- if .Values.tls.existingSecret }}
+      scheme: https
+      tlsConfig: {{ .Values.serviceMonitor.tlsConfig | default nil | required "with `tls`, set serviceMonitor.tlsConfig" | toJson }}
+      {{- end }}
 {{- end }}
