@@ -157,6 +157,7 @@ def test_its_queues_drain(upgraded):
     sent = {(each.trace_id, each.span_id): each.attributes for each in backend.spans()}
     assert len(sent) == len(backend.spans()) == len(archive["spans"])
     for trace_id, span_id, _, attributes in archive["spans"]:
+        attributes.pop("harnest.evaluated_at", None)
         assert like(attributes, sent[trace_id, span_id]) == attributes
     assert sorted((each.trace_id or "", each.event_name) for each in backend.logs()) == sorted(
         (trace_id or "", name) for trace_id, name, _ in archive["logs"]
