@@ -11,6 +11,9 @@ for name in list(os.environ):
     if name.startswith(("OPENAI_", "GOOGLE_", "GEMINI_", "ANTHROPIC_", "OTEL_", "HARNEST_OTEL_")):
         del os.environ[name]
 
+# These run only when they are named, as `make test-stack` does.
+collect_ignore = ["stack"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
