@@ -8,6 +8,10 @@ COPY requirements.lock ./
 RUN python -m venv /opt/harnest-otel && /opt/harnest-otel/bin/pip install --no-deps -r requirements.lock
 COPY pyproject.toml README.md LICENSE ./
 COPY harnest_otel harnest_otel
+COPY deploy/alertmanager deploy/alertmanager
+COPY deploy/grafana deploy/grafana
+COPY deploy/prometheus deploy/prometheus
+COPY collector collector
 RUN /opt/harnest-otel/bin/pip install --no-deps . && /opt/harnest-otel/bin/pip check
 
 FROM ${PYTHON_IMAGE}

@@ -7,7 +7,19 @@ import click
 
 from harnest_otel.model import Unavailable, UserError
 
-COMMANDS = ("demo", "serve", "inspect", "score", "metrics", "check", "calibrate", "backfill", "export-evalset", "purge")
+COMMANDS = (
+    "demo",
+    "serve",
+    "inspect",
+    "score",
+    "metrics",
+    "check",
+    "calibrate",
+    "backfill",
+    "export-evalset",
+    "purge",
+    "deploy-files",
+)
 
 
 class BadInput(click.ClickException):
