@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
-from harnest_otel.console import api, pages, signing_in
+from harnest_otel.console import api, pages, signing_in, status
 from harnest_otel.console.paths import API, ASSETS
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import AT_ONCE
@@ -34,7 +34,7 @@ def build_app(site: Site) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site, app.state.turns = site, asyncio.Semaphore(AT_ONCE)
-    for router in (api.router, pages.router, signing_in.router):
+    for router in (api.router, pages.router, signing_in.router, status.router):
         app.include_router(router)
     app.mount(ASSETS, StaticFiles(directory=Path(__file__).with_name("assets")))
 
@@ -62,9 +62,9 @@ def build_app(site: Site) -> FastAPI:
     return app
 
 
-def _problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def _problem(request: Request, code: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     if request.scope["path"].startswith(API):
-        return JSONResponse({"detail": detail}, status, headers)
-    response = render(request, "problem", status=status, detail=detail)
+        return JSONResponse({"detail": detail}, code, headers)
+    response = render(request, "problem", status=code, detail=detail)
     response.headers.update(headers or {})
     return response

@@ -28,6 +28,7 @@ class ProcessHealth:
             "harnest_acknowledgement_duration_seconds", "From a decoded request to its commit.", registry=self.registry
         )
         self.store_up = self._gauge("store_up", "Whether this replica can reach the store.")
+        self.store_size = self._gauge("store_size_bytes", "The room that the store takes, measured every minute.")
         self.leader = self._gauge("export_leader", "Whether this replica serves the totals.")
         self.reload_ok = self._gauge("config_last_reload_successful", "0 after a reload that kept the old config.")
         self.reload_ok.set(1)

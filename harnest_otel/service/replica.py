@@ -12,14 +12,14 @@ from contextlib import AsyncExitStack, suppress
 
 from starlette.types import ASGIApp
 
-from harnest_otel.config import Config, load_config
+from harnest_otel.config import Config
 from harnest_otel.console.access import Access
 from harnest_otel.console.middleware import CLOSED, ConsoleMiddleware
-from harnest_otel.console.site import Receivers, Site
+from harnest_otel.console.site import STORE_SIZE_SECONDS, Receivers, Reload, ReplicaState, Site
 from harnest_otel.export.forwarder import Forwarder
 from harnest_otel.export.health import ProcessHealth
 from harnest_otel.export.prometheus import Snapshot
-from harnest_otel.model import Signal, Unavailable, UserError
+from harnest_otel.model import Signal, Unavailable
 from harnest_otel.otlp.grpc import grpc_server
 from harnest_otel.otlp.http import http_app
 from harnest_otel.otlp.messages import Rejection
@@ -38,9 +38,11 @@ from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, allow_ma
 from harnest_otel.service.periodic import PeriodicTask, run_periodically
 from harnest_otel.service.receive import pressure
 from harnest_otel.service.receive.receiver import TRACE_TOO_LARGE, Receiver
+from harnest_otel.service.reloading import RunningConfig
 from harnest_otel.service.settings import Role, Settings
 from harnest_otel.service.status import status_app
 from harnest_otel.store.opening import open_database, redaction_key
+from harnest_otel.store.size import size_in_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +56,8 @@ class Replica:
     def __init__(self, settings: Settings) -> None:
         """Raises UserError, as `run` does until the replica is ready."""
         self._settings = settings
-        self._config = self._read_config()
+        self._running = RunningConfig(settings.config_path, _check_config)
+        self._state = ReplicaState(roles=settings.roles, config_file=settings.config_path)
         self._certificates = Certificates(settings.tls) if settings.tls else None
         self._database = open_database(settings.database_url)
         self._health = ProcessHealth(settings.roles)
@@ -69,7 +72,7 @@ class Replica:
         self._reload_wanted = threading.Event()
 
     def config(self) -> Config:
-        return self._config
+        return self._running.config
 
     async def run(self) -> None:
         loop, settings = asyncio.get_running_loop(), self._settings
@@ -92,6 +95,7 @@ class Replica:
             self._checked_at = time.monotonic()
             self._start_thread(PeriodicTask("Checking the store", self._check_store, pressure.CHECK_SECONDS))
             self._start_thread(PeriodicTask("Looking for frozen replicas", self._unlock, 2))
+            self._start_thread(PeriodicTask("Measuring the store", self._measure_store, STORE_SIZE_SECONDS))
             self._start_thread(PeriodicTask("Reloading", self._reload_if_wanted, 0.2))
             status.start(status_app(self._health, self._snapshot, self._not_ready, self._console()))
             # What is loaded by now stays for good. Searching it for cycles would hold up acknowledgements.
@@ -127,17 +131,16 @@ class Replica:
         if self._store_up() and (ended := self._database.end_stalled_sessions()):
             logger.warning("Ended %d database session(s) that held locks for a process that had stopped.", ended)
 
-    def _read_config(self) -> Config:
-        config = load_config(self._settings.config_path)
-        Redactor(config.redaction, b"")
-        Forwarder(config.forward).close()
-        return config
+    def _measure_store(self) -> None:
+        size = size_in_bytes(self._database)
+        self._health.store_size.set(size)
+        self._state.store_sizes.append((time.time(), size))
 
     def _start_evaluating(self) -> None:
         with self._database.read() as transaction:
-            terms = Assignment(self._config, self._database.url, redaction_key(transaction), self._settings.log_format)
+            terms = Assignment(self.config(), self._database.url, redaction_key(transaction), self._settings.log_format)
         self._supervisor = Supervisor(terms, lambda kind: self._health.worker_restarts.labels(kind).inc())
-        plan = self._supervisor.follow(self._config)
+        plan = self._running.plan = self._supervisor.follow(self.config())
         names = dict.fromkeys(name for profile in reversed(plan.profiles) for name in profile.criteria)
         logger.info("Criteria: %s.", ", ".join(names) or "none")
         self._start_thread(PeriodicTask("Watching the workers", self._supervisor.restart_dead_workers, 1))
@@ -185,7 +188,7 @@ class Replica:
             tls=bool(settings.tls),
             needs_token=bool(settings.otlp_tokens()),
         )
-        return ConsoleMiddleware(Site(self._database, self.config, access, receivers))
+        return ConsoleMiddleware(Site(self._database, self.config, access, receivers, self._state))
 
     def _start_thread(self, *tasks: PeriodicTask, while_true: Callable[[], bool] = lambda: True) -> None:
         thread = threading.Thread(
@@ -196,7 +199,7 @@ class Replica:
 
     def _snapshot(self, scraper: Scraper) -> Snapshot | None:
         if self._leadership and self._leadership.held() and self._store_up():
-            return snapshot(self._database, self._config, scraper)
+            return snapshot(self._database, self.config(), scraper)
         return None
 
     def _not_ready(self) -> str | None:
@@ -208,23 +211,12 @@ class Replica:
         if not self._reload_wanted.is_set():
             return
         self._reload_wanted.clear()
-        reloaded = False
+        reload = Reload(time.time(), error="It failed for a reason that is in the log.")
         try:
-            reloaded = self._reload()
+            reload = self._running.reload(self._supervisor.follow if self._supervisor else None)
         finally:
-            self._health.reload_ok.set(reloaded)
-
-    def _reload(self) -> bool:
-        try:
-            config = self._read_config()
-            if self._supervisor:
-                self._supervisor.follow(config)
-        except UserError as error:
-            logger.error("The config was not reloaded, and the old one is still running: %s", error)
-            return False
-        self._config = config
-        logger.info("The config was reloaded.")
-        return True
+            self._state.last_reload = reload
+            self._health.reload_ok.set(reload.error is None)
 
     def _wind_down(self) -> None:
         if self._supervisor:
@@ -244,3 +236,9 @@ class Replica:
         except Unavailable as error:
             logger.warning("Keep the -wal file with the store: %s", error)
         self._database.close()
+
+
+def _check_config(config: Config) -> None:
+    """Raises UserError for what only these parts can tell, such as a certificate that cannot be read."""
+    Redactor(config.redaction, b"")
+    Forwarder(config.forward).close()

@@ -51,7 +51,7 @@ def test_reloads_restarts_and_a_dead_worker_lose_nothing(tmp_path):
         service.configure({"screens": False, "criteria": {"latency": 0.5}})
         service.process.send_signal(signal.SIGHUP)
         service.send(turn(2))
-        eventually(lambda: "was reloaded" in service.log)
+        eventually(lambda: "was reloaded: criteria.latency was added." in service.log)
         service.wait_for(INVOCATIONS, 2)
 
         service.configure({"criteria": {"latencyy": 7}, "nonsense": 1})
@@ -59,6 +59,10 @@ def test_reloads_restarts_and_a_dead_worker_lose_nothing(tmp_path):
         eventually(lambda: "the old one is still running" in service.log)
         before = service.scrape()
         assert before.sum("harnest_config_last_reload_successful") == 0
+        assert before.sum("harnest_store_size_bytes") > 0
+        status = service.client.get(f"{service.url}/api/v1/status").json()
+        assert status["config"]["criteria"] == {"latency": {"threshold": 0.5}}
+        assert "nonsense: unknown key" in status["last_reload"]["error"]
 
         eventually(lambda: len(service.processes()[0].children()) <= 2, what="the old assembler's exit")
         for kind in ("assembler", "evaluator"):

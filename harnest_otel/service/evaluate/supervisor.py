@@ -70,6 +70,8 @@ class Supervisor:
                     # Only that process pays for importing ADK.
                     plan = self._start(config)
                     assert isinstance(plan, Plan)
+                    # The plan's config holds the custom metrics' code, which a restarted worker must keep to.
+                    self._working[0].assignment = replace(self._assignment, work=plan.config)
                 else:
                     plan, _ = make_plan(config)
                 if not plan.has_jobs:
