@@ -84,11 +84,16 @@ def test_reasoning_is_not_the_answer():
 
 @pytest.mark.parametrize(
     ("model", "reasoning", "answer"),
-    [("gemini-2.5-pro", 9, "Two."), ("ollama_chat/qwen3", None, "Two."), ("gemini-2.0-flash", None, "One. Two.")],
+    [
+        ("gemini-2.5-pro", 99, "Two."),
+        ("gemini-2.5-pro", 97, "One. Two."),
+        ("ollama_chat/qwen3", None, "Two."),
+        ("gemini-2.0-flash", None, "One. Two."),
+    ],
 )
 def test_adk_writes_a_thought_as_an_ordinary_part(model, reasoning, answer):
     extra = {"gen_ai.operation.name": "generate_content", "gen_ai.request.model": model}
-    extra["gen_ai.usage.reasoning.output_tokens"] = reasoning
+    extra |= {"gen_ai.usage.output_tokens": 100, "gen_ai.usage.reasoning.output_tokens": reasoning}
     call = chat(2, 1, reply=["One. ", "Two."], extra=extra, scope="gcp.vertex.agent")
     assert only(agent(), call).final_response == answer
 

@@ -13,6 +13,7 @@ from harnest_otel.metrics.adk import conversion, reading
 from harnest_otel.metrics.adk.judges import hearing
 from harnest_otel.metrics.adk.known import COHERENCE, RUBRIC_TYPES, Traits
 from harnest_otel.metrics.adk.vertex import Vertex
+from harnest_otel.metrics.goldens.tool_calls import compared_calls
 from harnest_otel.metrics.judge import JudgeModel
 from harnest_otel.model import Backend, Case, Evaluation, Golden, Need, Reason, Scope, Skip
 
@@ -95,7 +96,7 @@ class AdkMetric:
         named = {call.name for call in case.golden.tool_calls or () if call.args is None}
         actual, expected = (
             [replace(call, args=None) if call.name in named else call for call in calls or ()]
-            for calls in (case.invocation.tool_calls, case.golden.tool_calls)
+            for calls in (compared_calls(case.invocation, case.golden.tool_calls or []), case.golden.tool_calls)
         )
         return Case(replace(case.invocation, tool_calls=actual), replace(case.golden, tool_calls=expected))
 

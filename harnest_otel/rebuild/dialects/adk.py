@@ -9,6 +9,7 @@ import msgspec
 
 from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
 from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH, read_definitions
+from harnest_otel.rebuild.dialects.adk_thoughts import count_thoughts
 from harnest_otel.rebuild.dialects.genai import CAPTURE_CONTENT, OPERATION, GenAIStep, read_usage
 from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Role, Step
@@ -77,6 +78,8 @@ def unwrap_result(result: Any) -> Any:
 
 class AdkStep(GenAIStep):
     instrumentation = "Google ADK"
+    _guessed = False
+    """It is set when the token counts did not settle where the thoughts end and the answer begins."""
 
     def prompt(self) -> list[Message]:
         return without_wrapping(self._messages()) if self.role is MODEL else []
@@ -84,7 +87,7 @@ class AdkStep(GenAIStep):
     def reply(self) -> Message | None:
         reply = super().reply() if self.role is MODEL else None
         if reply and len(reply.texts) > 1 and self._thoughts_are_unmarked():
-            del reply.texts[:-1]
+            del reply.texts[: self._count_thoughts(reply)]
         return _with_known_results(reply)
 
     def definitions(self) -> list[ToolDefinition]:
@@ -142,11 +145,23 @@ class AdkStep(GenAIStep):
     def _messages(self) -> list[Message]:
         return super().prompt()
 
+    def _is_litellm(self) -> bool:
+        """LiteLLM gives an answer as one part, and many of its models think without counting the tokens."""
+        return not _DISJOINT_REASONING.match(as_name(self.attributes.get("gen_ai.request.model")) or "gem")
+
+    def _count_thoughts(self, reply: Message) -> int:
+        if self._is_litellm():
+            return len(reply.texts) - 1
+        usage = self.model_call()
+        # The count also covers any tool calls in the reply.
+        spoken = None if reply.calls else usage.output_tokens and usage.output_tokens - (usage.reasoning_tokens or 0)
+        thoughts, self._guessed = count_thoughts(reply.texts, spoken)
+        self._guessed &= not reply.calls
+        return thoughts
+
     def _thoughts_are_unmarked(self) -> bool:
         """In the conventions' messages ADK writes a thought as one more text part, before the answer."""
-        # LiteLLM gives an answer as one part, and many of its models think without counting the tokens.
-        is_litellm = not _DISJOINT_REASONING.match(as_name(self.attributes.get("gen_ai.request.model")) or "gem")
-        if not (is_litellm or as_count(self.attributes.get("gen_ai.usage.reasoning.output_tokens"))):
+        if not (self._is_litellm() or as_count(self.attributes.get("gen_ai.usage.reasoning.output_tokens"))):
             return False
         messages = as_list(self.json(self.find("gen_ai.output.messages")))
         parts = as_dict(messages[0]).get("parts") if len(messages) == 1 else None

@@ -1,0 +1,22 @@
+"""Tells a Gemini answer from the thoughts before it, which ADK records as ordinary text parts."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import log
+
+_BYTES_PER_TOKEN = 4
+_MARGIN = log(1.5)
+"""The length of a text predicts its tokens only to within about this factor."""
+
+
+def count_thoughts(texts: Sequence[str], answer_tokens: int | None) -> tuple[int, bool]:
+    """Returns how many of the first parts are thoughts, and whether that is a guess.
+
+    Gemini counts the answer's tokens apart from its thinking, so the answer is the last parts whose length fits.
+    """
+    if not answer_tokens:
+        return len(texts) - 1, True
+    lengths = accumulate(len(text.encode(errors="replace")) for text in reversed(texts))
+    misfits = [abs(log(max(1, length / _BYTES_PER_TOKEN) / answer_tokens)) for length in lengths]
+    best, second = sorted(misfits)[:2]
+    return len(texts) - 1 - misfits.index(best), second - best < _MARGIN
