@@ -7,6 +7,7 @@ from math import log
 _BYTES_PER_TOKEN = 4
 _MARGIN = log(1.5)
 """The length of a text predicts its tokens only to within about this factor."""
+_NO_FIT = log(3)
 
 
 def count_thoughts(texts: Sequence[str], answer_tokens: int | None) -> tuple[int, bool]:
@@ -19,4 +20,6 @@ def count_thoughts(texts: Sequence[str], answer_tokens: int | None) -> tuple[int
     lengths = accumulate(len(text.encode(errors="replace")) for text in reversed(texts))
     misfits = [abs(log(max(1, length / _BYTES_PER_TOKEN) / answer_tokens)) for length in lengths]
     best, second = sorted(misfits)[:2]
+    if best > _NO_FIT:
+        return len(texts) - 1, True
     return len(texts) - 1 - misfits.index(best), second - best < _MARGIN
