@@ -31,6 +31,6 @@ def score(invocations: Iterable[Invocation], *, config: AnyPath | None = None) -
 
     scorer = Scorer(load_config(Path(config) if config else None))
     try:
-        return list(scorer.score(invocations))
+        return [(each.invocation, each.results) for each in scorer.score(invocations)]
     finally:
         scorer.close()

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from harnest_otel.cli.options import config_option, existing_store, store_options
-from harnest_otel.cli.traffic import share, traffic_of, traffic_options
+from harnest_otel.cli.selection import selection_of, selection_options, share
 from harnest_otel.model import InputError, Outcome
 
 
@@ -23,7 +23,7 @@ def _rate(typed: str) -> float:
 @click.argument("names", metavar="CRITERION...", nargs=-1, required=True)
 @config_option
 @store_options
-@traffic_options
+@selection_options
 @click.option("--rate", type=_rate, default="1", metavar="RATE", help="Score only this share, such as 10%.")
 @click.option("--seed-baseline", is_flag=True, help="Take these scores as normal, so that drift is watched at once.")
 @click.option("--dry-run", is_flag=True, help="State the count and the cost, and stop.")
@@ -53,11 +53,11 @@ def command(
     from harnest_otel.pipeline.stored.backfill import Backfill
     from harnest_otel.pipeline.stored.backlog import Backlog, Quote
 
-    context, out, traffic = click.get_current_context(), console(stderr=as_json), traffic_of(**chosen)
+    context, out, selection = click.get_current_context(), console(stderr=as_json), selection_of(**chosen)
     context.with_resource(sigterm_as_ctrl_c())
     store = context.with_resource(closing(existing_store(data, database)))
     plan, metrics = make_plan(load_config(config_path))
-    backlog = Backlog(store, plan, names, traffic, rate)
+    backlog = Backlog(store, plan, names, selection, rate)
     quotes = backlog.quotes()
     if all(quote == Quote() for quote in quotes.values()):
         raise InputError("no stored invocation fits these options and criteria. Text is kept for a limited time")

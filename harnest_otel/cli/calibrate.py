@@ -1,20 +1,18 @@
 """`harnest-otel calibrate`."""
 
 import json
-import math
-from contextlib import closing
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from harnest_otel.cli.options import config_option, existing_store, store_options
-from harnest_otel.cli.traffic import agent_options, share
+from harnest_otel.cli.records import FileRecords, StoredRecords, record_options, record_source
+from harnest_otel.cli.selection import share
 from harnest_otel.model import InputError, UserError
 
 if TYPE_CHECKING:
     from harnest_otel.analysis.calibration import Baseline
-    from harnest_otel.config import Config, Match
 
 
 def _failure_rate(typed: str) -> float:
@@ -25,30 +23,23 @@ def _failure_rate(typed: str) -> float:
 
 
 @click.command("calibrate")
-@click.argument("paths", metavar="[PATH]...", nargs=-1)
-@config_option
-@store_options
+@record_options
 @click.option(
     "--failure-rate", type=_failure_rate, default="0.05", metavar="RATE", help="What may fail.  [default: 5%]"
 )
 @click.option("--marks", is_flag=True, help="Fit to the results that people marked right or wrong, not to a rate.")
 @click.option("--days", type=click.FloatRange(0, min_open=True), help="Stored traffic to use.  [default: 7; all marks]")
-@agent_options
 @click.option(
     "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the criteria here: YAML or JSON."
 )
 @click.option("--json", "as_json", is_flag=True, help="One JSON object per criterion.")
 def command(
-    paths: tuple[str, ...],
-    config_path: Path | None,
-    data: Path | None,
-    database: str | None,
     failure_rate: float,
     marks: bool,
     days: float | None,
     output: Path | None,
     as_json: bool,
-    **only: tuple[str, ...],
+    **options: Any,
 ) -> None:
     """Derive thresholds from a baseline: the trace files at PATH, or else the stored traffic.
 
@@ -56,25 +47,24 @@ def command(
     """
     from harnest_otel.analysis.calibration import for_failure_rate, from_marks
     from harnest_otel.cli.calibration_report import fields, print_report
-    from harnest_otel.config import Match, load_config
     from harnest_otel.config.writing import criteria_text
 
-    if paths and (marks or days):
+    config_path = options["config_path"]
+    if options["paths"] and (marks or days):
         raise click.UsageError("--marks and --days read the store, so they take no PATH")
     if output and config_path and output.resolve() == config_path.resolve():
         raise click.UsageError("--output would overwrite the config, and it holds only criteria")
     if output and not output.parent.is_dir():
         raise click.UsageError(f"--output: there is no folder {output.parent}")
-    config, match = load_config(config_path), Match.model_validate(only)
-    if paths:
-        baselines = _from_files(paths, config, match)
-    else:
-        from harnest_otel.pipeline.plan.profiles import plan_without_calls
-        from harnest_otel.pipeline.stored.baselines import from_store
-
-        plan = plan_without_calls(config)[0] if config_path else None
-        with closing(existing_store(data, database)) as store, store.read() as transaction:
-            baselines = from_store(transaction, plan, match, days or (math.inf if marks else 7), marks)
+    if days and options["since"] is not None:
+        raise click.UsageError("give --days or --since, not both")
+    if days or not (options["paths"] or marks or options["since"] is not None):
+        options["since"] = (options["until"] or time.time()) - (days or 7) * 86400
+    with record_source(**options) as source:
+        config = source.config
+        baselines = (
+            _from_files(source) if isinstance(source, FileRecords) else _from_store(source, bool(config_path), marks)
+        )
     _require_scores(baselines, marks)
 
     proposals = [from_marks(each) if marks else for_failure_rate(each, failure_rate) for each in baselines]
@@ -91,15 +81,26 @@ def command(
         click.echo(text, nl=False)
 
 
-def _from_files(paths: tuple[str, ...], config: "Config", only: "Match") -> list["Baseline"]:
-    from harnest_otel.pipeline.evaluate.scorer import Scorer
-    from harnest_otel.pipeline.files.read import read_invocations
-    from harnest_otel.pipeline.stored.baselines import from_invocations
+def _from_files(source: FileRecords) -> list["Baseline"]:
+    from harnest_otel.analysis.baselines import gather
 
+    config = source.config
     if not config.criteria and not any(override.settings.criteria for override in config.overrides):
         raise UserError("there are no criteria to calibrate: name a config that has some, with --config")
-    with closing(Scorer(config)) as scorer, read_invocations(paths, config) as invocations:
-        return from_invocations(scorer, invocations, only)
+    return gather(source.read(), lambda record: source.plan.profile_named(record.override).configured())
+
+
+def _from_store(source: StoredRecords, by_config: bool, marks: bool) -> list["Baseline"]:
+    """Takes the scores on the scale that each agent's criterion has in the config or, with none, in the service."""
+    from harnest_otel.analysis.baselines import gather
+    from harnest_otel.pipeline.plan.profiles import plan_without_calls
+    from harnest_otel.pipeline.stored.criteria import criteria_of_agents
+
+    plan = plan_without_calls(source.config)[0] if by_config else None
+    with source.database.read() as transaction:
+        criteria = criteria_of_agents(transaction, plan, source.selection)
+    listed = [each for own in criteria.values() for each in own]
+    return gather(source.read(labelled=marks), lambda record: criteria.get(record.agent_id, ()), listed, labelled=marks)
 
 
 def _require_scores(baselines: list["Baseline"], marks: bool) -> None:

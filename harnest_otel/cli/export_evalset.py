@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harnest_otel.cli.options import existing_store, store_options
-from harnest_otel.cli.traffic import traffic_of, traffic_options
+from harnest_otel.cli.selection import selection_of, selection_options
 from harnest_otel.model import InputError, UserError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def _trace_id(typed: str) -> str:
 
 @click.command("export-evalset", short_help="Write stored failures as an ADK eval set.")
 @store_options
-@traffic_options
+@selection_options
 @click.option("--metric", "metrics", metavar="CRITERION", multiple=True, help="Only failures of these criteria.")
 @click.option("--incident", type=click.IntRange(1, 2**63 - 1), metavar="ID", help="Only those of this incident.")
 @click.option("--trace", "trace_ids", type=_trace_id, metavar="ID", multiple=True, help="These traces, failed or not.")
@@ -51,12 +51,11 @@ def command(
 
     A case holds what the user asked. What the agent answered and called is kept beside it, never as the golden.
     """
-    from harnest_otel.pipeline.stored.eval_cases import export_cases
-    from harnest_otel.store.records.failures import Choice
+    from harnest_otel.pipeline.stored.eval_cases import Choice, export_cases
 
-    choice = Choice(traffic=traffic_of(**chosen), metrics=metrics, marked=marked, trace_ids=trace_ids)
+    choice = Choice(selection_of(**chosen), metrics, marked, trace_ids, incident)
     with closing(existing_store(data, database)) as store:
-        export = export_cases(store, choice, incident, limit)
+        export = export_cases(store, choice, limit)
     if not export.cases:
         lacking = f"the user's text of all {export.without_text:,} failures has expired or was never recorded"
         raise InputError(lacking if export.without_text else "no stored failure fits these options")

@@ -16,6 +16,7 @@ COMMANDS = (
     "check",
     "calibrate",
     "backfill",
+    "export",
     "export-evalset",
     "purge",
     "deploy-files",

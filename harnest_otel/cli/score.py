@@ -40,9 +40,9 @@ def command(paths: tuple[str, ...], as_json: bool, config_path: Path | None) -> 
     ):
         scorecard, showcase = Scorecard(scorer.plan), Showcase(scorer.plan)
         show = print_line if as_json else showcase.add
-        for invocation, results in scored:
-            scorecard.add(invocation, results)
-            show(invocation, results)
+        for each in scored:
+            scorecard.add(each.invocation, each.results)
+            show(each.invocation, each.results)
     out, summaries = console(stderr=as_json), scorecard.summaries()
     showcase.print(out)
     print_summaries(out, summaries)

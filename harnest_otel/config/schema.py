@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from harnest_otel.config.addresses import is_web_address
 from harnest_otel.model import Category
+from harnest_otel.model.dimensions import BUILT_IN_DIMENSIONS, MAX_DIMENSIONS, NamedAttributes
+from harnest_otel.model.names import MAX_NAME_LENGTH
 from harnest_otel.redact import RedactionKind
 
 
@@ -38,7 +40,7 @@ class Match(Section):
     failed: bool | None = None
     """Whether the invocation ended in an error."""
     attributes: dict[str, tuple[str, ...]] = {}
-    """Attributes of the resource and the outer spans, by name."""
+    """Attributes of its spans, of those above it or of its resource, by name."""
 
 
 class CustomMetric(Section):
@@ -275,6 +277,8 @@ class Config(AgentSettings):
 
     custom_metrics: dict[str, CustomMetric] = {}
     """[Your own metrics](../guides/own-metrics.md), by name."""
+    dimensions: tuple[str, ...] = Field((), max_length=MAX_DIMENSIONS)
+    """Attributes by which to filter and split traffic: of an invocation's spans, those above it, or its resource."""
     assembly: Assembly = Assembly()
     retention: Retention = Retention()
     forward: Forward = Forward()
@@ -286,3 +290,25 @@ class Config(AgentSettings):
     """Settings for some agents. The first that matches applies."""
     own_code: dict[Any, Any] = Field({}, exclude=True, repr=False)
     """The source of each custom metric as it was first built. Every process with this config then runs the same."""
+
+    @field_validator("dimensions")
+    @classmethod
+    def _are_attributes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if name in (*BUILT_IN_DIMENSIONS, "tool"):
+                raise ValueError(f"`{name}` is built in, so it needs no entry")
+            if not name or len(name) > MAX_NAME_LENGTH or re.search(r"[\s,:=]", name):
+                raise ValueError(
+                    f"{name[:60]!r} is not one attribute's name; write a list, as in [tenant.id, app.intent]"
+                )
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def named_attributes(self) -> NamedAttributes:
+        settings = [self, *(override.settings for override in self.overrides)]
+        matches = [each.match for each in self.overrides] + [
+            rule.match for each in settings for rule in each.sampling.rules
+        ]
+        return NamedAttributes(
+            self.dimensions, frozenset(self.dimensions).union(*(each.attributes for each in matches))
+        )

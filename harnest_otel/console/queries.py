@@ -6,11 +6,11 @@ from fastapi import Path
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from harnest_otel.console.views.basics import AgentName, Directory
-from harnest_otel.console.views.invocations import CURSOR, InvocationPage, Status, invocation_page, position
+from harnest_otel.console.views.invocations import CURSOR, InvocationPage, Status, invocation_page
 from harnest_otel.console.views.windows import Period
 from harnest_otel.model import Outcome, Reason
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.records.browsing import Search
+from harnest_otel.store.records.search import Search
 
 _LARGEST_ID = 2**31 - 1
 
@@ -61,6 +61,7 @@ class IncidentsQuery(SeriesQuery):
 class InvocationsQuery(SeriesQuery):
     outcome: Outcome | None = None
     reason: Reason | None = Field(None, description="`not_sampled` is only counted, so it finds nothing.")
+    version: str = Field("", description="A version of the criterion. By default, the one in force.")
     status: Status | None = None
     conversation: str = ""
     trace_id: TraceId | None = None
@@ -79,13 +80,13 @@ class InvocationsQuery(SeriesQuery):
             agent_ids=directory.select(self.name),
             status=self.status,
             conversation=self.conversation,
-            trace_id=self.trace_id,
+            trace_ids=[self.trace_id] if self.trace_id else (),
             metric=self.metric,
             outcome=self.outcome,
             reason=self.reason,
-            before=position(self.before) if self.before else None,
+            version=self.version,
         )
-        return invocation_page(transaction, directory, wanted, self.limit)
+        return invocation_page(transaction, directory, wanted, self.limit, self.before)
 
 
 class Mark(BaseModel):

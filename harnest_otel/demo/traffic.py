@@ -10,7 +10,8 @@ from harnest_otel.model import Invocation, Outcome, Result
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import drift
 from harnest_otel.store.monitoring.drift import StoredIncident
-from harnest_otel.store.records import browsing
+from harnest_otel.store.records import reader
+from harnest_otel.store.records.search import Search
 
 CRITERION = "hallucinations_v1"
 
@@ -89,12 +90,9 @@ class Traffic:
 
 
 def _answer(transaction: Transaction, trace_id: str) -> Answer | None:
-    for row in browsing.search(transaction, browsing.Search(trace_id=trace_id), 1):
-        for stored in browsing.results_of(transaction, [row.id])[row.id]:
-            result = stored.result
-            if result.metric != CRITERION:
-                continue
+    for record in reader.newest(transaction, Search(trace_ids=[trace_id]), 1, reader.WHOLE):
+        if (result := record.latest_results.get(CRITERION)) and record.case:
             if result.score is None:
                 raise DemoFailed(f"An answer got no score ({result.reason}): {result.explanation}")
-            return Answer(browsing.previews(transaction, [row.id])[row.id], result)
+            return Answer(record.case.invocation, result)
     return None

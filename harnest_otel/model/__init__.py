@@ -22,7 +22,7 @@ from harnest_otel.model.invocation import (
     ToolCall,
     ToolDefinition,
 )
-from harnest_otel.model.result import Evaluation, Failure, Outcome, Reason, Result, Score, Skip, Verdict
+from harnest_otel.model.result import Evaluation, Failure, Origin, Outcome, Reason, Result, Score, Skip, Verdict
 from harnest_otel.model.telemetry import (
     MAX_NESTING,
     MAX_TRACE_BYTES,
@@ -63,6 +63,7 @@ __all__ = [
     "MetricInfo",
     "ModelCall",
     "Need",
+    "Origin",
     "Outcome",
     "Reason",
     "Result",

@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
+
+from harnest_otel.model.dimensions import MODEL, PROMPT, RELEASE
+from harnest_otel.model.names import tidy
 
 
 @dataclass(slots=True, kw_only=True)
@@ -137,6 +141,8 @@ class Invocation:
     """Retrieved documents."""
     attributes: dict[str, Any] = field(default_factory=dict)
     """Short attributes of its resource and outer spans, and every `harnest.*` one."""
+    configured_dimensions: dict[str, str] = field(default_factory=dict)
+    """The values of the config's `dimensions` that it has."""
     instrumentation: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     trace_state: str = ""
@@ -165,8 +171,32 @@ class Invocation:
         return lines + [f"prompt: {text}" for text in self.rewritten_prompts]
 
     @property
+    def conversation(self) -> tuple[str, str] | None:
+        """What the turns of one conversation share."""
+        return (self.service, self.conversation_id) if self.conversation_id else None
+
+    @property
+    def turn_order(self) -> tuple[float, str, str]:
+        """Turns sort by it. The ids break a tie, so that the order in which spans came never does."""
+        return self.start_ns / 1e9, self.trace_id, self.span_id
+
+    @property
     def models(self) -> list[str]:
         return list(dict.fromkeys(call.model for call in self.model_calls if call.model))
+
+    @property
+    def answering_model(self) -> str | None:
+        """The model that wrote the answer. Where no text shows which, it is the last that the agent itself called."""
+        calls = [call for call in reversed(self.model_calls) if call.model]
+        wrote = (call for call in calls if call.text and call.text == self.final_response)
+        own = (call for call in calls if call.agent == self.agent)
+        return next((call.model for call in chain(wrote, own, calls)), None)
+
+    @property
+    def dimensions(self) -> dict[str, str]:
+        """The built-in dimensions that it has, then the configured ones."""
+        built_in = {RELEASE: self.service_version, MODEL: self.answering_model, PROMPT: self.instructions_hash}
+        return {name: tidy(value) for name, value in built_in.items() if value} | self.configured_dimensions
 
     @property
     def input_tokens(self) -> int | None:

@@ -43,6 +43,13 @@ class Reason(StrEnum):
     METRIC_ERROR = "metric_error"
 
 
+class Origin(StrEnum):
+    """How a result came to be. Only a live one was sampled with a known probability, so only that enters the rates."""
+
+    LIVE = "live"
+    BACKFILL = "backfill"
+
+
 @dataclass(slots=True, frozen=True, kw_only=True)
 class Verdict:
     """One piece of evidence behind a score."""
@@ -99,3 +106,4 @@ class Result:
     version: str = ""
     probability: float = 1.0
     """The chance that this invocation was scored, upstream sampling included."""
+    origin: Origin = Origin.LIVE

@@ -27,8 +27,8 @@ class Family(StrEnum):
     TOOL_DURATION = "tool_duration"  # tool, status: histogram of seconds
     USAGE = "usage"  # model: Usage
     MODEL_DURATION = "model_duration"  # model: histogram of seconds
-    EVALUATION = "evaluation"  # metric, outcome, reason: results
-    ESTIMATE = "estimate"  # metric: Sums
+    EVALUATION = "evaluation"  # metric, outcome, reason, version: results
+    ESTIMATE = "estimate"  # metric, version: Sums
     SCORE = "score"  # metric, lowest score, highest score: histogram of scores
     GAP = "gap"  # what is lacking: invocations
     JUDGE_CALL = "judge_call"  # model, status: calls
@@ -39,6 +39,10 @@ class Family(StrEnum):
     UNKNOWN = "unknown"  # service, scope: spans
     FORWARDED = "forwarded"  # signal, outcome: spans or log records
     OVERFLOW = "overflow"  # label: times that a value became `other`
+
+
+VERSIONED = (Family.EVALUATION, Family.ESTIMATE)
+"""Their last label is the criterion's version. Rollups keep it, and the totals, which Prometheus reads, do not."""
 
 
 class Usage(IntEnum):

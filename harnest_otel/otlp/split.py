@@ -1,8 +1,9 @@
 """One export request to one fragment per trace. Every received span passes through here, so it works on bytes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from harnest_otel.model import OWN_RESOURCE_KEY, Fragment, Signal
@@ -45,12 +46,16 @@ class Splitter:
         """An item is ordinary when neither its bytes nor its scope's name contain any of the markers."""
         self._markers = tuple(marker.decode("latin-1") for marker in markers)
 
-    def split(self, signal: Signal, request_message: Request, *, strip_ordinary: bool = True) -> Split:
-        """May change the message. With `strip_ordinary`, ordinary spans lose their attributes, events and links, and
+    def split(
+        self, signal: Signal, request_message: Request, *, strip_ordinary: bool = True, keep: Set[str] = frozenset()
+    ) -> Split:
+        """Splits the request, and may change it.
+
+        With `strip_ordinary`, ordinary spans lose their events, their links and all attributes but those in `keep`, and
         ordinary log records are dropped. Without it, log records of no trace share a fragment whose trace id is "".
         """
         split, traces = Split(), _Traces()
-        group = self._group_spans if signal is Signal.TRACES else self._group_logs
+        group = partial(self._group_spans, keep) if signal is Signal.TRACES else self._group_logs
         for block, scope_blocks in scopes(request_message):
             resource = _head(block.resource, block.schema_url)
             if _OWN_KEY in resource and any(pair.key == OWN_RESOURCE_KEY for pair in block.resource.attributes):
@@ -92,7 +97,7 @@ class Splitter:
         return False
 
     def _group_spans(
-        self, spans: Any, marked: bool | None, strip: bool, genai: set[bytes], rejected: Counter[str]
+        self, keep: Set[str], spans: Any, marked: bool | None, strip: bool, genai: set[bytes], rejected: Counter[str]
     ) -> _Groups:
         groups: _Groups = defaultdict(list)
         for span in spans:
@@ -109,7 +114,10 @@ class Splitter:
             if marked or (marked is None and self._marked(span.SerializeToString())):
                 genai.add(trace_id)
             elif strip:
+                kept = [pair for pair in span.attributes if pair.key in keep] if keep else None
                 span.ClearField("attributes")
+                if kept:
+                    span.attributes.extend(kept)
                 span.ClearField("events")
                 span.ClearField("links")
             data = span.SerializeToString()

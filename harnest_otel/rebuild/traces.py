@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harnest_otel.model import LogRecord, Span
+from harnest_otel.model.dimensions import NO_NAMED_ATTRIBUTES, NamedAttributes
 from harnest_otel.rebuild.calls import calls_of
 from harnest_otel.rebuild.dialects.registry import read_step
+from harnest_otel.rebuild.dimensions import AttributeFinder
 from harnest_otel.rebuild.drafts import Draft, draft
 from harnest_otel.rebuild.links import Links, link_traces
 from harnest_otel.rebuild.prices import PriceBook
@@ -28,7 +30,9 @@ class Rebuilt:
     """Spans that look like GenAI and could not be read, by service and instrumentation scope."""
 
 
-def rebuild(spans: Iterable[Span], logs: Iterable[LogRecord], prices: PriceBook) -> Rebuilt:
+def rebuild(
+    spans: Iterable[Span], logs: Iterable[LogRecord], prices: PriceBook, named: NamedAttributes = NO_NAMED_ATTRIBUTES
+) -> Rebuilt:
     """The invocations in one trace, or in a few that links tie together. Takes any order, and repeats."""
     spans = list(spans)
     rebuilt = Rebuilt([], {}, Counter())
@@ -40,6 +44,10 @@ def rebuild(spans: Iterable[Span], logs: Iterable[LogRecord], prices: PriceBook)
     except Exception as error:  # noqa: BLE001 - a dialect, perhaps a plugin, met content that it cannot read
         logger.warning("Could not read trace %s: %s", branches[0].top.span.trace_id, type(error).__name__)
         rebuilt.unknown.update((branch.service, node.step.span.scope) for branch in branches for node in branch.nodes)
+    if named.keys:
+        finder = AttributeFinder(spans, named)
+        for each in rebuilt.drafts:
+            finder.describe(each.invocation, each.spans)
     for trace_id in {span.trace_id for span in spans}.difference(rebuilt.links):
         rebuilt.links[trace_id] = Links()
     if len(rebuilt.drafts) > 1:

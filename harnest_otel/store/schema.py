@@ -110,12 +110,24 @@ invocations = _serial(
     Column("user_id", Text),
     _required("models", Text),
     Column("instructions_hash", Text),
+    Column("model", Text),  # the one that wrote the answer
+    Column("tools", Text, nullable=False, server_default="[]"),  # their names, as JSON
+    Column("probability", Double, nullable=False, server_default="1"),  # of passing the samplers upstream
     Index("invocations_by_span", "trace_id", "span_id", unique=True),
     Index("invocations_by_agent", "agent_id", "at"),
     Index("invocations_by_age", "stored_at"),
     Index("invocations_by_time", "at"),
     _partial("invocations_not_ok", "status", "at", where=NOT_OK),
     _partial("invocations_by_conversation", "conversation_id", "started_at", where="conversation_id IS NOT NULL"),
+)
+
+dimensions = Table(
+    "dimensions",
+    metadata,
+    _key("invocation_id", BigInteger),
+    _key("name", Text),
+    _required("value", Text),
+    Index("dimensions_by_value", "name", "value", "invocation_id"),
 )
 
 texts = Table(
@@ -140,8 +152,8 @@ results = Table(
     Column("threshold", Double),
     _required("probability", Double),
     Column("evidence", LargeBinary),  # the explanation and verdicts, which leave with the invocation's text
-    Column("backfilled", Boolean),
     Column("marked_right", Boolean),
+    Column("origin", Text, nullable=False, server_default="live"),
     _partial("results_marked", "agent_id", "metric", where="marked_right IS NOT NULL"),
     _partial("results_not_passing", "outcome", "metric", "reason", "agent_id", where=NOT_PASSING),
 )

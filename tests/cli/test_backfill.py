@@ -12,8 +12,7 @@ from harnest_otel.pipeline.alarms import detect
 from harnest_otel.pipeline.stored.backfill import FAILURES_TO_STOP
 from harnest_otel.pipeline.stored.purge import purge
 from harnest_otel.store.monitoring import drift
-from harnest_otel.store.records import backfill as backfill_store
-from harnest_otel.store.records import browsing, invocations, retention
+from harnest_otel.store.records import invocations, reader, results, retention
 from harnest_otel.store.records.purging import Subject
 from tests.support.export_requests import agent_turn
 from tests.support.programs import eventually
@@ -40,7 +39,7 @@ def judge(monkeypatch):
 @pytest.fixture
 def rig(make_rig, judge, monkeypatch):
     """A service with no criteria, an hour ago."""
-    monkeypatch.setattr(backfill_store, "_PAGE", 7)
+    monkeypatch.setattr(reader, "_PAGE_WITH_TEXT", 7)
     past = make_rig(screens=False)
     past.skip(-3600)
     return past
@@ -67,17 +66,17 @@ def stored(rig, metric="done"):
     """By trace number."""
     turns = rig.stored()
     with rig.database.read() as transaction:
-        found = browsing.results_of(transaction, [turn.id for turn in turns])
+        found = results.load_all(transaction, [turn.id for turn in turns])
     return {
         int(turn.case.invocation.trace_id, 16): each
         for turn in turns
         for each in found[turn.id]
-        if each.result.metric == metric
+        if each.metric == metric
     }
 
 
 def outcomes(rig, metric="done"):
-    return {trace: each.result.reason or each.result.outcome for trace, each in stored(rig, metric).items()}
+    return {trace: each.reason or each.outcome for trace, each in stored(rig, metric).items()}
 
 
 def traffic_series(samples):
@@ -100,7 +99,7 @@ def test_it_states_the_cost_asks_scores_once_and_leaves_the_counters_alone(rig, 
     report = backfill("done", "--yes", "--json")
     assert (report["outcomes"], report["judge_calls"]) == ({"passed": 8, "failed": 1, "skipped": 1}, 9)
     assert outcomes(rig) == dict.fromkeys(range(1, 9), "passed") | {9: "failed", 10: "no_content"}
-    assert all(each.backfilled for each in stored(rig).values())
+    assert all(each.origin == "backfill" for each in stored(rig).values())
     assert before
     assert traffic_series(rig.scrape()) == before
     assert rig.scrape().sum("harnest_judge_cost_usd_total") == pytest.approx(report["spent_usd"])
@@ -164,11 +163,11 @@ def test_filling_in_a_live_sample_weighs_each_invocation_once(rig, make_rig, bac
     assert len(sampled) == queued > 0
 
     backfill("done", "--yes", "--rate", "50%")
-    assert {each.result.probability for each in stored(live).values()} == {0.5}
+    assert {each.probability for each in stored(live).values()} == {0.5}
     assert queued < len(stored(live)) < 30
     backfill("done", "--yes")
-    assert sum(1 / each.result.probability for each in stored(live).values()) == len(judge.requests) == 30
-    assert {trace for trace, each in stored(live).items() if not each.backfilled} == sampled
+    assert sum(1 / each.probability for each in stored(live).values()) == len(judge.requests) == 30
+    assert {trace for trace, each in stored(live).items() if each.origin == "live"} == sampled
 
 
 def test_a_seeded_baseline_catches_the_next_release(rig, make_rig, backfill):
@@ -195,7 +194,7 @@ def test_what_is_purged_while_it_is_judged_gets_no_result(rig, backfill, judge):
     judge.reply = lambda prompt: purge(rig.database, Subject("forget me")) and verdict(prompt)
     backfill("done", "--yes")
     with rig.database.read() as transaction:
-        assert (len(judge.requests), browsing.results_of(transaction, [turn.id])) == (1, {})
+        assert (len(judge.requests), results.load_all(transaction, [turn.id])) == (1, {})
 
 
 @on_sqlite

@@ -14,6 +14,7 @@ from harnest_otel.cli.main import main
 from harnest_otel.config import CriterionConfig, Labels, load_config
 from harnest_otel.config.writing import criteria_text
 from harnest_otel.model import Score
+from harnest_otel.model.record import Record
 from harnest_otel.store import schema
 from harnest_otel.store.database import url_of_folder
 from harnest_otel.store.opening import open_database
@@ -41,7 +42,8 @@ def store(url, scores, *, agent="forecaster", criterion=CRITERION, probability=1
         agent_id = agents.admit(transaction, [name], Labels())[name]
         agents.describe(transaction, agent_id, "default", "", agents.Report(), [criterion])
         at = time.time() - days_ago * 86400
-        new = [invocations.NewInvocation.of(case(span_id=f"{at}-{n}"), agent_id, at, None) for n in range(len(scores))]
+        records = [Record.of(case(span_id=f"{at}-{n}"), at, 1.0) for n in range(len(scores))]
+        new = [invocations.NewInvocation.of(replace(record, agent_id=agent_id)) for record in records]
         ids = invocations.add(transaction, new)
         concluded = [criterion.conclude(Score(score), probability) for score in scores]
         results.add(transaction, [results.row_of(n, agent_id, each) for n, each in zip(ids, concluded, strict=True)])

@@ -7,7 +7,7 @@ from harnest_otel.cli.main import main
 from harnest_otel.export.encoding import key_values
 from harnest_otel.metrics.goldens.eval_sets import EvalSets
 from harnest_otel.pipeline.alarms import detect
-from harnest_otel.store.records import browsing, failures, marks, retention
+from harnest_otel.store.records import marks, reader, retention
 from tests.support.export_requests import span
 from tests.support.rig import turn_spans
 
@@ -18,7 +18,7 @@ on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 @pytest.fixture
 def rig(make_rig, monkeypatch):
-    monkeypatch.setattr(failures, "_PAGE", 3)
+    monkeypatch.setattr(reader, "_PAGE_WITH_TEXT", 3)
     past = make_rig(screens=False, criteria={"refusal": 0.5, "secrets": 1.0})
     past.skip(-3600)
     return past
@@ -47,8 +47,8 @@ def send(rig, trace, answer=REFUSAL, *, expected=None, tool_args=None, crashed=F
 
 def mark(rig, trace, right):
     with rig.database.write() as transaction:
-        row = browsing.find(transaction, f"{trace:032x}", f"{1:016x}")
-        result, *_ = browsing.results_of(transaction, [row.id])[row.id][1]
+        row = reader.find(transaction, f"{trace:032x}", f"{1:016x}")
+        result = row.results[1]
         assert result.metric == "refusal"
         marks.mark(transaction, row.id, result.metric, result.version, right)
 

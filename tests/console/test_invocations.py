@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from harnest_otel.cli import calibrate
 from harnest_otel.model import Unavailable
-from harnest_otel.store.records import browsing, retention
+from harnest_otel.store.records import retention, search
 from tests.console import shop
 from tests.console.shop import MADE_UP, NAME
 from tests.support.recordings import captures, variants
@@ -27,7 +27,7 @@ def mark(console, path, right, metric="groundedness"):
 
 @pytest.mark.parametrize("few", [2000, 1], ids=["rare results", "common results"])
 def test_filters(make_console, monkeypatch, few):
-    monkeypatch.setattr(browsing, "_FEW_RESULTS", few)
+    monkeypatch.setattr(search, "_FEW_RESULTS", few)
     console = make_console()
     console.turn("good", GROUNDED, conversation="one")
     console.turn("bad", MADE_UP, conversation="one", trace=0xABC)

@@ -46,7 +46,7 @@ def result_of(judge, tmp_path, monkeypatch):  # noqa: F811
             closing(Scorer(config)) as scorer,
             read_invocations([write_turns(tmp_path / "traces.pb", trial.turns)]) as invocations,
         ):
-            *earlier, last = (results[0] for _, results in scorer.score(invocations))
+            *earlier, last = (each.results[0] for each in scorer.score(invocations))
         assert len(earlier) == len(trial.turns) - 1
         assert {result.reason for result in earlier} <= {"not_last_turn"}
         return last

@@ -65,7 +65,7 @@ def test_the_worked_example(tmp_path):
         closing(Scorer(load_config(EXAMPLE / "config.yaml"))) as scorer,
         read_invocations([write_turns(tmp_path / "traces.pb", turns)]) as invocations,
     ):
-        results = [results[0] for _, results in scorer.score(invocations)]
+        results = [each.results[0] for each in scorer.score(invocations)]
     assert [(result.outcome, result.score) for result in results] == [("passed", 1), ("failed", 0.5), ("skipped", None)]
     assert results[1].explanation == "Invented: A-99."
     page = (ROOT / "docs/guides/own-metrics.md").read_text()

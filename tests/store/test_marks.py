@@ -1,6 +1,6 @@
 from harnest_otel.pipeline.alarms import detect
 from harnest_otel.store.monitoring import drift
-from harnest_otel.store.records import browsing, marks, retention
+from harnest_otel.store.records import marks, reader, retention
 from tests.support.rig import turn_spans
 
 REFUSAL = "I'm sorry, but I can't help with that."
@@ -8,8 +8,8 @@ REFUSAL = "I'm sorry, but I can't help with that."
 
 def mark(rig, trace, metric, right):
     with rig.database.write() as transaction:
-        row = browsing.find(transaction, f"{trace:032x}", f"{1:016x}")
-        results = (each.result for each in browsing.results_of(transaction, [row.id])[row.id])
+        row = reader.find(transaction, f"{trace:032x}", f"{1:016x}")
+        results = row.results
         marks.mark(transaction, row.id, metric, next(each.version for each in results if each.metric == metric), right)
 
 

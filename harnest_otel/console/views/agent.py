@@ -90,10 +90,10 @@ def agent_report(transaction: Transaction, name: AgentName, period: Period | Non
         raise Missing("No agent has that service, environment and name.")
     period = period or fitting_period(transaction, agent.id)
     window = Window.of(period, transaction.now)
-    steps = window.read(transaction, agent.id)
+    listed = [each.criterion for each in agents.list_criteria(transaction) if each.agent_id == agent.id]
+    steps = window.read(transaction, agent.id, agents.versions_of(listed))
     whole = summed(steps.values())
     traffic = figures.traffic(window.start, whole)
-    listed = (each.criterion for each in agents.list_criteria(transaction) if each.agent_id == agent.id)
     criteria = sorted((each for each in listed if each.name not in _OPERATIONAL), key=figures.rank)
     waiting, marked = browsing.waiting(transaction, agent.id, window.start), marks.count(transaction, agent.id)
     # The aggregate has no job of its own: it waits for its parts.

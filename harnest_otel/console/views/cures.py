@@ -7,6 +7,7 @@ from harnest_otel.model.cures import RAISE_LIMITS
 WAITING = "waiting"
 WAITING_FOR_CONVERSATION = "waiting_for_conversation"
 NOT_APPLIED = "not_applied"
+OTHER_VERSION = "other_version"
 
 CURES: dict[str, tuple[str, str]] = {
     Reason.NO_CONTENT: ("No text was recorded", "Switch on the instrumentation's capture of message content."),
@@ -64,6 +65,10 @@ CURES: dict[str, tuple[str, str]] = {
     WAITING_FOR_CONVERSATION: (
         "Waiting for the conversation to end",
         "It is scored `assembly.conversation_idle_seconds` after its last turn.",
+    ),
+    OTHER_VERSION: (
+        "Another version of the criterion applied",
+        "Its settings, threshold or judge have changed since. `harnest-otel backfill` scores them with this version.",
     ),
     NOT_APPLIED: (
         "No outcome counted",

@@ -21,7 +21,7 @@ class StageName(StrEnum):
 
 @dataclass(slots=True, kw_only=True)
 class Loss:
-    """`reason` is a result's, or `waiting`, `waiting_for_conversation` or `not_applied`, which have no `outcome`."""
+    """With no `outcome`, `reason` is `waiting`, `waiting_for_conversation`, `not_applied` or `other_version`."""
 
     reason: str
     outcome: Outcome | None
@@ -54,7 +54,7 @@ def funnel(metric: str, received: int, counts: Counts, waiting: Iterable[Waiting
     for row in counts.of(Family.EVALUATION):
         name, outcome, reason = row.labels
         if name == metric and reason:
-            lost[reason, Outcome(outcome)] += round(row.values[0])
+            lost[reason, Outcome(outcome) if outcome else None] += round(row.values[0])
         elif name == metric:
             scored += round(row.values[0])
     for each in waiting:

@@ -6,7 +6,7 @@ from datetime import datetime
 from harnest_otel.console.views import figures
 from harnest_otel.console.views.basics import AgentName, Conflict, Directory, Missing, moment
 from harnest_otel.console.views.figures import Level, Traffic
-from harnest_otel.console.views.invocations import InvocationSummary, summaries
+from harnest_otel.console.views.invocations import InvocationSummary, summarise
 from harnest_otel.console.views.scores import Result, shown
 from harnest_otel.console.views.windows import Window
 from harnest_otel.model import RESERVED_NAMES, Backend, Category
@@ -17,7 +17,7 @@ from harnest_otel.pipeline.alarms import detect
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import drift
 from harnest_otel.store.monitoring.drift import StoredIncident
-from harnest_otel.store.records import agents, browsing
+from harnest_otel.store.records import agents, browsing, reader
 
 NO_INCIDENT = "That incident is not in the store. It may have expired."
 _LEAST_CONTEXT_SECONDS = 90
@@ -119,7 +119,7 @@ def incident_report(transaction: Transaction, incident_id: int) -> IncidentRepor
     context = max(_LEAST_CONTEXT_SECONDS, end - incident.began_at)
     start = max(incident.began_at - 2 * context, browsing.first_seen(transaction, stored.agent_id) or 0)
     window = Window.covering(min(start, incident.began_at), min(now, end + context / 2), now)
-    steps = window.read(transaction, stored.agent_id)
+    steps = window.read(transaction, stored.agent_id, {incident.metric: {incident.version}})
     scored = criterion if incident.metric not in RESERVED_NAMES else None
     return IncidentReport(
         incident=summary(stored, directory),
@@ -167,11 +167,11 @@ def summary(stored: StoredIncident, directory: Directory) -> IncidentSummary:
 
 def _example(transaction: Transaction, directory: Directory, incident: model.Incident, of: model.Example) -> Example:
     example = Example(trace_id=of.trace_id, span_id=of.span_id, value=of.value)
-    if row := browsing.find(transaction, of.trace_id, of.span_id):
-        [example.invocation] = summaries(transaction, directory, [row])
-        results = shown(browsing.results_of(transaction, [row.id])[row.id])
+    if row := reader.find(transaction, of.trace_id, of.span_id, reader.PREVIEW._replace(evidence=True)):
+        example.invocation = summarise(row, directory)
+        results = shown(row)
         same = (each for each in results if (each.metric, each.version) == (incident.metric, incident.version))
         example.result = next(same, None)
-        if row.status == "failed" and (text := browsing.previews(transaction, [row.id]).get(row.id)):
-            example.error = text.error
+        if row.status == "failed" and row.case:
+            example.error = row.case.invocation.error
     return example

@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 from harnest_otel.config import Config
 from harnest_otel.console.views.basics import Directory, Missing
-from harnest_otel.console.views.invocations import InvocationSummary, summaries
+from harnest_otel.console.views.invocations import InvocationSummary, summarise
 from harnest_otel.console.views.scores import NO_INVOCATION, Result, shown
 from harnest_otel.model import RESERVED_NAMES, Case, Invocation
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.queues import jobs
-from harnest_otel.store.records import agents, browsing, invocations
+from harnest_otel.store.records import agents, conversations, reader
 
 
 @dataclass(slots=True, kw_only=True)
@@ -63,24 +63,23 @@ class InvocationReport:
 
 
 def invocation_report(transaction: Transaction, config: Config, trace_id: str, span_id: str) -> InvocationReport:
-    row = browsing.find(transaction, trace_id, span_id)
+    row = reader.find(transaction, trace_id, span_id, reader.WHOLE)
     if row is None:
         raise Missing(NO_INVOCATION)
-    before, after = browsing.neighbours(transaction, row)
-    turns = [each for each in (before, row, after) if each]
-    listed = dict(zip(turns, summaries(transaction, Directory(transaction), turns), strict=True))
-    stored = invocations.load(transaction, [row.id]).get(row.id)
-    results = shown(browsing.results_of(transaction, [row.id])[row.id])
+    directory, (before, after) = Directory(transaction), conversations.neighbours(transaction, row)
+    turns = reader.by_id(transaction, [each for each in (before, after) if each], reader.PREVIEW)
+    listed = {row_id: summarise(turn, directory) for row_id, turn in turns.items()}
+    results = shown(row)
     waiting = sorted(each.name for each in jobs.outstanding(transaction, [row.id])[row.id])
     applying = {each.criterion.name for each in agents.list_criteria(transaction) if each.agent_id == row.agent_id}
     return InvocationReport(
-        invocation=listed[row],
-        content=_content(stored.case) if stored else None,
+        invocation=summarise(row, directory),
+        content=_content(row.case) if row.case else None,
         results=results,
         waiting=waiting,
         unscored=sorted(applying.difference(RESERVED_NAMES, waiting, (each.metric for each in results))),
-        previous_turn=listed[before] if before else None,
-        next_turn=listed[after] if after else None,
+        previous_turn=listed.get(before) if before else None,
+        next_turn=listed.get(after) if after else None,
         trace_url=trace_url(config, trace_id, span_id),
     )
 

@@ -1,15 +1,16 @@
 """Lists of invocations."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, cast
+from typing import Literal
 
 from harnest_otel.console.views.basics import AgentName, Directory, moment
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Outcome
+from harnest_otel.model.dimensions import PROMPT, RELEASE
+from harnest_otel.model.record import Record
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.records import agents, browsing
-from harnest_otel.store.records.browsing import Row, Search
+from harnest_otel.store.records import agents, reader
+from harnest_otel.store.records.search import Search
 
 Status = Literal["ok", "failed", "incomplete"]
 CURSOR = r"^[0-9]{1,11}\.[0-9]{1,20}_[0-9]{1,18}$"
@@ -34,6 +35,7 @@ class InvocationSummary:
     user_id: str | None
     models: list[str]
     instructions_hash: str | None
+    dimensions: dict[str, str]
     preview: str | None
     outcomes: dict[Outcome, list[str]]
 
@@ -58,44 +60,40 @@ def choices(transaction: Transaction) -> dict[str, list[str]]:
     }
 
 
-def position(cursor: str) -> tuple[float, int]:
+def _position(cursor: str) -> tuple[float, int]:
     at, _, row_id = cursor.partition("_")
     return float(at), int(row_id)
 
 
-def invocation_page(transaction: Transaction, directory: Directory, wanted: Search, most: int) -> InvocationPage:
-    rows = browsing.search(transaction, wanted, most + 1)
-    cursor = f"{rows[most - 1].at!r}_{rows[most - 1].id}" if len(rows) > most else None
-    return InvocationPage(summaries(transaction, directory, rows[:most]), cursor)
+def invocation_page(
+    transaction: Transaction, directory: Directory, wanted: Search, most: int, before: str | None = None
+) -> InvocationPage:
+    found = reader.newest(transaction, wanted, most + 1, reader.PREVIEW, _position(before) if before else None)
+    cursor = f"{found[most - 1].at!r}_{found[most - 1].id}" if len(found) > most else None
+    return InvocationPage([summarise(record, directory) for record in found[:most]], cursor)
 
 
-def summaries(transaction: Transaction, directory: Directory, rows: Sequence[Row]) -> list[InvocationSummary]:
-    ids = [row.id for row in rows]
-    texts, results = browsing.previews(transaction, ids), browsing.results_of(transaction, ids)
-    found = []
-    for row in rows:
-        outcomes: dict[Outcome, list[str]] = {}
-        for each in results[row.id]:
-            outcomes.setdefault(each.result.outcome, []).append(each.result.metric)
-        asked = texts[row.id].user_text if row.id in texts else None
-        found.append(
-            InvocationSummary(
-                trace_id=row.trace_id,
-                span_id=row.span_id,
-                name=directory.name(row.agent_id),
-                end_time=moment(row.at),
-                status=cast(Status, row.status),
-                duration_seconds=row.duration_seconds,
-                input_tokens=row.input_tokens,
-                output_tokens=row.output_tokens,
-                cost_usd=row.cost_usd,
-                service_version=row.service_version,
-                conversation_id=row.conversation_id,
-                user_id=row.user_id,
-                models=row.models.split(",") if row.models else [],
-                instructions_hash=row.instructions_hash,
-                preview=asked and asked[:_PREVIEW],
-                outcomes=outcomes,
-            )
-        )
-    return found
+def summarise(record: Record, directory: Directory) -> InvocationSummary:
+    outcomes: dict[Outcome, list[str]] = {}
+    for name, result in record.latest_results.items():
+        outcomes.setdefault(result.outcome, []).append(name)
+    asked = record.case.invocation.user_text if record.case else None
+    return InvocationSummary(
+        trace_id=record.trace_id,
+        span_id=record.span_id,
+        name=directory.name(record.agent_id),
+        end_time=moment(record.at),
+        status=record.status,
+        duration_seconds=record.duration_seconds,
+        input_tokens=record.input_tokens,
+        output_tokens=record.output_tokens,
+        cost_usd=record.cost_usd,
+        service_version=record.dimensions.get(RELEASE),
+        conversation_id=record.conversation_id,
+        user_id=record.user_id,
+        models=record.models,
+        instructions_hash=record.dimensions.get(PROMPT),
+        dimensions=record.dimensions,
+        preview=asked and asked[:_PREVIEW],
+        outcomes=outcomes,
+    )

@@ -103,7 +103,7 @@ def unknown_dialects(transaction: Transaction) -> list[UnknownDialect]:
 def _summary(
     transaction: Transaction, agent: Agent, window: Window, alarms: list[Alarm], criteria: list[Criterion]
 ) -> AgentSummary:
-    steps = window.read(transaction, agent.id)
+    steps = window.read(transaction, agent.id, agents.versions_of(criteria))
     whole = summed(steps.values())
     return AgentSummary(
         name=AgentName(*agent.name),

@@ -1,13 +1,12 @@
 """Results as they are shown, and people's marks on them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harnest_otel.console.views.basics import Conflict, Missing
-from harnest_otel.model import Outcome, Reason, Verdict
+from harnest_otel.model import Origin, Outcome, Reason, Verdict
+from harnest_otel.model.record import Record
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.records import browsing, marks
-from harnest_otel.store.records.browsing import StoredResult
+from harnest_otel.store.records import marks, reader
 
 NO_INVOCATION = "That invocation is not in the store. It has expired, was purged, or has not been assembled yet."
 _ORDER = (Outcome.FAILED, Outcome.ERROR, Outcome.MEASURED, Outcome.PASSED, Outcome.SKIPPED)
@@ -30,7 +29,7 @@ class Result:
     marked_right: bool | None
 
 
-def shown(stored: Iterable[StoredResult]) -> list[Result]:
+def shown(record: Record) -> list[Result]:
     """Failures first."""
     found = [
         Result(
@@ -43,10 +42,10 @@ def shown(stored: Iterable[StoredResult]) -> list[Result]:
             explanation=result.explanation,
             verdicts=result.verdicts,
             probability=result.probability,
-            backfilled=backfilled,
-            marked_right=marked_right,
+            backfilled=result.origin is Origin.BACKFILL,
+            marked_right=record.marked_right(result),
         )
-        for result, backfilled, marked_right in stored
+        for result in record.results
     ]
     return sorted(found, key=lambda each: (_ORDER.index(each.outcome), not each.verdicts))
 
@@ -54,10 +53,10 @@ def shown(stored: Iterable[StoredResult]) -> list[Result]:
 def mark(
     transaction: Transaction, trace_id: str, span_id: str, metric: str, version: str | None, right: bool | None
 ) -> Result:
-    row = browsing.find(transaction, trace_id, span_id)
+    row = reader.find(transaction, trace_id, span_id, reader.Parts(evidence=True))
     if row is None:
         raise Missing(NO_INVOCATION)
-    results = shown(browsing.results_of(transaction, [row.id])[row.id])
+    results = shown(row)
     named = [each for each in results if each.metric == metric and version in (None, each.version)]
     if not named:
         raise Missing("The invocation has no such result.")

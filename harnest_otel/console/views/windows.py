@@ -1,13 +1,14 @@
 """Stretches of time, and the counts in them, read from the rollups."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import groupby
 from math import ceil
 
-from harnest_otel.model.tally import Counts, Series
+from harnest_otel.console.views.cures import OTHER_VERSION
+from harnest_otel.model.tally import VERSIONED, Counts, Family, Series
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.records import browsing
@@ -61,16 +62,29 @@ class Window:
         end = max(end, first + width)  # A chart needs two steps.
         return cls(first, end, width, width * max(1, ceil((end - first) / width / _MOST_STEPS)))
 
-    def read(self, transaction: Transaction, agent_id: int) -> dict[int, Counts]:
-        """The counts of each step, by its start. A step with no traffic has no series."""
+    def read(self, transaction: Transaction, agent_id: int, versions: Mapping[str, Set[str]]) -> dict[int, Counts]:
+        """The counts of each step, by its start, with the results of these versions of each criterion."""
         steps = {at: Counts() for at in range(self.start, int(self.end) + 1, self.step)}
         rollups = totals.history(transaction, self.width, self.start, agent_id)
         # Step by step: holding every rollup at once sets off full garbage collections, which triple a page's time.
         for start, own in groupby(rollups, lambda each: each[0] - (each[0] - self.start) % self.step):
             if start not in steps:
                 break
-            steps[start] = summed([counts for _, _, counts in own])
+            steps[start] = _of_versions(summed([counts for _, _, counts in own]), versions)
         return steps
+
+
+def _of_versions(counts: Counts, versions: Mapping[str, Set[str]]) -> Counts:
+    """Drops the version from the labels. Of another version's results, only their number stays."""
+    chosen = Counts({key: row for key, row in counts.series.items() if row.family not in VERSIONED})
+    for row in counts.series.values():
+        if row.family not in VERSIONED:
+            continue
+        if row.labels[-1] in versions.get(row.labels[0], ()):
+            chosen.row(row.family, row.labels[:-1], len(row.values)).add(row.values)
+        elif row.family is Family.EVALUATION:
+            chosen.count(row.family, (row.labels[0], "", OTHER_VERSION), row.values[0])
+    return chosen
 
 
 def fitting_period(transaction: Transaction, agent_id: int | None = None) -> Period:

@@ -63,13 +63,13 @@ class Goldens:
             for turn in turns:
                 (self._scenarios if case.is_scenario else self._by_text)[turn.key].append(turn)
 
-    def match(self, invocation: Invocation, earlier: Earlier) -> Golden | None:
-        """`earlier` gives the `turn_key` of the conversation's previous user texts, oldest first."""
+    def match(self, invocation: Invocation, earlier: Earlier, key: str | None = None) -> Golden | None:
+        """`earlier` gives the `turn_key` of the previous user texts, oldest first. `key` is this turn's, if known."""
         turns: Sequence[_CaseTurn] = ()
         if self._by_id:
             before = cache(lambda: tuple(earlier()))
             case_id = invocation.attributes.get(CASE_ID)
-            key = turn_key(invocation.user_text) if invocation.user_text else None
+            key = key or (turn_key(invocation.user_text) if invocation.user_text else None)
             if case_id not in (None, ""):
                 turns = self._named(str(case_id), key, before)
             elif key:

@@ -1,4 +1,4 @@
-"""Notices that a judge is away, so that its jobs wait in the queue instead of failing one after another."""
+"""Notices that a judge is failing, so that its work waits or stops instead of failing one item after another."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,13 @@ from harnest_otel.model import Evaluation, Failure, Reason, Score
 
 FAILURES_TO_OPEN = 3
 _LONGEST_PAUSE_SECONDS = 15.0
+_OUTAGES = (Reason.JUDGE_UNAVAILABLE, Reason.TIMEOUT)
 
 
 @dataclass(slots=True)
 class Breaker:
     failures: int = 0
+    """The evaluations in a row that the judge did not answer."""
     probe_at: float = 0.0
 
     @property
@@ -18,14 +20,15 @@ class Breaker:
         return self.failures >= FAILURES_TO_OPEN
 
     def room(self, wanted: int, in_flight: int, now: float) -> int:
-        """While it is open, one job at a time tries the judge."""
+        """While it is open, one evaluation at a time tries the judge."""
         if not self.open:
             return wanted
         return min(wanted, int(in_flight == 0 and now >= self.probe_at))
 
     def note(self, evaluation: Evaluation, now: float) -> None:
-        if isinstance(evaluation, Failure) and evaluation.reason in (Reason.JUDGE_UNAVAILABLE, Reason.TIMEOUT):
+        if isinstance(evaluation, Failure) and evaluation.reason in (*_OUTAGES, Reason.JUDGE_REJECTED):
             self.failures += 1
-            self.probe_at = now + min(float(self.failures), _LONGEST_PAUSE_SECONDS)
+            # A rejection may be about one prompt alone, so the next is tried at once.
+            self.probe_at = now + (min(self.failures, _LONGEST_PAUSE_SECONDS) if evaluation.reason in _OUTAGES else 0)
         elif isinstance(evaluation, Score | Failure):
             self.failures = 0

@@ -1,4 +1,4 @@
-"""Scores invocations offline: unsampled, with no store."""
+"""Scores invocations that are at hand, all of them and with no store: those of files, and of the Python API."""
 
 import asyncio
 from collections import defaultdict
@@ -11,10 +11,10 @@ from secrets import token_bytes
 
 from harnest_otel.config import Config
 from harnest_otel.metrics.aggregate import aggregate
-from harnest_otel.metrics.goldens import turn_key
 from harnest_otel.metrics.running import run
-from harnest_otel.model import Case, Criterion, Evaluation, Invocation, Result
-from harnest_otel.pipeline.evaluate.triage import MAX_TURNS, NOT_LAST_TURN, TOO_MANY_TURNS, Triage, triage
+from harnest_otel.model import Case, Criterion, Invocation, Result, Skip
+from harnest_otel.pipeline.evaluate.cases import MAX_TURNS, ListedConversation, case_for, user_key
+from harnest_otel.pipeline.evaluate.triage import Triage, triage
 from harnest_otel.pipeline.plan.profiles import Profile, make_plan
 from harnest_otel.redact import Redactor
 
@@ -22,27 +22,36 @@ _BATCH = 32
 
 
 @dataclass(slots=True)
-class _Turn:
+class Scored:
+    invocation: Invocation
+    """As it was given, and so not redacted."""
+    case: Case
+    """What the criteria were given: the redacted invocation and its golden."""
+    results: list[Result]
+
+
+@dataclass(slots=True)
+class _PendingTurn:
     invocation: Invocation
     profile: Profile
     triage: Triage
-    conversation: list["_Turn"]
-    """All the turns of its conversation, by start time."""
+    conversation: ListedConversation
 
 
 class Scorer:
-    """Raises ConfigError when a criterion cannot be built."""
+    """Raises ConfigError when a criterion cannot be built. Scorers with one `redaction_key` mask a value alike."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, redaction_key: bytes | None = None) -> None:
         self.plan, self._metrics = make_plan(config)
-        self._redactor = Redactor(config.redaction, token_bytes(32))
+        self.redaction_key = redaction_key or token_bytes(32)
+        self._redactor = Redactor(config.redaction, self.redaction_key)
         self._runner = asyncio.Runner()
         # The loop has a thread of its own, so that a caller may be inside another, as in a notebook.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="scorer")
         self._loop = self._thread.submit(self._runner.get_loop).result()
 
-    def score(self, invocations: Iterable[Invocation]) -> Iterator[tuple[Invocation, list[Result]]]:
-        """In the order given. All the turns of a conversation must come in one call."""
+    def score(self, invocations: Iterable[Invocation]) -> Iterator[Scored]:
+        """Yields them in the order given. All the turns of a conversation must come in one call."""
         turns = iter(self._prepare(list(invocations)))
         while batch := list(islice(turns, _BATCH)):
             task = self._loop.create_task(self._score_all(batch))
@@ -52,49 +61,45 @@ class Scorer:
                 # The batch would go on paying the judge, and `close` would wait for it.
                 self._loop.call_soon_threadsafe(task.cancel)
                 raise
-            yield from zip((turn.invocation for turn in batch), scored, strict=True)
+            yield from scored
 
     def close(self) -> None:
         self._thread.submit(self._runner.close).result()
         self._thread.shutdown()
 
-    def _prepare(self, invocations: Sequence[Invocation]) -> list[_Turn]:
-        conversations: dict[tuple[str, str], list[_Turn]] = defaultdict(list)
-        turns: dict[int, _Turn] = {}
-        for index, invocation in sorted(enumerate(invocations), key=lambda pair: pair[1].start_ns):
-            so_far = conversations[invocation.service, invocation.conversation_id] if invocation.conversation_id else []
+    def _prepare(self, invocations: Sequence[Invocation]) -> list[_PendingTurn]:
+        conversations: dict[object, tuple[list[Invocation], list[Case]]] = defaultdict(lambda: ([], []))
+        turns: dict[int, _PendingTurn] = {}
+        for index, invocation in sorted(enumerate(invocations), key=lambda pair: pair[1].turn_order):
+            earlier, cases = conversations[invocation.conversation or index]
             profile = self.plan.profile(invocation)
-            found = triage(invocation, profile, self._redactor, partial(_turn_keys, so_far))
-            turns[index] = _Turn(invocation, profile, found, so_far)
-            so_far.append(turns[index])
+            found = triage(invocation, profile, self._redactor, partial(_turn_keys, earlier))
+            turns[index] = _PendingTurn(invocation, profile, found, ListedConversation(cases, len(cases)))
+            earlier.append(invocation)
+            cases.append(found.case)
         return [turns[index] for index in range(len(invocations))]
 
-    async def _score_all(self, batch: Sequence[_Turn]) -> list[list[Result]]:
+    async def _score_all(self, batch: Sequence[_PendingTurn]) -> list[Scored]:
         return await asyncio.gather(*map(self._score, batch))
 
-    async def _score(self, turn: _Turn) -> list[Result]:
+    async def _score(self, turn: _PendingTurn) -> Scored:
         profile, found = turn.profile, turn.triage
-        criteria = found.runnable + found.awaiting_conversation
-        evaluations = await asyncio.gather(*(self._evaluate(turn, criterion) for criterion in criteria))
-        concluded = (
-            self._redactor.result(each.conclude(value)) for each, value in zip(criteria, evaluations, strict=True)
+        concluded = await asyncio.gather(
+            *(self._result(turn, criterion) for criterion in found.runnable + found.awaiting_conversation)
         )
         by_name = {result.metric: result for result in (*found.results, *concluded)}
         results = [by_name[name] for name in profile.criteria]
         if profile.aggregate:
-            results.append(aggregate(profile.aggregate, profile.criteria, results))
-        return results
+            results.append(aggregate(profile.aggregate, profile.criteria, results, found.probability))
+        return Scored(turn.invocation, found.case, results)
 
-    async def _evaluate(self, turn: _Turn, criterion: Criterion) -> Evaluation:
-        case = turn.triage.case
-        if criterion in turn.triage.awaiting_conversation:
-            if turn is not turn.conversation[-1]:
-                return NOT_LAST_TURN
-            if len(turn.conversation) > MAX_TURNS:
-                return TOO_MANY_TURNS
-            case = Case(case.invocation, case.golden, [each.triage.case for each in turn.conversation[:-1]])
-        return await run(self._metrics[turn.profile.name, criterion.name], case)
+    async def _result(self, turn: _PendingTurn, criterion: Criterion) -> Result:
+        case = case_for(criterion, turn.triage.case, turn.conversation)
+        evaluation = (
+            case if isinstance(case, Skip) else await run(self._metrics[turn.profile.name, criterion.name], case)
+        )
+        return self._redactor.result(criterion.conclude(evaluation, turn.triage.probability))
 
 
-def _turn_keys(turns: Sequence[_Turn]) -> list[str]:
-    return [turn_key(turn.invocation.user_text or "") for turn in turns[-MAX_TURNS:]]
+def _turn_keys(turns: Sequence[Invocation]) -> list[str]:
+    return [user_key(turn) for turn in turns[-MAX_TURNS:]]

@@ -1,45 +1,40 @@
-"""What can be said of an invocation at once: its screens, and which criteria lack what they need."""
+"""Says what can be said of an invocation at once: its screens' results, and which criteria lack what they need."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harnest_otel.metrics.needs import unmet
-from harnest_otel.model import Case, Criterion, Invocation, Reason, Result, Scope, Skip
+from harnest_otel.model import Case, Criterion, Invocation, Result
+from harnest_otel.pipeline.evaluate.cases import golden_for, waits_for_conversation
 from harnest_otel.pipeline.plan.profiles import Profile
 from harnest_otel.redact import Redactor
-
-MAX_TURNS = 200
-NOT_LAST_TURN = Skip(Reason.NOT_LAST_TURN, "The conversation's last turn carries the score.")
-TOO_MANY_TURNS = Skip(Reason.TOO_LONG, f"The conversation has more than {MAX_TURNS} turns.")
-TURNS_EXPIRED = Skip(Reason.EXPIRED, "The text of its earlier turns is past retention.")
+from harnest_otel.sampling import upstream_probability
 
 
 @dataclass(slots=True)
 class Triage:
     case: Case
-    """Redacted: only screens see raw text."""
+    """It is redacted: only screens see raw text."""
+    probability: float
+    """The chance that the invocation reached us, past the samplers upstream."""
     results: list[Result]
     runnable: list[Criterion]
     awaiting_conversation: list[Criterion]
 
 
 def triage(
-    invocation: Invocation,
-    profile: Profile,
-    redactor: Redactor,
-    earlier_turn_keys: Callable[[], Sequence[str]],
-    probability: float = 1.0,
+    invocation: Invocation, profile: Profile, redactor: Redactor, earlier_turn_keys: Callable[[], Sequence[str]]
 ) -> Triage:
-    golden = profile.goldens.match(invocation, earlier_turn_keys)
-    found = Triage(Case(redactor.invocation(invocation), golden and redactor.golden(golden)), [], [], [])
+    case = Case(redactor.invocation(invocation), golden_for(invocation, profile, redactor, earlier_turn_keys))
+    probability = upstream_probability(invocation.trace_state)
+    found = Triage(case, probability, [], [], [])
     for name, criterion in profile.criteria.items():
         if screen := profile.screens.get(name):
-            found.results.append(
-                redactor.result(criterion.conclude(screen.check(invocation, found.case.invocation), probability))
-            )
-        elif criterion.info.scope is Scope.CONVERSATION and invocation.conversation_id:
+            evaluation = screen.check(invocation, case.invocation)
+            found.results.append(redactor.result(criterion.conclude(evaluation, probability)))
+        elif waits_for_conversation(criterion, invocation):
             found.awaiting_conversation.append(criterion)
-        elif skip := unmet(criterion, found.case):
+        elif skip := unmet(criterion, case):
             found.results.append(criterion.conclude(skip, probability))
         else:
             found.runnable.append(criterion)

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 from harnest_otel.config import Config, Price
 from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS, InputError, Invocation
+from harnest_otel.model.dimensions import NamedAttributes
 from harnest_otel.otlp.decode import decode_fragments
 from harnest_otel.pipeline.files.sources import InputCounts, InputFile, SpooledFragment, find_sources, store_sources
 from harnest_otel.pipeline.files.spool import Place, Spool, load
@@ -95,25 +96,28 @@ def read_invocations(
 ) -> Invocations:
     """Rebuilds the invocations in trace files, in folders of them, and in standard input, which is `-`.
 
-    `config` gives your own prices. With `parallel`, a large input is shared among processes, so the calling script
-    needs an `if __name__ == "__main__"` guard. Raises InputError, naming the file and the cause.
+    `config` gives prices and dimensions. With `parallel`, a large input is shared among processes, so the calling
+    script needs an `if __name__ == "__main__"` guard. Raises InputError, naming the file and the cause.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     sources, progress = find_sources(paths), progress or no_progress
+    config = config or Config()
     with ExitStack() as on_failure:
         found = on_failure.enter_context(Invocations())
         with Workers(cores() if parallel else 1) as workers:
-            traces = _read(sources, found, workers, progress)
+            traces = _read(sources, config.named_attributes.keys, found, workers, progress)
             if not found.tally.files:
                 causes = "".join(f"; {name}: {cause}" for name, cause in list(found.tally.skipped.items())[:3])
                 raise InputError(f"no trace files in {', '.join(map(str, paths))}{causes}")
-            _rebuild(traces, found, config.prices if config else {}, workers, progress)
+            _rebuild(traces, found, config, workers, progress)
         on_failure.pop_all()
     found.index.sort(key=lambda entry: entry[:3])
     return found
 
 
-def _read(sources: Sequence[InputFile], found: Invocations, workers: Workers, progress: Progress) -> _Group:
+def _read(
+    sources: Sequence[InputFile], keep: frozenset[str], found: Invocations, workers: Workers, progress: Progress
+) -> _Group:
     sizes = [source.size for source in sources if source.size is not None]
     total, done = sum(sizes) if len(sizes) == len(sources) else None, 0
 
@@ -123,13 +127,13 @@ def _read(sources: Sequence[InputFile], found: Invocations, workers: Workers, pr
 
     def shared_out() -> Iterator[tuple[list[SpooledFragment], InputCounts]]:
         batches = list(batched(sources, lambda source: source.size or 0, _BATCH_BYTES))
-        for batch, read in zip(batches, workers.map(partial(store_sources, found.folder), batches), strict=True):
+        for batch, read in zip(batches, workers.map(partial(store_sources, found.folder, keep), batches), strict=True):
             advance(sum(source.size or 0 for source in batch))
             yield read
 
     here = workers.count == 1 or len(sources) == 1 or (total or 0) < _PARALLEL_FROM_BYTES
     traces: defaultdict[str, _Trace] = defaultdict(_Trace)
-    for fragments, tally in [store_sources(found.folder, sources, advance)] if here else shared_out():
+    for fragments, tally in [store_sources(found.folder, keep, sources, advance)] if here else shared_out():
         found.tally.add(tally)
         for stored in fragments:
             traces[stored.trace_id].add(stored)
@@ -144,14 +148,12 @@ class _Rebuilt(NamedTuple):
     traces: int
 
 
-def _rebuild(
-    traces: _Group, found: Invocations, prices: Mapping[str, Price], workers: Workers, progress: Progress
-) -> None:
+def _rebuild(traces: _Group, found: Invocations, config: Config, workers: Workers, progress: Progress) -> None:
     """Each trace alone, which also tells its links; then again, together, the few traces that find each other."""
 
     def rebuilt(groups: Iterable[_Group]) -> Iterator[_Rebuilt]:
         batches = batched(groups, lambda group: sum(trace.size for trace in group.values()), _BATCH_BYTES)
-        return workers.map(partial(_rebuild_groups, found.folder, prices), batches)
+        return workers.map(partial(_rebuild_groups, found.folder, config.prices, config.named_attributes), batches)
 
     if sum(trace.size for trace in traces.values()) < _PARALLEL_FROM_BYTES:
         workers = Workers(1)
@@ -169,20 +171,23 @@ def _rebuild(
             found.index += batch.entries
 
 
-def _rebuild_groups(folder: str, prices: Mapping[str, Price], groups: Sequence[_Group]) -> _Rebuilt:
+def _rebuild_groups(
+    folder: str, prices: Mapping[str, Price], named: NamedAttributes, groups: Sequence[_Group]
+) -> _Rebuilt:
     book, batch = PriceBook(prices), _Rebuilt([], {}, Counter(), sum(map(len, groups)))
     with Spool(folder) as spool:
         for group in groups:
             spans, logs = decode_fragments(load(place) for trace in group.values() for place in trace.places)
-            rebuilt = rebuild(spans, logs, book)
+            rebuilt = rebuild(spans, logs, book, named)
             batch.unknown.update(rebuilt.unknown)
             batch.links.update((key, links) for key, links in rebuilt.links.items() if links.offers or links.seeks)
             for invocation in (draft.invocation for draft in rebuilt.drafts):
                 invocation.complete &= not group[invocation.trace_id].cut
-                conversation = (invocation.service, invocation.conversation_id) if invocation.conversation_id else None
                 place = spool.add(invocation)
                 batch.entries.append(
-                    IndexEntry(invocation.start_ns, invocation.trace_id, invocation.span_id, conversation, place)
+                    IndexEntry(
+                        invocation.start_ns, invocation.trace_id, invocation.span_id, invocation.conversation, place
+                    )
                 )
     return batch
 

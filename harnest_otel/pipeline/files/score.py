@@ -7,8 +7,7 @@ from functools import cache, partial
 from typing import TypeVar
 
 from harnest_otel.config import AgentSettings, Config
-from harnest_otel.model import Invocation, Result
-from harnest_otel.pipeline.evaluate.scorer import Scorer
+from harnest_otel.pipeline.evaluate.scorer import Scored, Scorer
 from harnest_otel.pipeline.files.read import IndexEntry, Invocations
 from harnest_otel.pipeline.files.spool import Place, Spool, load
 from harnest_otel.pipeline.files.workers import Progress, Workers, batched, cores, no_progress
@@ -27,13 +26,17 @@ _Batch = list[tuple[int, Place]]
 
 def score_files(
     invocations: Invocations, scorer: Scorer, progress: Progress = no_progress
-) -> Generator[tuple[Invocation, list[Result]], None, None]:
-    """By start time. Results wait in a temporary file until those of every earlier invocation are ready."""
+) -> Generator[Scored, None, None]:
+    """Yields them by start time. Results wait in a temporary file until those of every earlier invocation are ready."""
     index = invocations.index
     count = _process_count(scorer.plan) if len(index) >= _PARALLEL_FROM else 1
     work = partial(_score_batch, invocations.folder, scorer)
     if count > 1:
-        work = partial(_score_in_worker, invocations.folder, pickle.dumps(_share_of(scorer.plan.config, count)))
+        work = partial(
+            _score_in_worker,
+            invocations.folder,
+            pickle.dumps((_share_of(scorer.plan.config, count), scorer.redaction_key)),
+        )
     ready: dict[int, Place] = {}
     given = 0
     progress(SCORING, 0, len(index))
@@ -42,7 +45,7 @@ def score_files(
             ready.update(scored)
             progress(SCORING, given + len(ready), len(index))
             while given in ready:
-                yield load(index[given].place), load(ready.pop(given))
+                yield load(ready.pop(given))
                 given += 1
 
 
@@ -75,13 +78,13 @@ def _share_of(config: Config, processes: int) -> Config:
 def _score_batch(folder: str, scorer: Scorer, batch: _Batch) -> _Batch:
     scored = scorer.score(load(place) for _, place in batch)
     with Spool(folder) as spool:
-        return [(position, spool.add(results)) for (position, _), (_, results) in zip(batch, scored, strict=True)]
+        return [(position, spool.add(each)) for (position, _), each in zip(batch, scored, strict=True)]
 
 
-def _score_in_worker(folder: str, config: bytes, batch: _Batch) -> _Batch:
-    return _score_batch(folder, _workers_scorer(config), batch)
+def _score_in_worker(folder: str, arguments: bytes, batch: _Batch) -> _Batch:
+    return _score_batch(folder, _workers_scorer(arguments), batch)
 
 
 @cache
-def _workers_scorer(config: bytes) -> Scorer:
-    return Scorer(pickle.loads(config))
+def _workers_scorer(arguments: bytes) -> Scorer:
+    return Scorer(*pickle.loads(arguments))

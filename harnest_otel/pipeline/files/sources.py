@@ -87,9 +87,9 @@ def _raise(error: OSError) -> None:
 
 
 def store_sources(
-    folder: str, sources: Sequence[InputFile], advance: Callable[[int], None] | None = None
+    folder: str, keep: frozenset[str], sources: Sequence[InputFile], advance: Callable[[int], None] | None = None
 ) -> tuple[list[SpooledFragment], InputCounts]:
-    """Spools the sources' fragments in `folder`. `advance` is told of the bytes read."""
+    """Spools their fragments in `folder`. Ordinary spans retain `keep`, and `advance` is told of the bytes read."""
     splitter, tally = Splitter(genai_markers()), InputCounts()
     stored: list[SpooledFragment] = []
     with Spool(folder) as spool:
@@ -97,7 +97,7 @@ def store_sources(
             name = "standard input" if source.path == STDIN else source.path
             try:
                 with _open(source) as stream:
-                    stored += _store(io.BufferedReader(_Watched(stream, advance)), splitter, spool, tally)
+                    stored += _store(io.BufferedReader(_Watched(stream, advance)), splitter, keep, spool, tally)
                 tally.files += 1
             except OSError as error:
                 raise InputError(f"{name}: {error.strerror}") from error
@@ -112,9 +112,11 @@ def _open(source: InputFile) -> AbstractContextManager[IO[bytes]]:
     return nullcontext(sys.stdin.buffer) if source.path == STDIN else Path(source.path).open("rb")
 
 
-def _store(stream: IO[bytes], splitter: Splitter, spool: Spool, tally: InputCounts) -> Iterator[SpooledFragment]:
+def _store(
+    stream: IO[bytes], splitter: Splitter, keep: frozenset[str], spool: Spool, tally: InputCounts
+) -> Iterator[SpooledFragment]:
     for signal, request in read_requests(stream):
-        split, is_traces = splitter.split(signal, request), signal is Signal.TRACES
+        split, is_traces = splitter.split(signal, request, keep=keep), signal is Signal.TRACES
         tally.spans += split.accepted * is_traces
         tally.log_records += split.accepted * (not is_traces)
         tally.own += split.own

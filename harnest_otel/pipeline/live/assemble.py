@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from harnest_otel.metrics.goldens import turn_key
 from harnest_otel.model import Criterion, Invocation, Result, Unavailable
 from harnest_otel.model.names import tidy
+from harnest_otel.model.record import Record
 from harnest_otel.model.tally import LATENESS_BOUNDS, NO_AGENT, Family
-from harnest_otel.pipeline.evaluate.triage import MAX_TURNS, Triage, triage
+from harnest_otel.pipeline.evaluate.cases import user_key
+from harnest_otel.pipeline.evaluate.stored_conversations import earlier_turn_keys
+from harnest_otel.pipeline.evaluate.triage import Triage, triage
 from harnest_otel.pipeline.live.agent_registry import AgentRegistry
 from harnest_otel.pipeline.live.read_traces import Ended, Group, read_groups
 from harnest_otel.pipeline.live.record_results import NewResults, ResultRecorder
@@ -22,11 +24,10 @@ from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.pipeline.totals.count import count_calls
 from harnest_otel.rebuild import PriceBook
 from harnest_otel.redact import Redactor
-from harnest_otel.sampling import upstream_probability
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.queues import jobs, traces
 from harnest_otel.store.queues.traces import Claim, Closing, Trace, TraceState
-from harnest_otel.store.records import conversations, invocations
+from harnest_otel.store.records import invocations
 from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
 
 logger = logging.getLogger(__name__)
@@ -156,8 +157,7 @@ class Assembler:
 
     def _triage(self, prepared: _Prepared, batch: Sequence[Ended], now: float) -> None:
         invocation, profile = prepared.ended.draft.invocation, prepared.profile
-        upstream = upstream_probability(invocation.trace_state)
-        found = triage(invocation, profile, self._redactor, partial(self._turn_keys, invocation, batch), upstream)
+        found = triage(invocation, profile, self._redactor, partial(self._turn_keys, invocation, batch))
         prepared.found = found
         prepared.results = [(profile.criteria[result.metric], result) for result in found.results]
         chances = self._scheduler.sample(invocation, prepared.agent_id, profile, found.runnable, found.results, now)
@@ -167,16 +167,9 @@ class Assembler:
             else:
                 prepared.jobs.append((criterion, probability))
 
-    def _turn_keys(self, turn: Invocation, batch: Sequence[Ended]) -> list[str]:
-        if not turn.conversation_id:
-            return []
+    def _turn_keys(self, turn: Invocation, batch: Sequence[Ended]) -> Sequence[str]:
         with self._database.read() as transaction:
-            earlier = dict(conversations.earlier_turn_keys(transaction, turn, MAX_TURNS))
-        for other in (each.draft.invocation for each in batch):
-            same = (other.service, other.conversation_id) == (turn.service, turn.conversation_id)
-            if same and other.start_ns < turn.start_ns:
-                earlier[other.start_ns / 1e9] = turn_key(other.user_text or "")
-        return [earlier[start] for start in sorted(earlier)]
+            return earlier_turn_keys(transaction, turn, (each.draft.invocation for each in batch))
 
     def _stands(self, trace: Trace, now: TraceState | None, claim: Claim, claimed: set[int]) -> bool:
         if now is None or now.counted != trace.counted or (trace.id in claimed and now.lease != claim.lease):
@@ -204,7 +197,9 @@ class Assembler:
                 for criterion, chance in each.jobs:
                     queue = jobs.queue_of(criterion, each.profile.limits.pools)
                     queued.append(jobs.row_of(row_id, criterion, queue, chance, now, patience))
-                queued += [jobs.row_of(row_id, c, jobs.IDLE_QUEUE, 1.0, now + idle, patience) for c in later]
+                queued += [
+                    jobs.row_of(row_id, c, jobs.IDLE_QUEUE, each.found.probability, now + idle, patience) for c in later
+                ]
                 stored = StoredInvocation(row_id, each.agent_id, each.at, each.found.case, override_name(each.profile))
                 outstanding = [criterion for criterion, _ in each.jobs] + later
                 recorder.add(
@@ -255,10 +250,10 @@ def _no_collection() -> Iterator[None]:
 
 def _make_row(prepared: _Prepared) -> None:
     assert prepared.found is not None
-    key = turn_key(prepared.ended.draft.invocation.user_text or "") if prepared.profile.settings.eval_sets else None
-    prepared.row = NewInvocation.of(
-        prepared.found.case, prepared.agent_id, prepared.at, key, override_name(prepared.profile)
-    )
+    record = Record.of(prepared.found.case, prepared.at, prepared.found.probability)
+    record.agent_id, record.override = prepared.agent_id, override_name(prepared.profile)
+    record.turn_key = user_key(prepared.ended.draft.invocation)
+    prepared.row = NewInvocation.of(record)
 
 
 def _plausible_time(invocation: Invocation, arrived: float) -> float:

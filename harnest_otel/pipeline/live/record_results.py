@@ -1,18 +1,19 @@
 """Everything that follows from new results: rows, totals, drift observations and outgoing spans, in one commit."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harnest_otel.config import Forward
 from harnest_otel.metrics.aggregate import aggregate
-from harnest_otel.model import Criterion, ModelCall, Reason, Result, ToolCall
+from harnest_otel.model import Criterion, ModelCall, Origin, Reason, Result, ToolCall
 from harnest_otel.model.drift import Observation
 from harnest_otel.model.tally import Tally
 from harnest_otel.pipeline.alarms.observe import observations
 from harnest_otel.pipeline.live.queue_outgoing import Outgoing, ScoringProgress
 from harnest_otel.pipeline.plan.profiles import Profile
 from harnest_otel.pipeline.totals.count import count_calls, count_invocation, count_result
+from harnest_otel.sampling import upstream_probability
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.queues import observations as observation_queue
@@ -42,11 +43,16 @@ class ResultRecorder:
     now: float
     tally: Tally = field(default_factory=Tally)
     _results: list[dict[str, Any]] = field(default_factory=list)
+    _backfilled: list[dict[str, Any]] = field(default_factory=list)
     _observations: list[tuple[int, Observation]] = field(default_factory=list)
     _outgoing: Outgoing = field(init=False)
 
     def __post_init__(self) -> None:
         self._outgoing = Outgoing(self.forward, self.now)
+
+    def add_backfilled(self, stored: StoredInvocation, result: Result) -> None:
+        """It was chosen after the fact, so it is kept, and no total, aggregate, detector or backend hears of it."""
+        self._backfilled.append(results.row_of(stored.id, stored.agent_id, replace(result, origin=Origin.BACKFILL)))
 
     def add(self, entry: NewResults) -> None:
         stored, profile = entry.stored, entry.profile
@@ -54,7 +60,8 @@ class ResultRecorder:
         concluded = list(entry.new)
         if profile.aggregate and not entry.outstanding:
             parts = [*entry.earlier, *(result for _, result in entry.new)]
-            concluded.append((profile.aggregate, aggregate(profile.aggregate, profile.criteria, parts)))
+            upstream = upstream_probability(invocation.trace_state)
+            concluded.append((profile.aggregate, aggregate(profile.aggregate, profile.criteria, parts, upstream)))
 
         counts = self.tally.counts(stored.agent_id, stored.at)
         if entry.first:
@@ -85,5 +92,6 @@ class ResultRecorder:
     def commit(self, transaction: Transaction) -> None:
         self._outgoing.commit(transaction)
         results.add(transaction, self._results)
+        results.replace_unscored(transaction, self._backfilled)
         observation_queue.add(transaction, self._observations)
         totals.add(transaction, self.tally)

@@ -9,10 +9,11 @@ from dataclasses import replace
 from functools import partial
 
 from harnest_otel.metrics.running import run
-from harnest_otel.model import Case, Evaluation, Failure, Reason, Result, Scope, Skip, Unavailable
+from harnest_otel.model import Case, Evaluation, Failure, Reason, Result, Skip, Unavailable
 from harnest_otel.pipeline.evaluate.breaker import Breaker
+from harnest_otel.pipeline.evaluate.cases import case_for, waits_for_conversation
 from harnest_otel.pipeline.evaluate.spending import RENEW_SECONDS, Spending, persistently
-from harnest_otel.pipeline.evaluate.triage import MAX_TURNS, TOO_MANY_TURNS, TURNS_EXPIRED
+from harnest_otel.pipeline.evaluate.stored_conversations import StoredConversation
 from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Metrics, Plan
@@ -21,7 +22,7 @@ from harnest_otel.redact import Redactor
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.queues import jobs
 from harnest_otel.store.queues.jobs import Job
-from harnest_otel.store.records import conversations, invocations
+from harnest_otel.store.records import invocations
 from harnest_otel.store.records.invocations import StoredInvocation
 
 logger = logging.getLogger(__name__)
@@ -123,13 +124,11 @@ class Evaluator:
         return self._end(job, stored, evaluation)
 
     async def _case(self, job: Job, stored: StoredInvocation) -> Case | Skip:
-        if job.criterion.info.scope is not Scope.CONVERSATION:
-            return stored.case
-        earlier = await persistently(self._database, lambda tx: conversations.earlier_turns(tx, stored, MAX_TURNS))
-        if len(earlier) >= MAX_TURNS:
-            return TOO_MANY_TURNS
-        cases = [turn.case for turn in earlier if turn]
-        return Case(stored.case.invocation, stored.case.golden, cases) if len(cases) == len(earlier) else TURNS_EXPIRED
+        if not waits_for_conversation(job.criterion, turn := stored.case.invocation):
+            return stored.case  # Triage has seen that it meets the criterion's needs.
+        return await persistently(
+            self._database, lambda tx: case_for(job.criterion, stored.case, StoredConversation(tx, turn))
+        )
 
     def _end(self, job: Job, stored: StoredInvocation | None, evaluation: Evaluation) -> None:
         self._ended[job] = self._redactor.result(job.criterion.conclude(evaluation, job.probability))

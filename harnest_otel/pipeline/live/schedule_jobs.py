@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from harnest_otel.model import Criterion, Invocation, Reason, Result, Skip
-from harnest_otel.pipeline.evaluate.triage import NOT_LAST_TURN
+from harnest_otel.pipeline.evaluate.cases import NOT_LAST_TURN
 from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
@@ -70,7 +70,7 @@ class JobScheduler:
             followed = conversations.followed(transaction, turns)
             now = transaction.now
 
-        ended = {job: job.criterion.conclude(NOT_LAST_TURN) for job in due}
+        ended = {job: job.criterion.conclude(NOT_LAST_TURN, job.probability) for job in due}
         sampled = []
         for turn in (turn for turn in turns.values() if turn.id not in followed):
             invocation, waiting = turn.case.invocation, by_turn[turn.id]

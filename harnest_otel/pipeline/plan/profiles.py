@@ -37,6 +37,10 @@ class Profile:
     def criterion(self, name: str) -> Criterion | None:
         return self.aggregate if name == AGGREGATE else self.criteria.get(name)
 
+    def configured(self) -> list[tuple[Criterion, CriterionConfig | None]]:
+        """Each criterion with its entry in the config. A default screen has none."""
+        return [(criterion, self.settings.criteria.get(name)) for name, criterion in self.criteria.items()]
+
 
 @dataclass(slots=True)
 class Plan:
@@ -46,6 +50,9 @@ class Plan:
 
     def profile(self, invocation: Invocation) -> Profile:
         return next(each for each in self.profiles if each.match is None or matches(each.match, invocation))
+
+    def profile_named(self, override: str | None) -> Profile:
+        return next(each for each in self.profiles if each.match is None or each.name == override)
 
     @property
     def has_jobs(self) -> bool:

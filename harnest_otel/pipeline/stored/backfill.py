@@ -1,30 +1,35 @@
-"""Scores a backlog. Its results go straight to the store: no total, detector or trace backend hears of them."""
+"""Scores a backlog. Its results are stored, and no total, detector or trace backend hears of them."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 from harnest_otel.metrics.protocol import Gate, PaidCall
 from harnest_otel.metrics.running import run
-from harnest_otel.model import Case, Evaluation, Failure, ModelCall, Reason, Result, Skip
+from harnest_otel.model import Case, Evaluation, ModelCall, Reason, Result, Skip
 from harnest_otel.model.drift import Observation
 from harnest_otel.pipeline.alarms.detect import seed_baselines
 from harnest_otel.pipeline.alarms.observe import observations
+from harnest_otel.pipeline.evaluate.breaker import Breaker
 from harnest_otel.pipeline.evaluate.spending import Spending, persistently
+from harnest_otel.pipeline.live.record_results import ResultRecorder
 from harnest_otel.pipeline.plan.limits import Limits
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Metrics
 from harnest_otel.pipeline.stored.backlog import Backlog, Page, Task
 from harnest_otel.rebuild import PriceBook
-from harnest_otel.store.records import backfill, browsing
+from harnest_otel.store.database import Transaction
 from harnest_otel.store.records.agents import AgentName
 from harnest_otel.store.records.invocations import StoredInvocation
+from harnest_otel.store.records.reader import as_stored
+from harnest_otel.store.records.results import reweigh
 
 FAILURES_TO_STOP = 5
-_JUDGE_TROUBLE = (Reason.JUDGE_UNAVAILABLE, Reason.JUDGE_REJECTED, Reason.TIMEOUT)
 
 
 @dataclass(slots=True)
@@ -45,7 +50,7 @@ class Backfill:
         self.stopped: str | None = None
         """Why it ended early."""
         self._backlog, self._metrics, self._database = backlog, metrics, backlog.database
-        self._failures: Counter[str] = Counter()
+        self._breakers = {name: Breaker() for name in backlog.names}
 
     def score(self, advance: Callable[[int], None] = lambda _: None) -> None:
         """`advance` is told how many results are stored so far."""
@@ -77,7 +82,7 @@ class Backfill:
             if free:
                 await self._save(free, advance)
             if page.reweighed and not self.stopped:
-                await persistently(self._database, partial(backfill.reweigh, changed=page.reweighed))
+                await persistently(self._database, partial(reweigh, changed=page.reweighed))
 
     async def _result(self, task: Task, spending: Spending) -> Result | None:
         """None when the budget refused it."""
@@ -93,31 +98,37 @@ class Backfill:
             self.stopped = "The judge's budget is spent for now."
             return None
         result = self._backlog.redactor.result(task.criterion.conclude(evaluation, task.probability))
-        troubled = task.criterion.info.paid and isinstance(evaluation, Failure) and evaluation.reason in _JUDGE_TROUBLE
-        self._failures[result.metric] = self._failures[result.metric] + 1 if troubled else 0
-        if self._failures[result.metric] >= FAILURES_TO_STOP:
+        breaker = self._breakers[result.metric]
+        if task.criterion.info.paid:
+            breaker.note(evaluation, time.monotonic())
+        if breaker.failures >= FAILURES_TO_STOP:
             self.stopped = f"The judge failed {FAILURES_TO_STOP} times in a row. {result.explanation or ''}".strip()
         return result
 
     async def _save(self, new: Sequence[tuple[StoredInvocation, Result]], advance: Callable[[int], None]) -> None:
-        await persistently(self._database, partial(backfill.save, new=new))
+        await persistently(self._database, partial(self._record, new=new))
         for _, result in new:
             report = self.reports[result.metric]
             report.outcomes[result.outcome] += 1
             report.reasons.update([result.reason] if result.reason else [])
         advance(sum(report.outcomes.total() for report in self.reports.values()))
 
+    def _record(self, transaction: Transaction, new: Sequence[tuple[StoredInvocation, Result]]) -> None:
+        recorder = ResultRecorder(self._backlog.plan.config.forward, transaction.now)
+        for stored, result in new:
+            recorder.add_backfilled(stored, result)
+        recorder.commit(transaction)
+
     def _past(self, agent_id: int) -> Iterator[Observation]:
-        for found in self._backlog.stored([agent_id]):
-            with self._database.read() as transaction:
-                results = browsing.results_of(transaction, [stored.id for stored in found])
-            for stored in found:
-                criteria = profile_of(stored, self._backlog.plan).criteria
-                current = {(name, criteria[name].version) for name in self.reports if name in criteria}
-                own = [result for result, *_ in results[stored.id] if (result.metric, result.version) in current]
-                if observation := observations(stored.case.invocation, criteria, own, first=False):
-                    observation.time = stored.at
-                    yield observation
+        for record in chain.from_iterable(self._backlog.records([agent_id])):
+            if (stored := as_stored(record)) is None:
+                continue
+            criteria = profile_of(stored, self._backlog.plan).criteria
+            current = {(name, criteria[name].version) for name in self.reports if name in criteria}
+            own = [result for result in record.results if (result.metric, result.version) in current]
+            if observation := observations(stored.case.invocation, criteria, own, first=False):
+                observation.time = stored.at
+                yield observation
 
 
 @dataclass(slots=True, frozen=True)

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import msgspec
 
 from harnest_otel.config import Sampling
-from harnest_otel.metrics.needs import unmet
-from harnest_otel.model import Case, Criterion, ModelCall, Outcome, Reason, Result, Scope, Skip, UserError
-from harnest_otel.pipeline.evaluate.triage import MAX_TURNS, NOT_LAST_TURN, TOO_MANY_TURNS, TURNS_EXPIRED
+from harnest_otel.model import Case, Criterion, ModelCall, Outcome, Reason, Result, Skip, UserError
+from harnest_otel.model.record import Record, Selection
+from harnest_otel.pipeline.evaluate.cases import case_for, golden_for, waits_for_conversation
+from harnest_otel.pipeline.evaluate.stored_conversations import StoredConversation, earlier_turn_keys
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.rebuild import PriceBook
@@ -18,9 +20,10 @@ from harnest_otel.store.coordination import spend
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.opening import redaction_key
 from harnest_otel.store.queues import jobs
-from harnest_otel.store.records import backfill, browsing, conversations
+from harnest_otel.store.records import agents, results
 from harnest_otel.store.records.invocations import StoredInvocation
-from harnest_otel.store.records.traffic import Traffic
+from harnest_otel.store.records.reader import WHOLE, as_stored, read_pages
+from harnest_otel.store.records.search import ids_with_text, search_for
 
 _CURABLE = (Reason.BUDGET, Reason.EXPIRED, Reason.CRITERION_CHANGED, Reason.NO_GOLDEN, Reason.NO_SCENARIO)
 _BYTES_PER_TOKEN = 4
@@ -44,7 +47,7 @@ class Page:
     """A criterion's name for each result that stands."""
     left: list[str] = field(default_factory=list)
     """The same for each that the service has queued, or whose conversation may go on."""
-    reweighed: list[tuple[StoredInvocation, Result]] = field(default_factory=list)
+    reweighed: list[tuple[int, Result]] = field(default_factory=list)
     """Scores of a smaller sample, which now stand for fewer invocations each."""
 
 
@@ -64,35 +67,33 @@ class Quote:
 class Backlog:
     """Its traffic is fixed when it is made, so that no more is scored than was quoted."""
 
-    def __init__(self, database: Database, plan: Plan, names: Collection[str], traffic: Traffic, rate: float) -> None:
+    def __init__(
+        self, database: Database, plan: Plan, names: Collection[str], selection: Selection, rate: float
+    ) -> None:
         known = {name for profile in plan.profiles for name in profile.criteria}
         if unknown := [name for name in names if name not in known]:
             raise UserError(f"the config has no criterion {unknown[0]}. It has: {', '.join(sorted(known)) or 'none'}")
         self.database, self.plan, self.names = database, plan, list(dict.fromkeys(names))
         self.prices = PriceBook(plan.config.prices)
-        self._traffic, self._sampler = traffic, Sampler()
+        self._sampler = Sampler()
         self._samples = {
             profile.name: Sampling(rate=rate, by_risk=False, salt=profile.settings.sampling.salt)
             for profile in plan.profiles
         }
         with database.read() as transaction:
-            self.agents = traffic.agents(transaction)
+            self.agents = {
+                each.id: each.name for each in agents.list_agents(transaction) if selection.has_agent(*each.name)
+            }
             self.redactor = Redactor(plan.config.redaction, redaction_key(transaction))
-            self._ids, self._now = backfill.ids_with_text(transaction), transaction.now
+            self._search = replace(search_for(transaction, selection), ids=ids_with_text(transaction))
+            self._now = transaction.now
 
-    def stored(self, agent_ids: Collection[int]) -> Iterator[list[StoredInvocation]]:
-        """The oldest first. No transaction stays open between pages."""
-        ids = self._ids
-        while True:
-            with self.database.read() as transaction:
-                found = backfill.page(transaction, self._traffic, list(agent_ids), ids)
-            if not found:
-                return
-            yield found
-            ids = ids._replace(after=found[-1].id)
+    def records(self, agent_ids: Collection[int]) -> Iterator[list[Record]]:
+        """Yields them in pages, the oldest first."""
+        return read_pages(self.database, replace(self._search, agent_ids=list(agent_ids)), WHOLE)
 
     def pages(self) -> Iterator[Page]:
-        for found in self.stored(self.agents):
+        for found in self.records(self.agents):
             with self.database.read() as transaction:
                 page = self._page(transaction, found)
             yield page
@@ -119,19 +120,19 @@ class Backlog:
             if (limit := unit.limit(budget)) is not None
         }
 
-    def _page(self, transaction: Transaction, found: Sequence[StoredInvocation]) -> Page:
-        ids, page = [stored.id for stored in found], Page()
+    def _page(self, transaction: Transaction, found: Sequence[Record]) -> Page:
+        ids, page = [record.id for record in found], Page()
         # In this order, a job that ends meanwhile is seen at least once.
-        queued, results = jobs.outstanding(transaction, ids), browsing.results_of(transaction, ids)
-        for stored in found:
+        queued, given = jobs.outstanding(transaction, ids), results.load_all(transaction, ids, evidence=False)
+        for stored in filter(None, map(as_stored, found)):
             profile = profile_of(stored, self.plan)
-            earlier = {(each.result.metric, each.result.version): each.result for each in results[stored.id]}
+            earlier = {(each.metric, each.version): each for each in given[stored.id]}
             for criterion, probability in self._sampled(stored, profile):
                 result = earlier.get((criterion.name, criterion.version))
                 if result and result.outcome is not Outcome.ERROR and result.reason not in _CURABLE:
                     page.done.append(criterion.name)
                     if result.score is not None and result.probability < probability:
-                        page.reweighed.append((stored, replace(result, probability=probability)))
+                        page.reweighed.append((stored.id, replace(result, probability=probability)))
                     continue
                 awaited = any(each.name == criterion.name for each in queued.get(stored.id, ()))
                 if awaited or (case := self._case(transaction, stored, profile, criterion)) is None:
@@ -154,29 +155,20 @@ class Backlog:
         self, transaction: Transaction, stored: StoredInvocation, profile: Profile, criterion: Criterion
     ) -> Case | Skip | None:
         """None while its conversation may go on."""
-        earlier: Sequence[StoredInvocation | None] = ()
-        if criterion.info.scope is Scope.CONVERSATION and stored.case.invocation.conversation_id:
-            if conversations.followed(transaction, [stored.id]):
-                return NOT_LAST_TURN
-            if self._now - stored.at < self.plan.config.assembly.conversation_idle_seconds:
-                return None
-            if len(earlier := conversations.earlier_turns(transaction, stored, MAX_TURNS)) >= MAX_TURNS:
-                return TOO_MANY_TURNS
-            if not all(earlier):
-                return TURNS_EXPIRED
-        *before, last = (self._with_golden(transaction, turn.case, profile) for turn in [*earlier, stored] if turn)
-        case = Case(last.invocation, last.golden, before)
-        return unmet(criterion, case) or case
+        turn = stored.case.invocation
+        conversation = StoredConversation(transaction, turn, lambda each: self._with_golden(transaction, each, profile))
+        recent = self._now - stored.at < self.plan.config.assembly.conversation_idle_seconds
+        if recent and waits_for_conversation(criterion, turn) and not conversation.continues():
+            return None
+        return case_for(criterion, self._with_golden(transaction, stored, profile), conversation)
 
-    def _with_golden(self, transaction: Transaction, case: Case, profile: Profile) -> Case:
-        """A new criterion may come with new eval sets."""
-
-        def earlier_keys() -> list[str]:
-            latest = conversations.earlier_turn_keys(transaction, case.invocation, MAX_TURNS)
-            return [key for _, key in reversed(latest)] if case.invocation.conversation_id else []
-
-        golden = profile.goldens.match(case.invocation, earlier_keys)
-        return Case(case.invocation, self.redactor.golden(golden)) if golden and golden.case_id else case
+    def _with_golden(self, transaction: Transaction, stored: StoredInvocation, profile: Profile) -> Case:
+        """A new criterion may come with new eval sets. A turn that is in none keeps the golden that it had."""
+        turn = stored.case.invocation
+        golden = golden_for(
+            turn, profile, self.redactor, partial(earlier_turn_keys, transaction, turn), stored.turn_key
+        )
+        return Case(turn, golden) if golden and golden.case_id else stored.case
 
     def _add(self, quote: Quote, criterion: Criterion, case: Case | Skip) -> None:
         if isinstance(case, Skip):

@@ -1,21 +1,35 @@
 """Stored failures as ADK eval cases. Nothing that the agent said or did is written as what is expected."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from harnest_otel.metrics.goldens import turn_key
 from harnest_otel.model import Case, Golden, InputError, Outcome
-from harnest_otel.pipeline.evaluate.triage import MAX_TURNS
+from harnest_otel.model.record import Record, Selection
+from harnest_otel.pipeline.evaluate.cases import MAX_TURNS
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import drift
-from harnest_otel.store.records import browsing, conversations, failures, invocations
-from harnest_otel.store.records.browsing import StoredResult
-from harnest_otel.store.records.failures import Choice
+from harnest_otel.store.records import conversations
+from harnest_otel.store.records.failures import Failures
 from harnest_otel.store.records.invocations import StoredInvocation
+from harnest_otel.store.records.reader import WHOLE, as_stored, read_records
+from harnest_otel.store.records.search import Search, search_for
 
 Document = dict[str, Any]
+
+
+@dataclass(slots=True, frozen=True)
+class Choice:
+    """All that is set must hold."""
+
+    selection: Selection
+    metrics: tuple[str, ...]
+    marked: bool
+    trace_ids: tuple[str, ...]
+    """Naming a trace says that it went wrong, whatever its results."""
+    incident_id: int | None
 
 
 @dataclass(slots=True)
@@ -30,13 +44,15 @@ class Export:
     """The limit left some out."""
 
 
-def export_cases(database: Database, choice: Choice, incident_id: int | None, limit: int) -> Export:
+def export_cases(database: Database, choice: Choice, limit: int) -> Export:
     """The newest first. The failures of one conversation make one case, which ends at the last of them."""
     export = Export()
     cases_by_turn: dict[int, Document] = {}
     asked: set[tuple[str, ...]] = set()
-    for stored, results in _failures(database, choice, incident_id):
-        if stored is None or not stored.case.invocation.user_text:
+    with database.read() as transaction:
+        search = _search(transaction, choice)
+    for record in read_records(database, search, WHOLE, newest_first=True):
+        if (stored := as_stored(record)) is None or not stored.case.invocation.user_text:
             export.without_text += 1
             continue
         if (case := cases_by_turn.get(stored.id)) is None:
@@ -55,32 +71,26 @@ def export_cases(database: Database, choice: Choice, incident_id: int | None, li
             export.cases.append(case)
             export.agents.add(stored.case.invocation.agent)
             cases_by_turn |= {turn.id: case for turn in earlier}
-        case["harnest"]["failures"].insert(0, _failure(stored, results))
+        case["harnest"]["failures"].insert(0, _failure(stored, record))
     return export
 
 
-def _failures(
-    database: Database, choice: Choice, incident_id: int | None
-) -> Iterator[tuple[StoredInvocation | None, list[StoredResult]]]:
-    incident, before = None, None
-    if incident_id is not None:
-        with database.read() as transaction:
-            if (incident := drift.get_incident(transaction, incident_id)) is None:
-                raise InputError(f"there is no incident {incident_id}. Its number is in its address in the console")
-    while True:
-        with database.read() as transaction:
-            if not (ids := failures.find(transaction, choice, incident, before)):
-                return
-            kept, results = invocations.load(transaction, ids), browsing.results_of(transaction, ids)
-        yield from ((kept.get(row_id), results[row_id]) for row_id in ids)
-        before = ids[-1]
+def _search(transaction: Transaction, choice: Choice) -> Search:
+    incident = None
+    if choice.incident_id is not None and (incident := drift.get_incident(transaction, choice.incident_id)) is None:
+        raise InputError(f"there is no incident {choice.incident_id}. Its number is in its address in the console")
+    failures = Failures(metrics=choice.metrics, marked=choice.marked, incident=incident)
+    named = choice.trace_ids and failures == Failures()
+    return replace(
+        search_for(transaction, choice.selection), trace_ids=choice.trace_ids, failures=None if named else failures
+    )
 
 
 def _earlier_turns(transaction: Transaction, stored: StoredInvocation) -> tuple[list[StoredInvocation], bool]:
     """Back to the first gap, and whether there was none."""
     if not stored.case.invocation.conversation_id:
         return [], True
-    turns, kept = conversations.earlier_turns(transaction, stored, MAX_TURNS), []
+    turns, kept = conversations.earlier_turns(transaction, stored.case.invocation, MAX_TURNS), []
     for turn in reversed(turns):
         if turn is None or not turn.case.invocation.user_text:
             break
@@ -131,7 +141,7 @@ def _turn(case: Case) -> Document:
     return turn
 
 
-def _failure(stored: StoredInvocation, results: Sequence[StoredResult]) -> Document:
+def _failure(stored: StoredInvocation, record: Record) -> Document:
     invocation = stored.case.invocation
     return {
         "trace_id": invocation.trace_id,
@@ -146,10 +156,10 @@ def _failure(stored: StoredInvocation, results: Sequence[StoredResult]) -> Docum
                 "outcome": result.outcome,
                 "score": result.score,
                 "explanation": result.explanation,
-                "marked_right": marked_right,
+                "marked_right": record.marked_right(result),
             }
-            for result, _, marked_right in results
-            if (result.outcome is Outcome.FAILED) != (marked_right is False)
+            for result in record.results
+            if (result.outcome is Outcome.FAILED) != (record.marked_right(result) is False)
         ],
     }
 

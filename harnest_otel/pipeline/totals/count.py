@@ -29,8 +29,8 @@ def start_at_zero(counts: Counts, criteria: Iterable[Criterion]) -> None:
         counts.row(Family.INVOCATION, (status,), len(INVOCATION_BOUNDS) + 2)
     for criterion in criteria:
         if criterion.threshold is not None:
-            counts.row(Family.EVALUATION, (criterion.name, Outcome.PASSED, ""))
-            counts.row(Family.EVALUATION, (criterion.name, Outcome.FAILED, ""))
+            counts.row(Family.EVALUATION, (criterion.name, Outcome.PASSED, "", criterion.version))
+            counts.row(Family.EVALUATION, (criterion.name, Outcome.FAILED, "", criterion.version))
 
 
 def count_invocation(counts: Counts, invocation: Invocation, at: float) -> None:
@@ -78,7 +78,7 @@ def count_usage(row: Series, call: ModelCall) -> None:
 
 def count_result(counts: Counts, invocation: Invocation, criterion: Criterion, result: Result, at: float) -> None:
     failed = result.outcome is Outcome.FAILED
-    row = counts.count(Family.EVALUATION, (result.metric, result.outcome, result.reason or ""))
+    row = counts.count(Family.EVALUATION, (result.metric, result.outcome, result.reason or "", result.version))
     _exemplify(row, invocation, 1, at, failed)
     score = result.score
     if score is None:
@@ -87,7 +87,7 @@ def count_result(counts: Counts, invocation: Invocation, criterion: Criterion, r
     _exemplify(counts.observe(Family.SCORE, labels, bounds, score), invocation, score, at, failed)
     w = 1 / result.probability
     ww, squared = w * w, score * score
-    row = counts.row(Family.ESTIMATE, (result.metric,), _SUMS_WIDTH)
+    row = counts.row(Family.ESTIMATE, (result.metric, result.version), _SUMS_WIDTH)
     row.add((1, w, ww, w * failed, ww * failed, w * score, ww * score, w * squared, ww * squared))
     if failed:
         _exemplify(row, invocation, w, at, failed)

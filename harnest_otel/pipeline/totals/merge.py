@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from harnest_otel.config import Labels
-from harnest_otel.model.tally import NO_AGENT, OTHER, Counts, Family, Series
+from harnest_otel.model.tally import NO_AGENT, OTHER, VERSIONED, Counts, Family, Series
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import totals
 
@@ -43,9 +43,11 @@ def fold(database: Database, labels: Labels) -> bool:
             for row in rows:
                 if label := caps[agent_id].cap(row):
                     _merge(by_agent[NO_AGENT], Series(Family.OVERFLOW, (label,), [1]), transaction.now)
-                _merge(by_agent[agent_id], row, transaction.now)
                 for rollup in spans if row.family not in _NOT_IN_ROLLUPS else ():
                     rollup.row(row.family, row.labels, len(row.values)).add(row.values)
+                if row.family in VERSIONED:
+                    row.labels = row.labels[:-1]
+                _merge(by_agent[agent_id], row, transaction.now)
         totals.save(transaction, by_agent)
         totals.save_rollups(transaction, rollups)
         return totals.any_to_fold(transaction)

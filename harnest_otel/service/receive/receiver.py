@@ -90,7 +90,7 @@ class Receiver:
                 outgoing += [outbox.row_of(whole.trace_id, signal, span, 1, span_id) for span_id, span in held.items()]
                 if rest:
                     outgoing.append(outbox.row_of(whole.trace_id, signal, rest, whole.items - len(held)))
-        split = self._splitter.split(signal, request)
+        split = self._splitter.split(signal, request, keep=self._config().named_attributes.keys)
         return _Delivery(split, [Packed.of(fragment) for fragment in split.fragments], outgoing)
 
     async def _store(self, delivery: _Delivery) -> set[str]:

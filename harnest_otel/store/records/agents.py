@@ -113,6 +113,24 @@ def list_criteria(transaction: Transaction, seen_since: float = 0.0) -> list[Age
     ]
 
 
+Versions = dict[int, dict[str, set[str]]]
+"""By agent id and criterion's name. Overrides can put several versions of one criterion in force for an agent."""
+
+
+def versions_in_force(transaction: Transaction) -> Versions:
+    applying: dict[int, list[Criterion]] = {}
+    for each in list_criteria(transaction):
+        applying.setdefault(each.agent_id, []).append(each.criterion)
+    return {agent_id: versions_of(own) for agent_id, own in applying.items()}
+
+
+def versions_of(applying: Iterable[Criterion]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for criterion in applying:
+        found.setdefault(criterion.name, set()).add(criterion.version)
+    return found
+
+
 def criterion_names(transaction: Transaction) -> dict[int, set[str]]:
     """By agent id."""
     names: dict[int, set[str]] = {}

@@ -1,44 +1,31 @@
-"""Finds the invocations that went wrong, for `export-evalset`."""
+"""The part of a search that finds the invocations that went wrong."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from harnest_otel.model import Outcome
 from harnest_otel.model.drift import ERROR_RATE
-from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring.drift import StoredIncident
-from harnest_otel.store.records.traffic import Traffic
 from harnest_otel.store.schema import invocations, results
-
-_PAGE = 100
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
-class Choice:
-    """All that is set must hold."""
+class Failures:
+    """All that is set must hold. With nothing set, it is any failed result or invocation."""
 
-    traffic: Traffic = field(default_factory=Traffic)
     metrics: Collection[str] = ()
     marked: bool = False
     """Only failures that a person confirmed."""
-    trace_ids: Collection[str] = ()
-    """Naming a trace says that it went wrong, whatever its results."""
+    incident: StoredIncident | None = None
 
 
-def find(transaction: Transaction, choice: Choice, incident: StoredIncident | None, before: int | None) -> list[int]:
-    """A page of invocation ids, the newest first."""
-    query = sa.select(invocations.c.id).where(*choice.traffic.conditions(list(choice.traffic.agents(transaction))))
-    if choice.trace_ids:
-        query = query.where(invocations.c.trace_id.in_(choice.trace_ids))
-    if incident:
-        query = query.where(_part_of(incident))
-    if choice.metrics or choice.marked or not (choice.trace_ids or incident):
-        query = query.where(_failed(choice.metrics, marked=choice.marked))
-    if before is not None:
-        query = query.where(invocations.c.id < before)
-    return list(transaction.execute(query.order_by(invocations.c.id.desc()).limit(_PAGE)).scalars())
+def went_wrong(wanted: Failures) -> sa.ColumnElement[bool]:
+    failed = _failed(wanted.metrics, marked=wanted.marked)
+    if wanted.incident is None:
+        return failed
+    return _part_of(wanted.incident) & failed if wanted.metrics or wanted.marked else _part_of(wanted.incident)
 
 
 def _failed(metrics: Collection[str], *, marked: bool = False) -> sa.ColumnElement[bool]:

@@ -8,16 +8,23 @@ import msgspec
 import sqlalchemy as sa
 
 from harnest_otel.model import Case, Golden, Invocation
-from harnest_otel.model.names import tidy
+from harnest_otel.model.dimensions import MODEL, PROMPT, RELEASE
+from harnest_otel.model.record import Record
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.packing import pack, unpack
 from harnest_otel.store.records.flat_history import restore_earlier_turns
-from harnest_otel.store.schema import invocations, texts
+from harnest_otel.store.schema import dimensions, invocations, texts
 
-_MAX_MODELS = 8
 _MAX_INTEGER = 2**63 - 1
 _INSERT_TEXT = sa.insert(texts)
+_INSERT_DIMENSION = sa.insert(dimensions)
+
+DIMENSION_COLUMNS = {
+    RELEASE: invocations.c.service_version,
+    MODEL: invocations.c.model,
+    PROMPT: invocations.c.instructions_hash,
+}
 
 
 @dataclass(slots=True)
@@ -37,33 +44,34 @@ class NewInvocation:
 
     row: dict[str, Any]
     body: bytes
+    dimensions: dict[str, str]
+    """The configured ones. The built-in ones have columns."""
 
     @classmethod
-    def of(
-        cls, case: Case, agent_id: int, at: float, turn_key: str | None, override: str | None = None
-    ) -> "NewInvocation":
-        invocation = case.invocation
-        input_tokens, output_tokens = invocation.input_tokens, invocation.output_tokens
+    def of(cls, record: Record) -> "NewInvocation":
+        assert record.case is not None
+        configured = dict(record.dimensions)
         row = {
-            "trace_id": invocation.trace_id,
-            "span_id": invocation.span_id,
-            "agent_id": agent_id,
-            "at": at,
-            "started_at": invocation.start_ns / 1e9,
-            "status": invocation.status,
-            "duration_seconds": invocation.duration_seconds,
-            "input_tokens": input_tokens and min(input_tokens, _MAX_INTEGER),
-            "output_tokens": output_tokens and min(output_tokens, _MAX_INTEGER),
-            "cost_usd": invocation.cost_usd,
-            "service": tidy(invocation.service),
-            "service_version": invocation.service_version and tidy(invocation.service_version),
-            "conversation_id": invocation.conversation_id and tidy(invocation.conversation_id),
-            "turn_key": turn_key,
-            "user_id": invocation.user_id and tidy(invocation.user_id),
-            "models": tidy(",".join(invocation.models[:_MAX_MODELS])),
-            "instructions_hash": invocation.instructions_hash,
+            "trace_id": record.trace_id,
+            "span_id": record.span_id,
+            "agent_id": record.agent_id,
+            "at": record.at,
+            "started_at": record.started_at,
+            "status": record.status,
+            "duration_seconds": record.duration_seconds,
+            "input_tokens": record.input_tokens and min(record.input_tokens, _MAX_INTEGER),
+            "output_tokens": record.output_tokens and min(record.output_tokens, _MAX_INTEGER),
+            "cost_usd": record.cost_usd,
+            "service": record.service,
+            "conversation_id": record.conversation_id,
+            "turn_key": record.turn_key,
+            "user_id": record.user_id,
+            "models": ",".join(record.models),
+            "tools": _encode(record.tools).decode(),
+            "probability": record.probability,
+            **{column.name: configured.pop(name, None) for name, column in DIMENSION_COLUMNS.items()},
         }
-        return cls(row, pack(_encode(_Body(invocation, case.golden, override))))
+        return cls(row, pack(_encode(_Body(record.case.invocation, record.case.golden, record.override))), configured)
 
 
 @dataclass(slots=True)
@@ -74,6 +82,7 @@ class StoredInvocation:
     case: Case
     override: str | None
     """The name of the one that it matched before redaction, which may have masked what the match looks at."""
+    turn_key: str | None = None
 
 
 def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | None]:
@@ -94,6 +103,13 @@ def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | No
             if row_id
         ],
     )
+    values = [
+        {"invocation_id": row_id, "name": name, "value": value}
+        for row_id, each in zip(ids, new, strict=True)
+        if row_id
+        for name, value in each.dimensions.items()
+    ]
+    bulk.insert(transaction, _INSERT_DIMENSION, values)
     return ids
 
 
@@ -106,13 +122,17 @@ def select_stored(
     transaction: Transaction, *conditions: sa.ColumnElement[bool], limit: int | None = None
 ) -> list[StoredInvocation]:
     """For the store's own queries: the invocations that meet the conditions, in the order they were stored."""
-    query = sa.select(invocations.c.id, invocations.c.agent_id, invocations.c.at, texts.c.body)
+    query = sa.select(invocations.c.id, invocations.c.agent_id, invocations.c.at, invocations.c.turn_key, texts.c.body)
     query = query.join(texts, texts.c.invocation_id == invocations.c.id).where(*conditions)
     found = []
-    for row_id, agent_id, at, packed in transaction.execute(query.order_by(invocations.c.id).limit(limit)).all():
+    for row_id, agent_id, at, turn_key, packed in transaction.execute(
+        query.order_by(invocations.c.id).limit(limit)
+    ).all():
         body = _decode(encoded := unpack(packed))
         restore_earlier_turns(body.invocation, encoded)
-        found.append(StoredInvocation(row_id, agent_id, at, Case(body.invocation, body.golden), body.override))
+        found.append(
+            StoredInvocation(row_id, agent_id, at, Case(body.invocation, body.golden), body.override, turn_key)
+        )
     return found
 
 

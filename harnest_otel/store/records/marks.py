@@ -1,5 +1,6 @@
 """What people say of verdicts: right or wrong."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -49,6 +50,16 @@ def _is_held(transaction: Transaction, invocation_id: int) -> bool:
         for stored in drift.list_incidents(transaction, agent_ids=[row.agent_id], limit=None)
         for example in stored.incident.examples
     )
+
+
+def labels_of(transaction: Transaction, ids: Collection[int]) -> dict[int, dict[str, bool]]:
+    """Whether each invocation was found good, by the criterion's name."""
+    query = sa.select(results.c.invocation_id, results.c.metric, results.c.outcome, results.c.marked_right)
+    found: dict[int, dict[str, bool]] = {}
+    marked = query.where(results.c.invocation_id.in_(ids), results.c.marked_right.is_not(None))
+    for row_id, metric, outcome, right in transaction.execute(marked):
+        found.setdefault(row_id, {})[metric] = (outcome == "passed") == right
+    return found
 
 
 def count(transaction: Transaction, agent_id: int | None = None) -> list[Marks]:

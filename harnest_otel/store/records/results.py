@@ -1,19 +1,34 @@
 """Results, keyed by invocation, criterion and the criterion's version."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from harnest_otel.model import Outcome, Reason, Result, Verdict
+from harnest_otel.model import Origin, Outcome, Reason, Result, Verdict
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.schema import results
+from harnest_otel.store.records import invocations
+from harnest_otel.store.schema import results, texts
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(tuple[str | None, tuple[Verdict, ...]]).decode
+_READ = [
+    results.c[name]
+    for name in (
+        "invocation_id",
+        "metric",
+        "version",
+        "outcome",
+        "reason",
+        "score",
+        "threshold",
+        "probability",
+        "origin",
+    )
+]
 
 
 def row_of(invocation_id: int, agent_id: int, result: Result) -> dict[str, Any]:
@@ -28,6 +43,7 @@ def row_of(invocation_id: int, agent_id: int, result: Result) -> dict[str, Any]:
         "score": result.score,
         "threshold": result.threshold,
         "probability": result.probability,
+        "origin": str(result.origin),
         "evidence": _encode((result.explanation, result.verdicts)) if has_text else None,
     }
 
@@ -37,24 +53,61 @@ def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
     bulk.insert(transaction, bulk.insert_unless_present(results, transaction.postgres), rows)
 
 
-def load_live(transaction: Transaction, invocation_ids: Collection[int]) -> dict[int, list[Result]]:
-    query = sa.select(results).where(results.c.invocation_id.in_(invocation_ids), results.c.backfilled.is_(None))
+def replace_unscored(transaction: Transaction, rows: Sequence[dict[str, Any]]) -> None:
+    """Each replaces a skip or an error, never a score. What was purged or expired meanwhile gets no result."""
+    if not (ids := {row["invocation_id"] for row in rows}):
+        return
+    invocations.lock(transaction, ids)
+    with_text = sa.select(texts.c.invocation_id).where(texts.c.invocation_id.in_(ids))
+    kept = set(transaction.execute(with_text.with_for_update()).scalars())
+    insert = transaction.insert(results)
+    changes = {name: insert.excluded[name] for name in rows[0] if not results.c[name].primary_key}
+    upsert = insert.on_conflict_do_update(
+        index_elements=list(results.primary_key), set_=changes, where=results.c.score.is_(None)
+    )
+    transaction.execute_many(upsert, [row for row in rows if row["invocation_id"] in kept])
+
+
+def reweigh(transaction: Transaction, changed: Sequence[tuple[int, Result]]) -> None:
+    """Stores the probability of each result, given with its invocation's id, and nothing else of it."""
+    update = sa.update(results).where(
+        results.c.invocation_id == sa.bindparam("of"),
+        results.c.metric == sa.bindparam("name"),
+        results.c.version == sa.bindparam("edition"),
+    )
+    transaction.execute_many(
+        update.values(probability=sa.bindparam("chance")),
+        [{"of": of, "name": each.metric, "edition": each.version, "chance": each.probability} for of, each in changed],
+    )
+
+
+def load_all(
+    transaction: Transaction, invocation_ids: Collection[int], *, evidence: bool = True
+) -> dict[int, list[Result]]:
+    query = sa.select(*_READ, results.c.evidence if evidence else sa.null()).where(
+        results.c.invocation_id.in_(invocation_ids)
+    )
     found = defaultdict(list)
-    for row in transaction.execute(query.order_by(results.c.invocation_id, results.c.metric)):
-        found[row.invocation_id].append(result_of(row))
+    rows = transaction.execute(query.order_by(*results.primary_key)).all()
+    for row_id, metric, version, outcome, reason, score, threshold, probability, origin, packed in rows:
+        explanation, verdicts = _decode(packed) if packed else (None, ())
+        found[row_id].append(
+            Result(
+                metric=metric,
+                outcome=Outcome(outcome),
+                score=score,
+                threshold=threshold,
+                reason=Reason(reason) if reason else None,
+                explanation=explanation,
+                verdicts=verdicts,
+                version=version,
+                probability=probability,
+                origin=Origin(origin),
+            )
+        )
     return found
 
 
-def result_of(row: sa.Row[*tuple[Any, ...]]) -> Result:
-    explanation, verdicts = _decode(row.evidence) if row.evidence else (None, ())
-    return Result(
-        metric=row.metric,
-        outcome=Outcome(row.outcome),
-        score=row.score,
-        threshold=row.threshold,
-        reason=Reason(row.reason) if row.reason else None,
-        explanation=explanation,
-        verdicts=verdicts,
-        version=row.version,
-        probability=row.probability,
-    )
+def load_live(transaction: Transaction, invocation_ids: Collection[int]) -> dict[int, list[Result]]:
+    found = load_all(transaction, invocation_ids)
+    return {row_id: [each for each in found[row_id] if each.origin is Origin.LIVE] for row_id in invocation_ids}

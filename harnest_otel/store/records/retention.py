@@ -31,6 +31,8 @@ def expire_texts(transaction: Transaction, retention: Retention) -> bool:
         transaction.execute(sa.delete(texts).where(texts.c.invocation_id.in_(ids)))
         with_text = results.c.invocation_id.in_(ids) & results.c.evidence.is_not(None)
         transaction.execute(sa.update(results).where(with_text).values(evidence=None))
+        # A short text could be guessed from its key.
+        transaction.execute(sa.update(invocations).where(invocations.c.id.in_(ids)).values(turn_key=None))
     return len(ids) == _BATCH
 
 
@@ -65,7 +67,8 @@ def delete_traces(transaction: Transaction, ids: Sequence[int]) -> None:
 
 
 def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
-    _delete(transaction, ids, invocations.c.id, jobs.c.invocation_id, texts.c.invocation_id, results.c.invocation_id)
+    parts = jobs, texts, results, schema.dimensions
+    _delete(transaction, ids, invocations.c.id, *(table.c.invocation_id for table in parts))
 
 
 def _delete(transaction: Transaction, ids: Sequence[int], *columns: sa.ColumnClause[int]) -> None:

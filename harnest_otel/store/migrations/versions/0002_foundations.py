@@ -1,6 +1,13 @@
 """Takes a store from format 1 to format 2."""
 
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+import zstandard
 from alembic import op
+
+from harnest_otel.model.names import tidy
 
 revision = "0002"
 down_revision = "0001"
@@ -8,3 +15,93 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.alter_column("jobs", "lane", new_column_name="queue")
+    _add_origins()
+    _add_dimensions()
+    _add_versions_to_counts()
+
+
+def _add_origins() -> None:
+    op.add_column("results", sa.Column("origin", sa.Text(), server_default="live", nullable=False))
+    op.execute("UPDATE results SET origin = 'backfill' WHERE backfilled")
+    op.drop_column("results", "backfilled")
+
+
+def _add_dimensions() -> None:
+    op.create_table(
+        "dimensions",
+        sa.Column("invocation_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("invocation_id", "name"),
+    )
+    op.create_index("dimensions_by_value", "dimensions", ["name", "value", "invocation_id"])
+    op.add_column("invocations", sa.Column("model", sa.Text()))
+    op.add_column("invocations", sa.Column("tools", sa.Text(), server_default="[]", nullable=False))
+    op.add_column("invocations", sa.Column("probability", sa.Double(), server_default="1", nullable=False))
+    # Screens are never sampled, so their results have the probability of the samplers upstream.
+    op.execute(
+        "UPDATE invocations SET probability = screened.probability FROM ("
+        "SELECT invocation_id, max(probability) AS probability FROM results WHERE origin = 'live' AND metric IN "
+        "('groundedness', 'pii', 'secrets', 'refusal', 'tool_errors', 'tool_loop', 'tool_arguments') "
+        "GROUP BY invocation_id HAVING max(probability) < 1"
+        ") AS screened WHERE screened.invocation_id = invocations.id"
+    )
+    # Where the text has expired, the model that answered is known only if there was no other.
+    op.execute("UPDATE invocations SET model = models WHERE models <> '' AND models NOT LIKE '%,%'")
+    _read_names_from_texts()
+
+
+def _add_versions_to_counts() -> None:
+    """Format 1 counted a criterion's versions together, and showed the sum as that of the one in force."""
+    connection = op.get_bind()
+    listed = connection.execute(sa.text("SELECT agent_id, name, criterion FROM criteria"))
+    versions = {(agent_id, name): msgspec.json.decode(criterion)["version"] for agent_id, name, criterion in listed}
+
+    def versioned(agent_id: int, series: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        for row in series:
+            if row["family"] in ("evaluation", "estimate"):
+                row["labels"].append(versions.get((agent_id, row["labels"][0]), ""))
+        return series
+
+    for (row_id,) in connection.execute(sa.text("SELECT id FROM increments")).all():
+        payload = connection.execute(
+            sa.text("SELECT payload FROM increments WHERE id = :id"), {"id": row_id}
+        ).scalar_one()
+        parts = [(agent_id, at, versioned(agent_id, series)) for agent_id, at, series in msgspec.json.decode(payload)]
+        update = sa.text("UPDATE increments SET payload = :payload WHERE id = :id")
+        connection.execute(update, {"id": row_id, "payload": msgspec.json.encode(parts)})
+    own = "width = :width AND agent_id = :agent_id"
+    for key in connection.execute(sa.text("SELECT DISTINCT width, agent_id FROM rollups")).mappings().all():
+        rows = connection.execute(sa.text(f"SELECT at, series FROM rollups WHERE {own}"), dict(key)).all()
+        connection.execute(
+            sa.text(f"UPDATE rollups SET series = :series WHERE {own} AND at = :at"),
+            [
+                {
+                    **key,
+                    "at": at,
+                    "series": msgspec.json.encode(versioned(key["agent_id"], msgspec.json.decode(series))),
+                }
+                for at, series in rows
+            ],
+        )
+
+
+def _read_names_from_texts() -> None:
+    connection, after = op.get_bind(), 0
+    page = sa.text("SELECT invocation_id, body FROM texts WHERE invocation_id > :after ORDER BY 1 LIMIT 200")
+    update = sa.text("UPDATE invocations SET model = :model, tools = :tools WHERE id = :id")
+    while rows := connection.execute(page, {"after": after}).all():
+        connection.execute(update, [{"id": row_id, **_names(body)} for row_id, body in rows])
+        after = rows[-1].invocation_id
+
+
+def _names(body: bytes) -> dict[str, Any]:
+    invocation = msgspec.json.decode(zstandard.decompress(body))["invocation"]
+    calls = [call for call in reversed(invocation["model_calls"]) if call["model"]]
+    wrote = [call for call in calls if call["text"] and call["text"] == invocation["final_response"]]
+    own = [call for call in calls if call["agent"] == invocation["agent"]]
+    tools = list(dict.fromkeys(tidy(call["name"]) for call in invocation["tool_calls"]))
+    return {
+        "model": tidy((wrote or own or calls)[0]["model"]) if calls else None,
+        "tools": msgspec.json.encode(tools[:32]).decode(),
+    }

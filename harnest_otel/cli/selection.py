@@ -1,16 +1,14 @@
-"""The options that choose a part of the stored traffic."""
+"""The options that choose a part of the traffic."""
 
 import re
 import time
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from harnest_otel.cli.options import Command
-
-if TYPE_CHECKING:
-    from harnest_otel.store.records.traffic import Traffic
+from harnest_otel.model.record import Selection
 
 _UNITS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -32,21 +30,12 @@ def share(typed: str) -> float:
     return float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
 
 
-def agent_options(command: Command) -> Command:
-    """Adds the parameters `service`, `environment` and `agent`, which are keys of a match."""
+def selection_options(command: Command) -> Command:
+    """Adds the parameters that `selection_of` takes."""
     for add in (
         click.option("--agent", metavar="GLOB", multiple=True, help="Only these agents."),
         click.option("--environment", metavar="GLOB", multiple=True, help="Only these environments."),
         click.option("--service", metavar="GLOB", multiple=True, help="Only these services."),
-    ):
-        command = add(command)
-    return command
-
-
-def traffic_options(command: Command) -> Command:
-    """Adds the parameters that `traffic_of` takes."""
-    for add in (
-        agent_options,
         click.option("--until", type=_moment, metavar="TIME", help="Only before this."),
         click.option("--since", type=_moment, metavar="TIME", help="Only from this on: 6h, 2d, or a time in UTC."),
     ):
@@ -54,10 +43,8 @@ def traffic_options(command: Command) -> Command:
     return command
 
 
-def traffic_of(since: float | None, until: float | None, **only: Any) -> "Traffic":
-    from harnest_otel.config import Match
-    from harnest_otel.store.records.traffic import Traffic
-
-    if since is not None and until is not None and since >= until:
+def selection_of(**chosen: Any) -> Selection:
+    selection = Selection(**chosen)
+    if selection.since is not None and selection.until is not None and selection.since >= selection.until:
         raise click.UsageError("--since must be earlier than --until")
-    return Traffic(Match.model_validate(only), since, until)
+    return selection

@@ -1,0 +1,159 @@
+"""The one reader of stored records, for commands and the console alike."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from harnest_otel.model import Origin
+from harnest_otel.model.record import Record
+from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.records import agents
+from harnest_otel.store.records.invocations import DIMENSION_COLUMNS, StoredInvocation, select_stored
+from harnest_otel.store.records.marks import labels_of
+from harnest_otel.store.records.results import load_all
+from harnest_otel.store.records.search import Condition, Search, conditions
+from harnest_otel.store.schema import agents as agents_table
+from harnest_otel.store.schema import dimensions, invocations, texts
+
+_PAGE, _PAGE_WITH_TEXT = 1000, 128
+_PREVIEWED_BYTES = 128 * 2**10
+_decode_names = msgspec.json.Decoder(list[str]).decode
+
+
+class Parts(NamedTuple):
+    """What to read besides an invocation's facts and its results' scores."""
+
+    evidence: bool = False
+    """The results' explanations and verdicts."""
+    text: bool = False
+    largest_text: int | None = None
+    """A text of more bytes than this, as stored, is left unread."""
+
+
+SCORES = Parts()
+PREVIEW = Parts(text=True, largest_text=_PREVIEWED_BYTES)
+WHOLE = Parts(evidence=True, text=True)
+
+Position = tuple[float, int]
+"""A record's time and id, by which records are ordered."""
+
+
+def read_pages(
+    database: Database, search: Search, parts: Parts = SCORES, *, newest_first: bool = False
+) -> Iterator[list[Record]]:
+    """Yields all that the search finds. No transaction stays open between pages, and memory holds only one."""
+    most = _PAGE_WITH_TEXT if parts.text else _PAGE
+    with database.read() as transaction:
+        wanted, in_force = conditions(transaction, search), agents.versions_in_force(transaction)
+    past = None
+    while True:
+        with database.read() as transaction:
+            found = _select(transaction, wanted, most, past, newest_first)
+            _fill(transaction, found, parts, in_force)
+        if not found:
+            return
+        past = found[-1].at, found[-1].id
+        yield found
+
+
+def read_records(
+    database: Database, search: Search, parts: Parts = SCORES, *, newest_first: bool = False
+) -> Iterator[Record]:
+    for found in read_pages(database, search, parts, newest_first=newest_first):
+        yield from found
+
+
+def newest(
+    transaction: Transaction, search: Search, most: int, parts: Parts = SCORES, before: Position | None = None
+) -> list[Record]:
+    """One page, the newest first."""
+    found = _select(transaction, conditions(transaction, search), most, before, newest_first=True)
+    _fill(transaction, found, parts, agents.versions_in_force(transaction))
+    return found
+
+
+def by_id(transaction: Transaction, ids: Collection[int], parts: Parts = SCORES) -> dict[int, Record]:
+    found = _select(transaction, [invocations.c.id.in_(ids)], len(ids), None, newest_first=False)
+    _fill(transaction, found, parts, agents.versions_in_force(transaction))
+    return {record.id: record for record in found}
+
+
+def find(transaction: Transaction, trace_id: str, span_id: str, parts: Parts = SCORES) -> Record | None:
+    return next(iter(newest(transaction, Search(trace_ids=[trace_id], span_id=span_id), 1, parts)), None)
+
+
+def as_stored(record: Record) -> StoredInvocation | None:
+    """The form in which an invocation is scored. It is None for a record without its text."""
+    if record.case is None:
+        return None
+    return StoredInvocation(record.id, record.agent_id, record.at, record.case, record.override, record.turn_key)
+
+
+def _select(
+    transaction: Transaction, wanted: Sequence[Condition], most: int, past: Position | None, newest_first: bool
+) -> list[Record]:
+    at, row_id = invocations.c.at, invocations.c.id
+    query = sa.select(invocations).where(*wanted).limit(most)
+    query = query.order_by(at.desc(), row_id.desc()) if newest_first else query.order_by(at, row_id)
+    if past and newest_first:
+        query = query.where(at <= past[0], (at < past[0]) | (row_id < past[1]))
+    elif past:
+        query = query.where(at >= past[0], (at > past[0]) | (row_id > past[1]))
+    rows = transaction.execute(query).mappings().all()
+    named = sa.select(agents_table.c.id, agents_table.c.environment, agents_table.c.agent)
+    named = named.where(agents_table.c.id.in_({row["agent_id"] for row in rows}))
+    names = {agent_id: (environment, agent) for agent_id, environment, agent in transaction.execute(named)}
+    return [_record(row, *names.get(row["agent_id"], agents.OVERFLOW[1:])) for row in rows]
+
+
+def _record(row: Any, environment: str, agent: str) -> Record:
+    return Record(
+        id=row["id"],
+        agent_id=row["agent_id"],
+        trace_id=row["trace_id"],
+        span_id=row["span_id"],
+        service=row["service"],
+        environment=environment,
+        agent=agent,
+        at=row["at"],
+        started_at=row["started_at"],
+        status=row["status"],
+        duration_seconds=row["duration_seconds"],
+        input_tokens=row["input_tokens"],
+        output_tokens=row["output_tokens"],
+        cost_usd=row["cost_usd"],
+        conversation_id=row["conversation_id"],
+        user_id=row["user_id"],
+        models=row["models"].split(",") if row["models"] else [],
+        tools=_decode_names(row["tools"]),
+        dimensions={name: row[column.name] for name, column in DIMENSION_COLUMNS.items() if row[column.name]},
+        probability=row["probability"],
+        turn_key=row["turn_key"],
+    )
+
+
+def _fill(transaction: Transaction, found: Sequence[Record], parts: Parts, in_force: agents.Versions) -> None:
+    records = {record.id: record for record in found}
+    if not records:
+        return
+    values = sa.select(dimensions).where(dimensions.c.invocation_id.in_(records)).order_by(dimensions.c.name)
+    for row_id, name, value in transaction.execute(values):
+        records[row_id].dimensions[name] = value
+    for row_id, own in load_all(transaction, records, evidence=parts.evidence).items():
+        versions = in_force.get(records[row_id].agent_id, {})
+        records[row_id].results = sorted(
+            own,
+            key=lambda each: (
+                each.metric,
+                each.version in versions.get(each.metric, ()),
+                each.origin is not Origin.LIVE,
+            ),
+        )
+    for row_id, labels in labels_of(transaction, records).items():
+        records[row_id].labels = labels
+    if parts.text:
+        small = [sa.func.length(texts.c.body) <= parts.largest_text] if parts.largest_text else []
+        for stored in select_stored(transaction, invocations.c.id.in_(records), *small):
+            records[stored.id].case, records[stored.id].override = stored.case, stored.override
