@@ -60,6 +60,8 @@ class ToolDefinition:
     description: str | None = None
     parameters: dict[str, Any] | None = None
     """JSON Schema."""
+    read_only: bool | None = None
+    """MCP's `readOnlyHint`."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -61,6 +61,12 @@ class Verdict:
     label: str | None = None
     """The judge's own word, the rubric's id, or the kind of finding."""
     rationale: str | None = None
+    step: int | None = None
+    """The number, from 1, of the invocation's tool call that it is about."""
+    tool: str | None = None
+    """That call's name."""
+    quote: str | None = None
+    """Words of the trace that show it."""
 
 
 @dataclass(slots=True, frozen=True)

@@ -42,7 +42,13 @@ def _from_data(value: Any) -> list[ToolDefinition]:
     for declared in map(as_dict, as_list(value.get("function_declarations")) or [value.get("function") or value]):
         if name := as_name(declared.get("name")):
             schema = as_dict(bounded(structured(first(declared, _SCHEMA_KEYS))))
+            hint = first(as_dict(declared.get("annotations")) or declared, ("readOnlyHint", "read_only_hint"))
             definitions.append(
-                ToolDefinition(name=name, description=as_text(declared.get("description")), parameters=schema or None)
+                ToolDefinition(
+                    name=name,
+                    description=as_text(declared.get("description")),
+                    parameters=schema or None,
+                    read_only=hint if type(hint) is bool else None,
+                )
             )
     return definitions

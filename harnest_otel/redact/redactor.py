@@ -141,6 +141,7 @@ def _result(masking: Masking, result: Result) -> Result:
             subject=masking.text(verdict.subject),
             label=masking.value(verdict.label),
             rationale=masking.value(verdict.rationale),
+            quote=masking.value(verdict.quote),
         )
         for verdict in result.verdicts
     )
