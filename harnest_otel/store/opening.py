@@ -11,7 +11,13 @@ import sqlalchemy as sa
 
 from harnest_otel.model import Unavailable, UserError
 from harnest_otel.store.database import Database, Transaction
+from harnest_otel.store.migrations import VERSION_TABLE
 from harnest_otel.store.schema import REVISION, secrets
+
+_version = sa.table(VERSION_TABLE, sa.column("version_num"))
+# Release 1 kept its revision in Alembic's default table, which another application in the database may use too.
+_shared_version = sa.table("alembic_version", sa.column("version_num"))
+_TABLES_OF_RELEASE_1 = {"alembic_version", "fragments", "judge_slots", "rollups", "watches"}
 
 
 def open_database(url: str, *, create: bool = True) -> Database:
@@ -61,9 +67,8 @@ def _migrate(transaction: Transaction, description: str) -> None:
         transaction.execute(sa.text("SET LOCAL lock_timeout = 0"))
         transaction.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
     transaction.lock("migration")
-    found = None
-    if sa.inspect(transaction.connection).has_table("alembic_version"):
-        found = transaction.execute(sa.text("SELECT version_num FROM alembic_version")).scalar()
+    tables = set(sa.inspect(transaction.connection).get_table_names())
+    found = transaction.execute(sa.select(_version.c.version_num)).scalar() if VERSION_TABLE in tables else None
     if found == REVISION:
         return
 
@@ -79,7 +84,15 @@ def _migrate(transaction: Transaction, description: str) -> None:
             f"{description} was written by a newer version of harnest-otel (store format {found}; this version "
             f"reads up to {REVISION}). Upgrade harnest-otel, or restore a backup from before the upgrade."
         )
+    if found is None and tables >= _TABLES_OF_RELEASE_1 and _take_over_from_release_1(transaction):
+        command.stamp(config, "0001")
     command.upgrade(config, "head")
     transaction.execute(
         transaction.insert(secrets).values(name="redaction", value=token_bytes(32)).on_conflict_do_nothing()
     )
+
+
+def _take_over_from_release_1(transaction: Transaction) -> bool:
+    """Replaces release 1's revision with a value that it does not know, so that it refuses the store from now on."""
+    update = sa.update(_shared_version).where(_shared_version.c.version_num == "0001")
+    return transaction.execute(update.values(version_num=f"in {VERSION_TABLE}")).rowcount > 0

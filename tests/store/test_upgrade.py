@@ -4,14 +4,10 @@ The archives in `release1/` are records of the past. When this fails, fix the mi
 """
 
 import json
-import lzma
-import sqlite3
 import time
 from contextlib import closing
-from pathlib import Path
 
 import msgspec
-import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -20,6 +16,7 @@ from harnest_otel.store import schema
 from harnest_otel.store.monitoring import drift
 from harnest_otel.store.opening import open_database
 from tests.console.conftest import Console
+from tests.store.release1.archive import restore
 from tests.support.backend import Backend
 from tests.support.rig import Rig
 from tests.support.service import Samples
@@ -27,21 +24,6 @@ from tests.support.service import Samples
 VERDICT = json.dumps({"score": 0.75, "reasoning": "Mostly done."})
 # These depend on how long the test or the judge takes.
 TIMED = ("_age_", "_remaining_", "harnest_judge_", "_created")
-
-
-def restore(url):
-    """Fills an empty database with release 1's dump, and returns the rest of the archive."""
-    name = "sqlite" if url.startswith("sqlite") else "postgres"
-    archive = json.loads(lzma.decompress((Path(__file__).parent / "release1" / f"{name}.json.xz").read_bytes()))
-    if name == "sqlite":
-        path = Path(sa.make_url(url).database)
-        path.parent.mkdir()
-        with closing(sqlite3.connect(path)) as connection:
-            connection.executescript(archive["sql"])
-    else:
-        with psycopg.connect(url) as connection:
-            connection.execute(archive["sql"])
-    return archive
 
 
 @pytest.fixture
