@@ -9,7 +9,7 @@ from harnest_otel.rebuild.dialogue import read_agents, read_context, read_reques
 from harnest_otel.rebuild.gaps import find_gaps, lost_text
 from harnest_otel.rebuild.labels import read_labels
 from harnest_otel.rebuild.links import requested_ids, returned_ids
-from harnest_otel.rebuild.prices import PriceBook
+from harnest_otel.rebuild.prices import PriceBook, service_tier
 from harnest_otel.rebuild.runs import Run
 from harnest_otel.rebuild.step import AGENT, CHAIN, OTHER, RETRIEVAL, TOOL, Step
 from harnest_otel.rebuild.trajectory import read_trajectory
@@ -108,11 +108,12 @@ def _finished(call: Call, agent: str, prices: PriceBook) -> ModelCall:
     record.text = call.reply.text if call.reply else None
     if len(call.steps) > 1:
         record.duplicate_span_ids = tuple(step.span.span_id for step in call.steps[1:])
-    record.cost_usd = prices.cost(record)
+    tier = service_tier([step.span.attributes for step in call.steps])
+    record.cost_usd = prices.cost(record, tier)
     if record.cost_usd is None and (served := _first_answer(call.steps, lambda step: step.response_model())):
         # The name asked for may be a deployment's or a router's.
         record.model = record.model or served
-        record.cost_usd = prices.cost(replace(record, model=served))
+        record.cost_usd = prices.cost(replace(record, model=served), tier)
     return record
 
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,6 +22,19 @@ _LATEST = datetime.max.replace(tzinfo=UTC)
 # Open weights served by one of these do not cost what their maker's API does.
 _SELF_HOSTED = frozenset({"ollama", "ollama_chat", "vllm", "hosted_vllm", "lm_studio", "llamafile"})
 _RELEASE_SUFFIX = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{3})$")
+# The tier that served a call comes first, because a provider may not grant the one that was asked for.
+_TIER_KEYS = tuple(
+    f"{prefix}openai.{side}.service_tier" for side in ("response", "request") for prefix in ("", "gen_ai.")
+)
+
+
+def service_tier(spans: Sequence[Mapping[str, Any]]) -> str | None:
+    """Returns the tier that the attributes of one call's spans state."""
+    for key in _TIER_KEYS:
+        for attributes in spans:
+            if key in attributes:
+                return str(attributes[key])[:20]
+    return None
 
 
 class _Rates(NamedTuple):
@@ -41,12 +54,12 @@ class PriceBook:
         self._own = {name.lower(): _own_rates(price) for name, price in prices.items()}
         self._rates = lru_cache(maxsize=_CACHED_MODELS)(self._look_up)
 
-    def cost(self, call: ModelCall, service_tier: str | None = None) -> float | None:
+    def cost(self, call: ModelCall, tier: str | None = None) -> float | None:
         """Returns US dollars, or None if the model or its usage is unknown. With no time, the latest prices apply."""
         total_input, output = call.input_tokens, call.output_tokens
         if not call.model or total_input is None or output is None:
             return None
-        for rates in self._rates(call.model, call.provider, service_tier, call.start_ns // (_PERIOD_SECONDS * 10**9)):
+        for rates in self._rates(call.model, call.provider, tier, call.start_ns // (_PERIOD_SECONDS * 10**9)):
             if total_input > rates.above:
                 cached = min(call.cached_input_tokens, total_input) if call.cached_input_tokens else 0
                 written = min(call.cache_write_tokens, total_input - cached) if call.cache_write_tokens else 0
@@ -72,7 +85,7 @@ class PriceBook:
         ]
         return max(costs, default=None)
 
-    def _look_up(self, model: str, provider: str | None, service_tier: str | None, period: int) -> list[_Rates]:
+    def _look_up(self, model: str, provider: str | None, tier: str | None, period: int) -> list[_Rates]:
         """Returns the rates by the prompt's size, for the longest prompts first."""
         model = model.lower()
         bare = model.rpartition("/")[2]
@@ -81,7 +94,7 @@ class PriceBook:
                 return [self._own[name]]
         listed = _listed_model(model, provider)
         when = datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC) if period > 0 else _LATEST
-        context = {"service_tier": service_tier} if service_tier else None
+        context = {"service_tier": tier} if tier else None
         return _tiers(listed.get_prices(when, context)) if listed else []
 
 

@@ -9,7 +9,10 @@ _TEMPLATE_TOKENS = 256
 _SMALLEST_CUT = 1024
 """A server that cuts keeps at least half of a window of 2,048. A smaller count is a gateway's placeholder."""
 # Tokenisers split text at about these places before they look up any piece.
-_PIECE = re.compile(r"[._]?[A-Za-z]{1,12}|\d{1,3}|[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\W\d_]{1,4}|(?:[^\w\s]|_)+")
+_PIECE = re.compile(
+    r"[._]?[A-Za-z\u00c0-\u024f\u1e00-\u1eff]{1,12}|[0-9]{1,3}"
+    r"|[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\s\x00-\x7f]{1,7}|[!-/:-@\[-`{-~]+"
+)
 
 
 def token_bound(*texts: str) -> int:
@@ -23,9 +26,13 @@ def likely_tokens(*texts: str) -> int:
 
 def was_cut(prompt: str, tokens_read: int | None) -> bool:
     """Whether the server reports fewer tokens than any tokeniser makes of the prompt, as Ollama does when it cuts."""
-    if tokens_read is None or not _SMALLEST_CUT <= tokens_read < 0.9 * likely_tokens(prompt):
+    if tokens_read is None or tokens_read < _SMALLEST_CUT:
         return False
-    return tokens_read < 0.85 * sum(1 for _ in _PIECE.finditer(prompt))
+    # Tokenisers differ too much on other scripts, so there Ollama's own mark counts too: half a window, and two.
+    if (tokens_read - 2).bit_count() == 1 and _bytes(prompt) > 1.25 * len(prompt):
+        return True
+    # The first test spares a gateway that estimates tokens from bytes.
+    return tokens_read < 0.9 * likely_tokens(prompt) and tokens_read < 0.8 * len(_PIECE.findall(prompt))
 
 
 def _bytes(*texts: str) -> int:
