@@ -1,6 +1,5 @@
 """Chooses the judge of any metric, so that one name always leads to one provider."""
 
-import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -21,8 +20,6 @@ def choose_judge(
     """
     model = (named or "").strip() or (settings.model or "").strip()
     if model and not _OPENAI_ID.fullmatch(model):
-        # LiteLLM, behind most of ADK's providers, would fetch its price list from GitHub when imported.
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         from harnest_otel.metrics.judge.adk_providers import NativeJudge, as_adk_config, native_provider
 
         if provider := native_provider(model):

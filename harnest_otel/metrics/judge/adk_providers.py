@@ -1,5 +1,6 @@
 """A judge of one of ADK's own providers, under the same gate, timeout and retries as any other."""
 
+import os
 from collections.abc import Mapping
 from contextlib import aclosing, nullcontext
 from typing import Any
@@ -20,6 +21,9 @@ from harnest_otel.metrics.judge.tokens import token_bound
 from harnest_otel.metrics.protocol import PaidCall
 from harnest_otel.model import ConfigError, Failure, Reason
 from harnest_otel.model.calls import CallStatus
+
+# ADK and the Vertex SDK import LiteLLM when they first need it, and it would then fetch a price list from GitHub.
+os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 
 CHAT_PARAMETERS = {
     "temperature": "temperature",
