@@ -79,10 +79,10 @@ def test_the_service_is_down_for_longer_than_a_collector_retries_by_default(tmp_
 
 @both_modes
 def test_the_collector_is_killed_with_a_full_queue(tmp_path, mode):
-    with stack_of(tmp_path, mode, settings={f"exporters::{EVALUATOR}::sending_queue::queue_size": 210_000}) as stack:
+    with stack_of(tmp_path, mode, settings={f"exporters::{EVALUATOR}::sending_queue::queue_size": 1_560_000}) as stack:
         stack.service.stop()
-        stack.agent.send(20, padding=10_000)
-        one_too_many = stack.agent.record(padding=10_000)
+        stack.agent.send(15, padding=100_000)
+        one_too_many = stack.agent.record(padding=100_000)
         assert not stack.agent.export(one_too_many)
         assert eventually(lambda: stack.collector.lost("enqueue")) == 2
         besides = ids_of(one_too_many) if mode == "beside" else ()

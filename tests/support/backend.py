@@ -114,7 +114,7 @@ class Backend:
             if status == 200:
                 return reply
             if self.retry_after or status == 429:
-                details = Status()
+                details = Status(code=GRPC_CODES[status].value[0], message="refused")
                 details.details.add().Pack(RetryInfo(retry_delay=Duration(seconds=self.retry_after or 0)))
                 context.set_trailing_metadata([("grpc-status-details-bin", details.SerializeToString())])
             return context.abort(GRPC_CODES.get(status, grpc.StatusCode.INTERNAL), "refused")

@@ -108,16 +108,26 @@ class Receiver:
     async def _commit_waiting(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting, []
-            too_large = await asyncio.wrap_future(self._writer.submit(self._commit, [pair[0] for pair in batch]))
-            for _, stored in batch:
-                if stored.done():
-                    continue
-                if too_large is None:
-                    stored.set_exception(Unavailable(STORE_DOWN))
-                else:
-                    stored.set_result(too_large)
+            await self._settle(batch)
 
-    def _commit(self, batch: list[_Delivery]) -> set[str] | None:
+    async def _settle(self, batch: list[tuple[_Delivery, asyncio.Future[set[str]]]]) -> None:
+        commit = asyncio.wrap_future(self._writer.submit(self._commit, [delivery for delivery, _ in batch]))
+        await asyncio.wait([commit])
+        error = commit.exception()
+        if error and len(batch) > 1 and not isinstance(error, Unavailable):
+            # A request that cannot be stored must not fail those that shared its commit.
+            for pair in batch:
+                await self._settle([pair])
+            return
+        for _, stored in batch:
+            if stored.done():
+                continue
+            if error:
+                stored.set_exception(error)
+            else:
+                stored.set_result(commit.result())
+
+    def _commit(self, batch: list[_Delivery]) -> set[str]:
         config = self._config()
         try:
             with self._database.write() as transaction:
@@ -126,11 +136,8 @@ class Receiver:
                 outbox.add(transaction, [row for each in batch for row in each.outgoing], config.forward.hold_seconds)
         except Unavailable as error:
             logger.warning("Senders are told to try again: %s", error)
-        except Exception:
-            logger.exception("A request could not be stored.")
-        else:
-            return too_large
-        return None
+            raise Unavailable(STORE_DOWN) from error
+        return too_large
 
     def _receipt(self, signal: Signal, split: Split, too_large: set[str]) -> Receipt:
         cut = sum(fragment.items for fragment in split.fragments if fragment.trace_id in too_large) if too_large else 0
