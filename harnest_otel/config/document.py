@@ -131,6 +131,8 @@ def _skip(text: str, position: int) -> int:
 
 @contextmanager
 def _syntax_errors(text: str, path: Path) -> Iterator[None]:
+    if text.lstrip().startswith("```"):
+        raise Node(None, path, 1).error((), "remove the Markdown fence (```) around the text")
     try:
         yield
     except json.JSONDecodeError as error:
@@ -152,6 +154,8 @@ def _syntax_errors(text: str, path: Path) -> Iterator[None]:
 
 def _json_cause(error: json.JSONDecodeError) -> str:
     found = error.doc[error.pos : error.pos + 1]
+    if not error.doc.strip():
+        return "the file is empty"
     if found in ("/", "#"):
         return "it takes no comments"
     if found in ("}", "]") and error.doc[: error.pos].rstrip().endswith(","):

@@ -109,6 +109,7 @@ def test_text_stays_as_it_was_typed(load, typed):
         ("overrides:\n  - match: {}\n    retention: {}", "line 3: overrides[0].retention: unknown key"),
         ("overrides: [{match: {agent: *_bot}}]", "quote a value that starts with `*`"),
         ("sampling:\n\trate: 1", "(indent with spaces, not tabs)"),
+        ("```yaml\nowner: a\n```", "line 1: remove the Markdown fence"),
         ("owner: a\n---\nowner: b", "line 3: a second YAML document"),
         ("owner: !!python/name:os.system", "YAML tags are not read"),
         ("owner: a\nsalt: é".encode("cp1252"), "line 2: not UTF-8"),
