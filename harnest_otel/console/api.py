@@ -23,6 +23,8 @@ from harnest_otel.console.views.agent import AgentReport, agent_report
 from harnest_otel.console.views.invocation import InvocationReport, invocation_report
 from harnest_otel.console.views.invocations import InvocationPage
 from harnest_otel.console.views.overview import Overview, overview
+from harnest_otel.redact import Redactor
+from harnest_otel.store.opening import redaction_key
 
 
 class Problem(BaseModel):
@@ -86,7 +88,8 @@ def get_invocation(site: TheSite, trace_id: TraceId, span_id: SpanId) -> Invocat
 def mark_result(site: TheSite, trace_id: TraceId, span_id: SpanId, mark: Mark) -> scores.Result:
     """Says whether a result that passed or failed was right to."""
     with site.database.write() as transaction:
-        return scores.mark(transaction, trace_id, span_id, mark.metric, mark.version, mark.right)
+        note = mark.note and Redactor(site.config().redaction, redaction_key(transaction)).text(mark.note)
+        return scores.mark(transaction, trace_id, span_id, mark.metric, mark.version, mark.right, note)
 
 
 @router.get("/agreement")

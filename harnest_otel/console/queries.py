@@ -95,3 +95,6 @@ class Mark(BaseModel):
     metric: str
     version: str | None = Field(None, description="Needed only when several versions scored the invocation.")
     right: bool | None = Field(description="Whether the verdict was right. Null takes a mark back.")
+    note: str | None = Field(
+        None, max_length=2000, pattern=r"^[^\x00]*$", description="Why. It is masked like trace text."
+    )

@@ -41,6 +41,8 @@ class Record:
     """A criterion that was not sampled has none. Of several versions of one, that in force comes last."""
     labels: dict[str, bool] = field(default_factory=dict)
     """Whether a person found it good, by the name of the criterion."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """What people wrote beside those labels."""
     case: Case | None = None
     """Its redacted text. It is None when that has expired or was not asked for."""
     id: int = 0

@@ -152,10 +152,18 @@ results = Table(
     Column("threshold", Double),
     _required("probability", Double),
     Column("evidence", LargeBinary),  # the explanation and verdicts, which leave with the invocation's text
-    Column("marked_right", Boolean),
     Column("origin", Text, nullable=False, server_default="live"),
-    _partial("results_marked", "agent_id", "metric", where="marked_right IS NOT NULL"),
     _partial("results_not_passing", "outcome", "metric", "reason", "agent_id", where=NOT_PASSING),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    _key("invocation_id", BigInteger),
+    _key("metric", Text),
+    _required("good", Boolean),
+    Column("note", Text),
+    Column("labelled_at", Double),
 )
 
 jobs = _serial(

@@ -4,7 +4,6 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-import sqlalchemy as sa
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,10 +14,9 @@ from harnest_otel.config import CriterionConfig, Labels, load_config
 from harnest_otel.config.writing import criteria_text
 from harnest_otel.model import Score
 from harnest_otel.model.record import Record
-from harnest_otel.store import schema
 from harnest_otel.store.database import url_of_folder
 from harnest_otel.store.opening import open_database
-from harnest_otel.store.records import agents, invocations, results
+from harnest_otel.store.records import agents, invocations, labels, results
 from tests.support.criteria import bind, case
 from tests.support.metric_rows import Turn
 from tests.support.turns import write_turns
@@ -47,8 +45,9 @@ def store(url, scores, *, agent="forecaster", criterion=CRITERION, probability=1
         ids = invocations.add(transaction, new)
         concluded = [criterion.conclude(Score(score), probability) for score in scores]
         results.add(transaction, [results.row_of(n, agent_id, each) for n, each in zip(ids, concluded, strict=True)])
-        marked = sa.update(schema.results).where(schema.results.c.invocation_id.in_(ids))
-        transaction.execute(marked.values(marked_right=mark))
+        for row_id, result in zip(ids, concluded, strict=True):
+            if mark is not None:
+                labels.put(transaction, row_id, result.metric, good=mark == (result.outcome == "passed"))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from harnest_otel.cli.main import main
 from harnest_otel.export.encoding import key_values
 from harnest_otel.metrics.goldens.eval_sets import EvalSets
 from harnest_otel.pipeline.alarms import detect
-from harnest_otel.store.records import marks, reader, retention
+from harnest_otel.store.records import labels, reader, retention
 from tests.support.export_requests import span
 from tests.support.rig import turn_spans
 
@@ -50,7 +50,7 @@ def mark(rig, trace, right):
         row = reader.find(transaction, f"{trace:032x}", f"{1:016x}")
         result = row.results[1]
         assert result.metric == "refusal"
-        marks.mark(transaction, row.id, result.metric, result.version, right)
+        labels.put(transaction, row.id, result.metric, good=right == (result.outcome == "passed"))
 
 
 def cases(result):

@@ -17,7 +17,7 @@ from harnest_otel.model.tally import Counts, Family, Usage
 from harnest_otel.pipeline.plan.gaps import blocked_criteria
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import drift
-from harnest_otel.store.records import agents, browsing, marks
+from harnest_otel.store.records import agents, browsing, labels
 from harnest_otel.store.records.agents import Agent
 
 _OPERATIONAL = set(RESERVED_NAMES) - {AGGREGATE}
@@ -95,7 +95,7 @@ def agent_report(transaction: Transaction, name: AgentName, period: Period | Non
     whole = summed(steps.values())
     traffic = figures.traffic(window.start, whole)
     criteria = sorted((each for each in listed if each.name not in _OPERATIONAL), key=figures.rank)
-    waiting, marked = browsing.waiting(transaction, agent.id, window.start), marks.count(transaction, agent.id)
+    waiting, marked = browsing.waiting(transaction, agent.id, window.start), labels.count_marks(transaction, agent.id)
     # The aggregate has no job of its own: it waits for its parts.
     slowest = max(waiting, key=lambda each: each.jobs, default=None)
     waiting += [slowest._replace(metric=AGGREGATE)] if slowest else []

@@ -8,8 +8,8 @@ from harnest_otel.console.views.figures import share
 from harnest_otel.model import Outcome
 from harnest_otel.sampling import Estimate
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.records import agents, marks
-from harnest_otel.store.records.marks import Marks
+from harnest_otel.store.records import agents, labels
+from harnest_otel.store.records.labels import Marks
 
 
 @dataclass(slots=True, kw_only=True)
@@ -55,7 +55,7 @@ def judges(transaction: Transaction) -> list[JudgeAgreement]:
     current = {(criterion.name, criterion.version): criterion for criterion in listed}
     marked: dict[tuple[str, str], list[Marks]] = defaultdict(list)
     marked |= {key: [] for key, each in current.items() if each.info.paid and each.threshold is not None}
-    for each in marks.count(transaction):
+    for each in labels.count_marks(transaction):
         marked[each.metric, each.version].append(each)
     found = [
         JudgeAgreement(

@@ -6,7 +6,7 @@ from harnest_otel.console.views.basics import Conflict, Missing
 from harnest_otel.model import Origin, Outcome, Reason, Verdict
 from harnest_otel.model.record import Record
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.records import marks, reader
+from harnest_otel.store.records import labels, reader
 
 NO_INVOCATION = "That invocation is not in the store. It has expired, was purged, or has not been assembled yet."
 _ORDER = (Outcome.FAILED, Outcome.ERROR, Outcome.MEASURED, Outcome.PASSED, Outcome.SKIPPED)
@@ -27,6 +27,7 @@ class Result:
     probability: float
     backfilled: bool
     marked_right: bool | None
+    note: str | None
 
 
 def shown(record: Record) -> list[Result]:
@@ -44,6 +45,7 @@ def shown(record: Record) -> list[Result]:
             probability=result.probability,
             backfilled=result.origin is Origin.BACKFILL,
             marked_right=record.marked_right(result),
+            note=record.notes.get(result.metric),
         )
         for result in record.results
     ]
@@ -51,7 +53,13 @@ def shown(record: Record) -> list[Result]:
 
 
 def mark(
-    transaction: Transaction, trace_id: str, span_id: str, metric: str, version: str | None, right: bool | None
+    transaction: Transaction,
+    trace_id: str,
+    span_id: str,
+    metric: str,
+    version: str | None,
+    right: bool | None,
+    note: str | None,
 ) -> Result:
     row = reader.find(transaction, trace_id, span_id, reader.Parts(evidence=True))
     if row is None:
@@ -66,6 +74,11 @@ def mark(
     if len(verdicts) > 1:
         raise Conflict("Several versions of the criterion scored this invocation. Name one with `version`.")
     [result] = verdicts
-    marks.mark(transaction, row.id, result.metric, result.version, right)
+    if right is None:
+        labels.remove(transaction, row.id, metric)
+        result.note = None
+    else:
+        labels.put(transaction, row.id, metric, good=right == (result.outcome is Outcome.PASSED), note=note)
+        result.note = result.note if note is None else note or None
     result.marked_right = right
     return result

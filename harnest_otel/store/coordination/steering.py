@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 
-import msgspec
 import sqlalchemy as sa
 
-from harnest_otel.model import Criterion
 from harnest_otel.store.coordination.spend import Unit
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import CRITERION
 from harnest_otel.store.queues.jobs import FREE_QUEUES, IDLE_QUEUE
 from harnest_otel.store.schema import invocations, jobs, spend, steering
 
@@ -38,7 +37,7 @@ def waiting_calls(transaction: Transaction) -> Counter[int]:
     )
     calls: Counter[int] = Counter()
     for row in transaction.execute(query):
-        calls[row.agent_id] += row.jobs * max(1, msgspec.json.decode(row.criterion, type=Criterion).judge_calls)
+        calls[row.agent_id] += row.jobs * max(1, CRITERION.decode(row.criterion).judge_calls)
     return calls
 
 

@@ -3,17 +3,16 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import msgspec
 import sqlalchemy as sa
 
 from harnest_otel.model.drift import DriftStatus, Incident
-from harnest_otel.store import schema
+from harnest_otel.store import pins, schema
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.records import invocations
+from harnest_otel.store.formats import Format
 from harnest_otel.store.schema import incidents, watches
 
-_decode_incident = msgspec.json.Decoder(Incident).decode
-_decode_statuses = msgspec.json.Decoder(list[DriftStatus]).decode
+_INCIDENT = Format(Incident, "incidents.body")
+_STATUSES = Format(list[DriftStatus], "watches.statuses")
 
 
 @dataclass(slots=True)
@@ -60,18 +59,18 @@ def list_incidents(
         query = query.where(incidents.c.ended_at.is_(None))
     if before_id is not None:
         query = query.where(incidents.c.id < before_id)
-    return [StoredIncident(row.id, row.agent_id, _decode_incident(row.body)) for row in transaction.execute(query)]
+    return [StoredIncident(row.id, row.agent_id, _INCIDENT.decode(row.body)) for row in transaction.execute(query)]
 
 
 def get_incident(transaction: Transaction, incident_id: int) -> StoredIncident | None:
     row = transaction.execute(sa.select(incidents).where(incidents.c.id == incident_id)).first()
-    return StoredIncident(row.id, row.agent_id, _decode_incident(row.body)) if row else None
+    return StoredIncident(row.id, row.agent_id, _INCIDENT.decode(row.body)) if row else None
 
 
 def statuses(transaction: Transaction) -> dict[int, list[DriftStatus]]:
     """By agent id."""
     rows = transaction.execute(sa.select(watches.c.agent_id, watches.c.statuses))
-    return {row.agent_id: _decode_statuses(row.statuses) for row in rows}
+    return {row.agent_id: _STATUSES.decode(row.statuses) for row in rows}
 
 
 def suspicious_agents(transaction: Transaction) -> set[int]:
@@ -112,7 +111,7 @@ def save(transaction: Transaction, updates: Sequence[Update]) -> None:
             "revision": update.revision + 1,
             "saved_at": transaction.now,
             "suspicious": update.suspicious,
-            "statuses": msgspec.json.encode(update.statuses),
+            "statuses": _STATUSES.encode(update.statuses),
             "state": update.packed,
         }
         for update in updates
@@ -124,7 +123,7 @@ def save(transaction: Transaction, updates: Sequence[Update]) -> None:
 
 
 def _save_incident(transaction: Transaction, agent_id: int, incident: Incident) -> None:
-    changes = {"ended_at": incident.ended_at, "body": msgspec.json.encode(incident)}
+    changes = {"ended_at": incident.ended_at, "body": _INCIDENT.encode(incident)}
     known = (incidents.c.agent_id == agent_id) & (incidents.c.number == incident.number)
     # An upsert would use up an id each time, and people read these ids.
     if not transaction.execute(sa.update(incidents).where(known).values(changes)).rowcount:
@@ -135,6 +134,4 @@ def _save_incident(transaction: Transaction, agent_id: int, incident: Incident) 
         examples = [
             (columns.trace_id == each.trace_id) & (columns.span_id == each.span_id) for each in incident.examples
         ]
-        invocations.pin(
-            transaction, transaction.execute(sa.select(columns.id).where(sa.or_(*examples))).scalars().all()
-        )
+        pins.pin(transaction, transaction.execute(sa.select(columns.id).where(sa.or_(*examples))).scalars().all())

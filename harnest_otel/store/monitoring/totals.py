@@ -9,11 +9,13 @@ import sqlalchemy as sa
 
 from harnest_otel.model.tally import Counts, Series, Tally
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import Format
+from harnest_otel.store.monitoring import layout
 from harnest_otel.store.schema import increments, rollups, totals
 
 ROLLUP_WIDTHS = (10, 300, 3600, 86400)
 ROLLUPS_KEPT = 400
-"""Of each width, and never past the retention of results."""
+"""How many of each width are kept. None outlives the retention of results."""
 FOLD_ROWS = 500
 _FOLD_BYTES = 4 * 2**20
 """PostgreSQL ends a transaction that computes for 10 s, and a fold that never fitted would never be done."""
@@ -21,30 +23,42 @@ _FOLD_BYTES = 4 * 2**20
 RollupKey = tuple[int, int, int]
 """Width, start and agent id."""
 
-_encode = msgspec.json.Encoder().encode
-_decode_increment = msgspec.json.Decoder(list[tuple[int, int, list[Series]]]).decode
-_decode_series = msgspec.json.Decoder(list[Series]).decode
+Increment = tuple[int, int, list[Series]]
+"""An agent's id, a time, and what was counted for both."""
+
+# Each starts with the layout of its series. Release 1 stored none.
+_INCREMENTS = Format(
+    tuple[msgspec.Raw, list[Increment]],
+    "increments.payload",
+    earlier={1: lambda blob: (layout.RELEASE_1, msgspec.json.decode(blob, type=list[Increment]))},
+)
+_COUNTS = Format(
+    tuple[msgspec.Raw, list[Series]],
+    "totals.series",
+    "rollups.series",
+    earlier={1: lambda blob: (layout.RELEASE_1, msgspec.json.decode(blob, type=list[Series]))},
+)
 
 
 def add(transaction: Transaction, tally: Tally) -> None:
     """Appends rather than updates, so that workers never wait for each other's totals."""
     parts = [(agent_id, at, list(counts.series.values())) for (agent_id, at), counts in tally.slots.items()]
     if parts:
-        transaction.execute(sa.insert(increments), {"payload": _encode(parts)})
+        transaction.execute(sa.insert(increments), {"payload": _INCREMENTS.encode((layout.TODAY, parts))})
 
 
 def any_to_fold(transaction: Transaction) -> bool:
     return transaction.execute(sa.select(increments.c.id).limit(1)).first() is not None
 
 
-def take_increments(transaction: Transaction) -> list[tuple[int, int, list[Series]]]:
-    """Each with its agent id and time. Deleting marks them as read: a lower id may yet commit."""
+def take_increments(transaction: Transaction) -> list[Increment]:
+    """Removes and returns the oldest. Only deleting can mark them as read, since a lower id may yet commit."""
     query = sa.select(increments.c.id, sa.func.length(increments.c.payload)).order_by(increments.c.id)
     sizes = transaction.execute(query.limit(FOLD_ROWS)).all()
     fitting = bisect_right(list(accumulate(size for _, size in sizes)), _FOLD_BYTES)
     oldest = [row_id for row_id, _ in sizes[: max(1, fitting)]]
     taken = transaction.execute(sa.delete(increments).where(increments.c.id.in_(oldest)).returning(increments))
-    return [counts for row in sorted(taken, key=lambda row: row.id) for counts in _decode_increment(row.payload)]
+    return [counts for row in sorted(taken, key=lambda row: row.id) for counts in _increments(row.payload)]
 
 
 def load(transaction: Transaction, agent_ids: Collection[int] | None = None) -> dict[int, Counts]:
@@ -53,8 +67,8 @@ def load(transaction: Transaction, agent_ids: Collection[int] | None = None) -> 
 
 
 def save(transaction: Transaction, parts: Mapping[int, Counts]) -> None:
-    rows = [{"agent_id": key, "series": _encode(list(counts.series.values()))} for key, counts in parts.items()]
-    transaction.upsert(totals, [row for row in rows if row["series"] != b"[]"])
+    rows = [{"agent_id": key, "series": _encode(counts)} for key, counts in parts.items() if counts.series]
+    transaction.upsert(totals, rows)
     if emptied := [key for key, counts in parts.items() if not counts.series]:
         transaction.execute(sa.delete(totals).where(totals.c.agent_id.in_(emptied)))
 
@@ -74,7 +88,7 @@ def load_rollups(transaction: Transaction, keys: Collection[RollupKey]) -> dict[
 
 def save_rollups(transaction: Transaction, parts: Mapping[RollupKey, Counts]) -> None:
     rows = [
-        {"width": width, "at": at, "agent_id": agent_id, "series": _encode(list(counts.series.values()))}
+        {"width": width, "at": at, "agent_id": agent_id, "series": _encode(counts)}
         for (width, at, agent_id), counts in parts.items()
     ]
     transaction.upsert(rollups, rows)
@@ -91,5 +105,17 @@ def history(
         yield row.at, row.agent_id, _counts(row.series)
 
 
-def _counts(encoded: bytes) -> Counts:
-    return Counts({(series.family, series.labels): series for series in _decode_series(encoded)})
+def _encode(counts: Counts) -> bytes:
+    return _COUNTS.encode((layout.TODAY, list(counts.series.values())))
+
+
+def _counts(blob: bytes) -> Counts:
+    written_in, stored = _COUNTS.decode(blob)
+    layout.bring_up_to_date(stored, written_in)
+    return Counts({(series.family, series.labels): series for series in stored})
+
+
+def _increments(blob: bytes) -> list[Increment]:
+    written_in, stored = _INCREMENTS.decode(blob)
+    layout.bring_up_to_date((series for _, _, own in stored for series in own), written_in)
+    return stored

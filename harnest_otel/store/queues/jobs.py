@@ -7,12 +7,12 @@ from functools import lru_cache
 from typing import Any
 from uuid import uuid4
 
-import msgspec
 import sqlalchemy as sa
 
 from harnest_otel.model import Criterion
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import CRITERION
 from harnest_otel.store.schema import jobs
 
 LEASE_SECONDS = 20.0
@@ -155,9 +155,9 @@ def _still_held(held: Collection[Job]) -> sa.ColumnElement[bool]:
 
 @lru_cache(maxsize=1024)
 def _encode(criterion: Criterion) -> bytes:
-    return msgspec.json.encode(criterion)
+    return CRITERION.encode(criterion)
 
 
 @lru_cache(maxsize=1024)
 def _decode(criterion: bytes) -> Criterion:
-    return msgspec.json.decode(criterion, type=Criterion)
+    return CRITERION.decode(criterion)

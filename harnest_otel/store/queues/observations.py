@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-import msgspec
 import sqlalchemy as sa
 
 from harnest_otel.model.drift import Observation
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import Format
 from harnest_otel.store.schema import observations
 
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(list[tuple[int, Observation]]).decode
+_OBSERVATIONS = Format(list[tuple[int, Observation]], "observations.payload")
 _MOST_COMMITS = 2000
 _MOST_BYTES = 4 * 2**20
 
@@ -27,12 +26,12 @@ class Waiting:
     def decoded(self) -> Iterator[tuple[int, Observation]]:
         """Each with its agent's id."""
         for payload in self.payloads:
-            yield from _decode(payload)
+            yield from _OBSERVATIONS.decode(payload)
 
 
 def add(transaction: Transaction, by_agent: Sequence[tuple[int, Observation]]) -> None:
     if by_agent:
-        transaction.execute(sa.insert(observations), {"payload": _encode(by_agent)})
+        transaction.execute(sa.insert(observations), {"payload": _OBSERVATIONS.encode(list(by_agent))})
 
 
 def peek(transaction: Transaction) -> Waiting:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
 from harnest_otel.config import Labels
 from harnest_otel.model import Criterion, Gap
 from harnest_otel.model.tally import OTHER
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import CRITERION, Format
 from harnest_otel.store.schema import agents, criteria
 
 
@@ -29,6 +29,9 @@ class Report:
 
     instrumentation: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+
+
+_REPORT = Format(Report, "agents.report")
 
 
 @dataclass(slots=True)
@@ -77,11 +80,11 @@ def describe(
     transaction: Transaction, agent_id: int, profile: str, owner: str, report: Report, applying: Sequence[Criterion]
 ) -> None:
     transaction.lock("agents")
-    update = sa.update(agents).values(profile=profile, owner=owner, report=msgspec.json.encode(report))
+    update = sa.update(agents).values(profile=profile, owner=owner, report=_REPORT.encode(report))
     transaction.execute(update.where(agents.c.id == agent_id))
     common = {"agent_id": agent_id, "owner": owner, "last_seen": transaction.now}
     transaction.upsert(
-        criteria, [{"name": each.name, "criterion": msgspec.json.encode(each), **common} for each in applying]
+        criteria, [{"name": each.name, "criterion": CRITERION.encode(each), **common} for each in applying]
     )
 
 
@@ -99,7 +102,7 @@ def list_agents(transaction: Transaction, seen_since: float = 0.0) -> list[Agent
             row.last_seen,
             row.profile,
             row.owner,
-            msgspec.json.decode(row.report, type=Report) if row.report else Report(),
+            _REPORT.decode(row.report) if row.report else Report(),
         )
         for row in rows
     ]
@@ -108,8 +111,7 @@ def list_agents(transaction: Transaction, seen_since: float = 0.0) -> list[Agent
 def list_criteria(transaction: Transaction, seen_since: float = 0.0) -> list[AgentCriterion]:
     query = sa.select(criteria).where(criteria.c.last_seen >= seen_since).order_by(criteria.c.name)
     return [
-        AgentCriterion(row.agent_id, msgspec.json.decode(row.criterion, type=Criterion), row.owner)
-        for row in transaction.execute(query)
+        AgentCriterion(row.agent_id, CRITERION.decode(row.criterion), row.owner) for row in transaction.execute(query)
     ]
 
 

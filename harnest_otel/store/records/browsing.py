@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
-from harnest_otel.model import Criterion
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import CRITERION
 from harnest_otel.store.queues.jobs import IDLE_QUEUE
 from harnest_otel.store.schema import invocations, jobs, traces
 
@@ -24,7 +23,7 @@ def waiting(transaction: Transaction, agent_id: int, since: float) -> list[Waiti
     query = sa.select(jobs.c.criterion, jobs.c.queue, sa.func.count()).group_by(jobs.c.criterion, jobs.c.queue)
     query = query.where(theirs.where(invocations.c.id == jobs.c.invocation_id).scalar_subquery())
     return [
-        Waiting(msgspec.json.decode(criterion, type=Criterion).name, queue == IDLE_QUEUE, count)
+        Waiting(CRITERION.decode(criterion).name, queue == IDLE_QUEUE, count)
         for criterion, queue, count in transaction.execute(query)
     ]
 

@@ -12,6 +12,7 @@ from harnest_otel.model.dimensions import MODEL, PROMPT, RELEASE
 from harnest_otel.model.record import Record
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import Format
 from harnest_otel.store.packing import pack, unpack
 from harnest_otel.store.records.flat_history import restore_earlier_turns
 from harnest_otel.store.schema import dimensions, invocations, texts
@@ -35,7 +36,16 @@ class _Body:
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(_Body).decode
+_decode_body = msgspec.json.Decoder(_Body).decode
+
+
+def _with_flat_history(blob: bytes) -> _Body:
+    body = _decode_body(blob)
+    restore_earlier_turns(body.invocation, blob)
+    return body
+
+
+_TEXT = Format(_Body, "texts.body", earlier={1: _with_flat_history})
 
 
 @dataclass(slots=True)
@@ -71,7 +81,9 @@ class NewInvocation:
             "probability": record.probability,
             **{column.name: configured.pop(name, None) for name, column in DIMENSION_COLUMNS.items()},
         }
-        return cls(row, pack(_encode(_Body(record.case.invocation, record.case.golden, record.override))), configured)
+        return cls(
+            row, pack(_TEXT.encode(_Body(record.case.invocation, record.case.golden, record.override))), configured
+        )
 
 
 @dataclass(slots=True)
@@ -128,8 +140,7 @@ def select_stored(
     for row_id, agent_id, at, turn_key, packed in transaction.execute(
         query.order_by(invocations.c.id).limit(limit)
     ).all():
-        body = _decode(encoded := unpack(packed))
-        restore_earlier_turns(body.invocation, encoded)
+        body = _TEXT.decode(unpack(packed))
         found.append(
             StoredInvocation(row_id, agent_id, at, Case(body.invocation, body.golden), body.override, turn_key)
         )
@@ -141,8 +152,3 @@ def lock(transaction: Transaction, ids: Collection[int]) -> None:
     if transaction.postgres:
         query = sa.select(invocations.c.id).where(invocations.c.id.in_(ids)).order_by(invocations.c.id)
         transaction.execute(query.with_for_update())
-
-
-def pin(transaction: Transaction, ids: Collection[int]) -> None:
-    """Keeps their text as long as results are kept."""
-    transaction.execute(sa.update(texts).where(texts.c.invocation_id.in_(ids)).values(stored_at=None))

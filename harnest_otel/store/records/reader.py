@@ -9,9 +9,8 @@ import sqlalchemy as sa
 from harnest_otel.model import Origin
 from harnest_otel.model.record import Record
 from harnest_otel.store.database import Database, Transaction
-from harnest_otel.store.records import agents
+from harnest_otel.store.records import agents, labels
 from harnest_otel.store.records.invocations import DIMENSION_COLUMNS, StoredInvocation, select_stored
-from harnest_otel.store.records.marks import labels_of
 from harnest_otel.store.records.results import load_all
 from harnest_otel.store.records.search import Condition, Search, conditions
 from harnest_otel.store.schema import agents as agents_table
@@ -151,8 +150,10 @@ def _fill(transaction: Transaction, found: Sequence[Record], parts: Parts, in_fo
                 each.origin is not Origin.LIVE,
             ),
         )
-    for row_id, labels in labels_of(transaction, records).items():
-        records[row_id].labels = labels
+    for label in labels.load(transaction, records):
+        records[label.invocation_id].labels[label.metric] = label.good
+        if label.note:
+            records[label.invocation_id].notes[label.metric] = label.note
     if parts.text:
         small = [sa.func.length(texts.c.body) <= parts.largest_text] if parts.largest_text else []
         for stored in select_stored(transaction, invocations.c.id.in_(records), *small):

@@ -4,17 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
 from harnest_otel.model import Origin, Outcome, Reason, Result, Verdict
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import Format
 from harnest_otel.store.records import invocations
 from harnest_otel.store.schema import results, texts
 
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(tuple[str | None, tuple[Verdict, ...]]).decode
+_EVIDENCE = Format(tuple[str | None, tuple[Verdict, ...]], "results.evidence")
 _READ = [
     results.c[name]
     for name in (
@@ -44,7 +43,7 @@ def row_of(invocation_id: int, agent_id: int, result: Result) -> dict[str, Any]:
         "threshold": result.threshold,
         "probability": result.probability,
         "origin": str(result.origin),
-        "evidence": _encode((result.explanation, result.verdicts)) if has_text else None,
+        "evidence": _EVIDENCE.encode((result.explanation, result.verdicts)) if has_text else None,
     }
 
 
@@ -90,7 +89,7 @@ def load_all(
     found = defaultdict(list)
     rows = transaction.execute(query.order_by(*results.primary_key)).all()
     for row_id, metric, version, outcome, reason, score, threshold, probability, origin, packed in rows:
-        explanation, verdicts = _decode(packed) if packed else (None, ())
+        explanation, verdicts = _EVIDENCE.decode(packed) if packed else (None, ())
         found[row_id].append(
             Result(
                 metric=metric,

@@ -67,7 +67,7 @@ def delete_traces(transaction: Transaction, ids: Sequence[int]) -> None:
 
 
 def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
-    parts = jobs, texts, results, schema.dimensions
+    parts = jobs, texts, results, schema.labels, schema.dimensions
     _delete(transaction, ids, invocations.c.id, *(table.c.invocation_id for table in parts))
 
 

@@ -13,7 +13,7 @@ from harnest_otel.store.database import Transaction
 from harnest_otel.store.records import agents
 from harnest_otel.store.records.failures import Failures, went_wrong
 from harnest_otel.store.records.invocations import DIMENSION_COLUMNS
-from harnest_otel.store.schema import NOT_OK, NOT_PASSING, dimensions, invocations, results, texts
+from harnest_otel.store.schema import NOT_OK, NOT_PASSING, dimensions, invocations, labels, results, texts
 
 Condition = sa.ColumnElement[bool]
 _FEW_RESULTS = 2000
@@ -64,9 +64,7 @@ def conditions(transaction: Transaction, search: Search) -> list[Condition]:
     if search.metric or search.version or search.outcome or search.reason:
         found.append(_has_result(transaction, search))
     if search.labelled:
-        found.append(
-            invocations.c.id.in_(sa.select(results.c.invocation_id).where(results.c.marked_right.is_not(None)))
-        )
+        found.append(invocations.c.id.in_(sa.select(labels.c.invocation_id)))
     if search.failures:
         found.append(went_wrong(search.failures))
     return found

@@ -16,6 +16,7 @@ down_revision = "0001"
 def upgrade() -> None:
     op.alter_column("jobs", "lane", new_column_name="queue")
     _add_origins()
+    _turn_marks_into_labels()
     _add_dimensions()
     _add_versions_to_counts()
 
@@ -24,6 +25,27 @@ def _add_origins() -> None:
     op.add_column("results", sa.Column("origin", sa.Text(), server_default="live", nullable=False))
     op.execute("UPDATE results SET origin = 'backfill' WHERE backfilled")
     op.drop_column("results", "backfilled")
+
+
+def _turn_marks_into_labels() -> None:
+    op.create_table(
+        "labels",
+        sa.Column("invocation_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("metric", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("good", sa.Boolean(), nullable=False),
+        sa.Column("note", sa.Text()),
+        sa.Column("labelled_at", sa.Double()),
+        sa.PrimaryKeyConstraint("invocation_id", "metric"),
+    )
+    # Marks on two versions may contradict each other. The one that found a fault stands, with a note that says so.
+    op.execute(
+        "INSERT INTO labels (invocation_id, metric, good, note) SELECT invocation_id, metric, min(good) = 1, "
+        "CASE WHEN min(good) < max(good) THEN 'A mark on another version found this invocation good.' END FROM ("
+        "SELECT invocation_id, metric, CASE WHEN (outcome = 'passed') = marked_right THEN 1 ELSE 0 END AS good "
+        "FROM results WHERE marked_right IS NOT NULL) AS marks GROUP BY invocation_id, metric"
+    )
+    op.drop_index("results_marked", "results")
+    op.drop_column("results", "marked_right")
 
 
 def _add_dimensions() -> None:
