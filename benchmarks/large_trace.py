@@ -94,7 +94,7 @@ def microseconds_per_span(shape: Callable[[int], Iterator[Span]]) -> list[float]
             start = time.process_time()
             rebuilt = rebuild(spans, [], PRICES)
             best[index] = min(best[index], (time.process_time() - start) * 1e6 / len(spans))
-            if sum(len(draft.spans) for draft in rebuilt.drafts) != len(spans):
+            if sum(len(run.spans) for run in rebuilt.runs) != len(spans):
                 raise SystemExit(f"{shape.__name__}: spans were lost")
             del rebuilt
     return best

@@ -188,7 +188,7 @@ def workload_invocations() -> list[Invocation]:
     request = ExportTraceServiceRequest.FromString(Workload(templates=1, traces=256).request(0))
     fragments = Splitter(genai_markers()).split(Signal.TRACES, request).fragments
     prices = PriceBook({})
-    return [draft.invocation for each in fragments for draft in rebuild(*decode_fragments([each]), prices).drafts]
+    return [run.invocation for each in fragments for run in rebuild(*decode_fragments([each]), prices).runs]
 
 
 def report_cost() -> None:

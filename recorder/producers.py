@@ -185,19 +185,25 @@ _FIRST_PRODUCERS = {
     "vercel_ai7": Producer("vercel7", "vercel", (*CORE, "plain", "multi_step", "agent_as_tool"), hide={}),
 }
 _LOOP = (*CORE, "plain", "multi_step")
-_UNSTREAMED = tuple(kind for kind in _LOOP if kind != "streaming")
+
+
+def _without(left_out: str) -> tuple[str, ...]:
+    return tuple(kind for kind in _LOOP if kind != left_out)
+
+
 FURTHER_PRODUCERS = {
-    "spring_ai": Producer("spring_ai", "spring_ai", _UNSTREAMED),
-    "spring_ai_content": Producer("spring_ai", "spring_ai", _UNSTREAMED, {"CONTENT": "true"}),
+    "spring_ai": Producer("spring_ai", "spring_ai", _without("streaming")),
+    "spring_ai_content": Producer("spring_ai", "spring_ai", _without("streaming"), {"CONTENT": "true"}),
     # A tool's error always ends Genkit's turn.
-    "genkit_go": Producer("genkit", "genkit", (*(kind for kind in _LOOP if kind != "tool_error"), "tool_crash")),
-    "mastra": Producer("mastra", "mastra", _LOOP, {"MASTRA_TELEMETRY_DISABLED": "1"}),
+    "genkit_go": Producer("genkit", "genkit", (*_without("tool_error"), "tool_crash")),
+    # Mastra retries a failed call whatever it is told.
+    "mastra": Producer("mastra", "mastra", _without("model_error"), {"MASTRA_TELEMETRY_DISABLED": "1"}),
     "langfuse": Producer("langfuse", "openai_loop", _LOOP, vendor="langfuse"),
     "langgraph_langfuse": Producer(
         "langfuse", "langgraph", (*_LOOP, "agent_as_tool", "handoff", "rag"), vendor="langfuse"
     ),
     "litellm": Producer(
-        "litellm", "openai_loop", _UNSTREAMED, {"USE_OTEL_LITELLM_REQUEST_SPAN": "true"}, vendor="litellm"
+        "litellm", "openai_loop", _without("streaming"), {"USE_OTEL_LITELLM_REQUEST_SPAN": "true"}, vendor="litellm"
     ),
     "llamaindex": Producer(
         "llamaindex",

@@ -13,6 +13,7 @@ from harnest_otel.model.cures import RAISE_LIMITS
 from harnest_otel.pipeline.plan.gaps import EXAMPLES, WHAT_IS_BLOCKED, ServiceSurvey
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "incomplete": "yellow"}
+_ALL_CRITERIA = "every criterion but a few screens"
 _LISTED_TOOLS = 12
 _LISTED_SERVICES = 100
 
@@ -51,12 +52,14 @@ def exchange(invocation: Invocation) -> Table:
     grid.add_row("Answer", plain(invocation.final_response) if invocation.final_response else answer)
     if invocation.error:
         grid.add_row("Error", plain(invocation.error, style="red"))
+    for doubt in invocation.doubts:
+        grid.add_row("Doubt", Text(doubt.partition(". ")[0] + ".", "yellow"))
     return grid
 
 
 def _tools(calls: list[ToolCall]) -> Text:
     names = [
-        plain(call.name, 60, "cyan") + Text(" (failed)" if call.error else "", "red") for call in calls[:_LISTED_TOOLS]
+        plain(call.name, 60, "cyan") + Text(" (failed)" if call.failed else "", "red") for call in calls[:_LISTED_TOOLS]
     ]
     if len(calls) > _LISTED_TOOLS:
         names.append(Text(f"and {len(calls) - _LISTED_TOOLS:,} more"))
@@ -101,7 +104,7 @@ def _findings(service: ServiceSurvey) -> Iterator[tuple[str, str, str]]:
         yield "  cure", RAISE_LIMITS, "bold"
     if service.incomplete:
         yield lacks("spans that belong to the invocation", service.incomplete)
-        yield "  blocks", "every criterion but a few screens", ""
+        yield "  blocks", _ALL_CRITERIA, ""
         yield "  cure", "Give all the files that hold the trace, and flush the exporter before the agent exits.", "bold"
     if service.unpriced_models:
         yield "Lacks", f"a price for {', '.join(sorted(service.unpriced_models))}", "yellow"
@@ -112,6 +115,8 @@ def _findings(service: ServiceSurvey) -> Iterator[tuple[str, str, str]]:
 
 
 def _blocked(lack: Lack, criteria: Mapping[str, bool | None]) -> str:
+    if lack not in WHAT_IS_BLOCKED:
+        return _ALL_CRITERIA
     if not criteria:
         return f"{WHAT_IS_BLOCKED[lack]}, such as {', '.join(EXAMPLES[lack])}"
     certain = ", ".join(name for name, blocked in criteria.items() if blocked)

@@ -38,6 +38,7 @@ def _invocation(invocation: Invocation) -> dict[str, Any]:
         "duration_seconds": invocation.duration_seconds,
         "failed": invocation.failed,
         "complete": invocation.complete,
+        "doubts": invocation.doubts,
         "user_text": invocation.user_text,
         "final_response": invocation.final_response,
         "tool_calls": [

@@ -17,8 +17,8 @@ def unmet(criterion: Criterion, case: Case) -> Skip | None:
             return Skip(Reason.NO_CONVERSATION, _with_cure("The trace carries no conversation id.", cure))
         turns = case.turns
     reads_what_arrived = info.backend is Backend.SCREEN and Need.EVIDENCE not in info.needs
-    if not reads_what_arrived and not all(turn.invocation.complete for turn in turns):
-        return Skip(Reason.INCOMPLETE, "Some of its spans never arrived.")
+    if not reads_what_arrived and (partial := [turn for turn in turns if not turn.invocation.complete]):
+        return Skip(Reason.INCOMPLETE, partial[-1].invocation.why_incomplete)
     for need, (check, of_every_turn) in _CHECKS.items():
         if need in info.needs:
             skips = [skip for turn in turns if (skip := check(turn))]
@@ -84,6 +84,8 @@ def _scenario(case: Case) -> Skip | None:
 
 def _tokens(case: Case) -> Skip | None:
     invocation = case.invocation
+    if doubt := invocation.cure(Lack.MATCHING_TOKEN_TOTAL):
+        return Skip(Reason.NO_USAGE, doubt)
     if invocation.input_tokens is not None or invocation.output_tokens is not None:
         return None
     return Skip(Reason.NO_USAGE, _with_cure("No token counts were recorded.", invocation.cure(Lack.TOKENS)))
@@ -91,7 +93,7 @@ def _tokens(case: Case) -> Skip | None:
 
 def _cost(case: Case) -> Skip | None:
     if case.invocation.cost_usd is not None:
-        return None
+        return _tokens(case) if case.invocation.cure(Lack.MATCHING_TOKEN_TOTAL) else None
     return _tokens(case) or Skip(Reason.NO_USAGE, "A model call has no price. Add its model under `prices`.")
 
 

@@ -1,6 +1,7 @@
 """One user request and all that was done to answer it. `None` always means "not recorded"."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import chain
@@ -10,6 +11,11 @@ import msgspec
 
 from harnest_otel.model.dimensions import MODEL, PROMPT, RELEASE
 from harnest_otel.model.names import tidy
+
+_ERROR_TEXT = re.compile(
+    r"\s{0,8}(?:\w{0,40}(?:error|exception)(?::| executing| calling)|an error occurred|traceback \(most recent)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -24,6 +30,11 @@ class ToolCall:
     start_ns: int | None = None
     end_ns: int | None = None
 
+    @property
+    def failed(self) -> bool:
+        """Whether it raised or returned an error. Most frameworks hand one to the model as an ordinary result."""
+        return self.error is not None or _is_error(self.result)
+
 
 @dataclass(slots=True, kw_only=True)
 class ModelCall:
@@ -36,6 +47,8 @@ class ModelCall:
     cached_input_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    unexplained_tokens: int = 0
+    """By how much the recorded total exceeds input and output, when no known way of counting explains it."""
     cost_usd: float | None = None
     text: str | None = None
     """What the model said aloud in this call: no reasoning, no tool calls."""
@@ -95,6 +108,16 @@ class Lack(StrEnum):
     TOKENS = "tokens"
     CONVERSATION_ID = "conversation_id"
     TOOL_RESULTS = "tool_results"
+    MATCHING_TOKEN_TOTAL = "matching_token_total"
+    RECORD_OF_A_MODEL_CALL = "record_of_a_model_call"
+    RECORD_OF_A_TOOL_CALL = "record_of_a_tool_call"
+    SINGLE_QUESTION = "single_question"
+    READABLE_TEXT = "readable_text"
+
+    @property
+    def is_doubt(self) -> bool:
+        """Whether it means that what was recorded contradicts itself, rather than that something was left out."""
+        return self not in (Lack.CONTENT, Lack.TOKENS, Lack.CONVERSATION_ID, Lack.TOOL_RESULTS)
 
 
 @dataclass(slots=True, frozen=True)
@@ -122,7 +145,7 @@ class Invocation:
     failed: bool = False
     error: str | None = None
     complete: bool = True
-    """False when spans that it must have had never arrived."""
+    """False when spans that it must have had never arrived, or when what they say does not fit together."""
     truncated: bool = False
     """True when the sender's attribute limits cut text that a judge would need."""
     user_text: str | None = None
@@ -220,8 +243,32 @@ class Invocation:
             return None
         return sum(costs)
 
+    @property
+    def doubts(self) -> list[str]:
+        """What was not understood: the explanation of each check against itself that it failed."""
+        return [gap.cure for gap in self.gaps if gap.lacks.is_doubt]
+
+    @property
+    def why_incomplete(self) -> str:
+        return " ".join(self.doubts) or "Some of its spans never arrived."
+
     def cure(self, lacks: Lack) -> str | None:
         return next((gap.cure for gap in self.gaps if gap.lacks is lacks), None)
+
+
+def _is_error(result: object) -> bool:
+    if isinstance(result, str):
+        return _ERROR_TEXT.match(result) is not None
+    if not isinstance(result, Mapping):
+        return False
+    error = result.get("error")
+    return (
+        (bool(error) and (error is True or isinstance(error, str | Mapping)))
+        or result.get("isError") is True
+        or result.get("is_error") is True
+        or result.get("status") in ("error", "ERROR")
+        or (len(result) == 1 and isinstance(result.get("result"), str) and _is_error(result["result"]))
+    )
 
 
 def _text(value: object) -> str:

@@ -10,6 +10,9 @@ Attributes = Mapping[str, Any]
 OWN_RESOURCE_KEY = "harnest.otel.generated"
 """Marks the resource of what we send, so that it is dropped if it comes back."""
 
+CONVERSATION_KEYS = ("gen_ai.conversation.id", "session.id", "conversation.id", "langfuse.session.id")
+"""These name a conversation on any span, also on an ordinary one above the invocation, such as its request's."""
+
 MAX_TRACE_SPANS = 20_000
 MAX_TRACE_BYTES = 128 * 2**20
 MAX_NESTING = 64

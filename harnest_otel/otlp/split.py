@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from harnest_otel.model import OWN_RESOURCE_KEY, Fragment, Signal
+from harnest_otel.model.telemetry import CONVERSATION_KEYS
 from harnest_otel.otlp.framing import CHILD, FIRST, SCHEMA_URL, framed, prefix
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, Rejection, Request, rejection, scopes
 
@@ -51,11 +52,11 @@ class Splitter:
     ) -> Split:
         """Splits the request, and may change it.
 
-        With `strip_ordinary`, ordinary spans lose their events, their links and all attributes but those in `keep`, and
-        ordinary log records are dropped. Without it, log records of no trace share a fragment whose trace id is "".
+        With `strip_ordinary`, ordinary log records are dropped, and ordinary spans lose their events, their links and
+        all attributes but a conversation's id and those in `keep`. Without it, log records of no trace share a fragment
+        whose trace id is "".
         """
         split, traces = Split(), _Traces()
-        group = partial(self._group_spans, keep) if signal is Signal.TRACES else self._group_logs
         for block, scope_blocks in scopes(request_message):
             resource = _head(block.resource, block.schema_url)
             if _OWN_KEY in resource and any(pair.key == OWN_RESOURCE_KEY for pair in block.resource.attributes):
@@ -65,7 +66,9 @@ class Splitter:
             for scope_block, items in scope_blocks:
                 scope = _head(scope_block.scope, scope_block.schema_url)
                 split.accepted += len(items)
-                marked = self._all_marked(scope_block)
+                marked, has_conversation = self._scan(scope_block)
+                kept = {*keep, *CONVERSATION_KEYS} if has_conversation else keep
+                group = partial(self._group_spans, kept) if signal is Signal.TRACES else self._group_logs
                 for trace_id, parts in group(items, marked, strip_ordinary, traces.genai, split.rejected).items():
                     traces.copied += len(resource) + len(scope)
                     if traces.copied > _MAX_COPIED_BYTES:
@@ -82,11 +85,12 @@ class Splitter:
         ]
         return split
 
-    def _all_marked(self, scope_block: Any) -> bool | None:
-        """Whether all its items are marked, or none. None when each must be searched."""
+    def _scan(self, scope_block: Any) -> tuple[bool | None, bool]:
+        """Whether all its items are marked, none, or (None) only some; and whether any may name a conversation."""
         if self._marked(scope_block.scope.name.encode()):
-            return True
-        return None if self._marked(scope_block.SerializeToString()) else False
+            return True, False
+        data = scope_block.SerializeToString()
+        return None if self._marked(data) else False, b"session.id" in data or b"conversation.id" in data
 
     def _marked(self, data: bytes) -> bool:
         # Searching bytes in place of text, or using `any`, each takes about twice as long.

@@ -1,7 +1,7 @@
 """Spans and log records to invocations. Pure: the same telemetry gives the same result, in any order."""
 
 from harnest_otel.rebuild.dialects.registry import genai_markers
-from harnest_otel.rebuild.drafts import Draft
+from harnest_otel.rebuild.invocations import RebuiltRun
 from harnest_otel.rebuild.links import Links
 from harnest_otel.rebuild.messages import Message
 from harnest_otel.rebuild.prices import PriceBook
@@ -10,11 +10,11 @@ from harnest_otel.rebuild.traces import Rebuilt, may_head_invocation, rebuild
 
 __all__ = [
     "Dialect",
-    "Draft",
     "Links",
     "Message",
     "PriceBook",
     "Rebuilt",
+    "RebuiltRun",
     "Role",
     "Step",
     "genai_markers",

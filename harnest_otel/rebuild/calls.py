@@ -1,10 +1,11 @@
 """Model calls, each once, however many spans recorded it."""
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
 
-from harnest_otel.model import ModelCall
-from harnest_otel.rebuild.messages import Message
+from harnest_otel.model import ModelCall, ToolCall
+from harnest_otel.rebuild.messages import Message, last_user_index
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, Step
 from harnest_otel.rebuild.tree import Branch, Node, span_order
 
@@ -26,7 +27,7 @@ _SAME_RESPONSE_WITHIN_NS = 60 * 10**9
 class Call:
     """One request to a model. `steps` are its records, the framework's first."""
 
-    __slots__ = ("_prompt", "absorbed_by", "branch", "node", "prompt_lost", "record", "reply", "steps")
+    __slots__ = ("_prompt", "absorbed_by", "asides", "branch", "node", "prompt_lost", "ran", "record", "reply", "steps")
 
     def __init__(self, node: Node, branch: Branch) -> None:
         step, span = node.step, node.step.span
@@ -34,7 +35,13 @@ class Call:
         self.absorbed_by: Call | None = None
         self.prompt_lost = False
         self._prompt: list[Message] | None = None
-        self.reply = step.reply()
+        self.reply = reply = step.reply()
+        self.ran: Sequence[ToolCall] = ()
+        """Tools whose request and result are both in its output, as when the provider ran them."""
+        self.asides: Sequence[str] = ()
+        """What it said before the last of those."""
+        if reply and reply.results:
+            self._set_aside_finished_tools(reply)
         self.record = record = step.model_call()
         record.error = record.error or step.error()
         record.span_id, record.start_ns, record.end_ns = span.span_id, span.start_ns, span.end_ns
@@ -54,6 +61,9 @@ class Call:
                 self._prompt = self._prompt or messages
         return self._prompt
 
+    def asks_for_tools(self) -> bool:
+        return bool(self.reply and self.reply.calls) or self.steps[0].asks_for_tools()
+
     def absorb(self, inner: "Call") -> None:
         """Usage and times come from the record nearer the provider: a wrapper may estimate, or include the tools."""
         inner.absorbed_by = self
@@ -66,7 +76,22 @@ class Call:
         own.error = own.error or other.error
         own.start_ns, own.end_ns = other.start_ns, other.end_ns
         if self.reply is None or not (self.reply.texts or self.reply.calls):
-            self.reply = inner.reply or self.reply
+            self.reply, self.ran, self.asides = inner.reply or self.reply, inner.ran, inner.asides
+        if other.input_tokens is not None:
+            own.unexplained_tokens = other.unexplained_tokens
+
+    def _set_aside_finished_tools(self, reply: Message) -> None:
+        by_id = {result.call_id: result for result in reply.results if result.call_id}
+        in_order = iter(reply.results)
+        ran: list[ToolCall] = []
+        open_calls: list[ToolCall] = []
+        for asked in reply.calls:
+            if shown := by_id.get(asked.call_id) if asked.call_id and by_id else next(in_order, None):
+                asked.result, asked.error = shown.result, shown.error
+            (ran if shown else open_calls).append(asked)
+        self.ran, reply.calls = ran, open_calls
+        if answer := reply.texts[reply.said_before_results :]:
+            self.asides, reply.texts = reply.texts[: reply.said_before_results], answer
 
 
 def calls_of(branch: Branch) -> list[Call]:
@@ -74,10 +99,37 @@ def calls_of(branch: Branch) -> list[Call]:
     calls = {node: Call(node, branch) for node in branch.nodes if node.step.role is MODEL}
     if not calls:
         return _from_agent_totals(branch)
-    for node in reversed(calls):
-        if node.parent in calls and len((wrapper := calls[node.parent]).steps) == 1:
-            wrapper.absorb(calls[node])
-    return [call for call in calls.values() if call.absorbed_by is None]
+    if len(calls) == 1:
+        return list(calls.values())
+    inside: dict[Node, list[Call]] = {}
+    by_key: dict[str, Call] = {}
+    for node, call in calls.items():
+        if node.parent in calls:
+            inside.setdefault(node.parent, []).append(call)
+        elif (key := node.step.call_key) and by_key.setdefault(key, call) is not call:
+            by_key[key].absorb(call)
+    for node in reversed(calls) if inside else ():
+        if inner := inside.get(node):
+            if _is_loop(inner):
+                _demote(calls[node], inner)
+            else:
+                calls[node].absorb(inner[-1])
+    found = [call for call in calls.values() if call.absorbed_by is None and call.node.step.role is MODEL]
+    if found[0].node.step.may_accumulate:
+        _undo_running_totals(found)
+    return found
+
+
+def restore_requests(calls: list[Call]) -> None:
+    """Some instrumentations leave the requests for tools out of a reply. The next prompt still replays them."""
+    for call, following in pairwise(calls):
+        if (call.reply and call.reply.calls) or call.record.error or call.steps[0].cut or call.steps[0].span.dropped:
+            continue
+        prompt = following.prompt() if following.node.agent == call.node.agent else []
+        added = prompt[max(last_user_index(prompt) + 1, len(call.prompt())) :] if prompt and call.prompt() else []
+        if requests := [request for message in added for request in message.calls]:
+            call.reply = call.reply or Message("assistant")
+            call.reply.calls = requests
 
 
 def merge_duplicates(calls: list[Call]) -> None:
@@ -102,6 +154,43 @@ def usage_signature(record: ModelCall) -> str | None:
 
 def reply_signature(reply: Message | None) -> str | None:
     return f"{reply.text}{[call.name for call in reply.calls]}" if reply and (reply.texts or reply.calls) else None
+
+
+def _is_loop(inner: list[Call]) -> bool:
+    """Whether the model spans inside another are the steps of a tool loop, rather than attempts at one call."""
+    if inner[-1].node.step.role is not MODEL:
+        return True
+    return any(not call.record.error and call.asks_for_tools() for call in inner[:-1])
+
+
+def _demote(wrapper: Call, inner: list[Call]) -> None:
+    """Makes a chain of a model span around a loop. If it alone has usage, the loop's last call takes that over."""
+    wrapper.node.step.role = CHAIN
+    if wrapper.record.input_tokens is not None and all(call.record.input_tokens is None for call in inner):
+        for call in inner:
+            call.record.model, call.record.provider = wrapper.record.model, wrapper.record.provider
+            call.record.input_tokens = call.record.output_tokens = 0
+        for name in _FILLED_FIELDS:
+            setattr(inner[-1].record, name, getattr(wrapper.record, name))
+
+
+def _undo_running_totals(calls: list[Call]) -> None:
+    """Spring AI before 2.0 adds a loop's earlier usage to each call's, and no span gives its version.
+
+    A loop's prompt only grows. So counts are taken for running totals when their differences grow throughout.
+    """
+    loops: dict[str | None, list[ModelCall]] = {}
+    for call in calls:
+        if call.record.input_tokens and call.record.output_tokens is not None:
+            loops.setdefault(call.node.step.span.parent_id, []).append(call.record)
+    in_loop = {call.record.span_id for call in calls if call.asks_for_tools() or not call.steps[0].finish_reason()}
+    for records in loops.values():
+        counts = [(0, 0), *((record.input_tokens or 0, record.output_tokens or 0) for record in records)]
+        own = [(later[0] - earlier[0], later[1] - earlier[1]) for earlier, later in pairwise(counts)]
+        grows = all(later[0] >= earlier[0] and later[1] > 0 for earlier, later in pairwise(own))
+        if grows and all(record.span_id in in_loop for record in records[:-1]):
+            for record, (given, made) in zip(records, own, strict=True):
+                record.input_tokens, record.output_tokens = given, made
 
 
 def _signatures(call: Call) -> Iterator[str]:

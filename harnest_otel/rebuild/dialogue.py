@@ -8,7 +8,7 @@ from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH
 from harnest_otel.rebuild.earlier_turns import MAX_CHARACTERS, read_earlier_turns
 from harnest_otel.rebuild.links import user_words
-from harnest_otel.rebuild.messages import last_user_index
+from harnest_otel.rebuild.messages import Message, last_user_index
 from harnest_otel.rebuild.step import AGENT, TOOL, Step
 from harnest_otel.rebuild.tree import Node
 
@@ -20,7 +20,7 @@ def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -
     """The agent's own input comes first, since a prompt template may have rewritten the user's words."""
     for step in outer:
         if (prompt := step.prompt()) and not step.cut and (index := last_user_index(prompt)) >= 0:
-            invocation.user_text = prompt[index].text
+            invocation.user_text = _argument_shown(prompt, calls) if step.takes_arguments else prompt[index].text
             if invocation.user_text:
                 break
     if calls:
@@ -44,7 +44,7 @@ def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call])
     if not invocation.failed:
         replies = (reply for step in outer if (reply := step.reply()) and not step.cut and not reply.calls)
         final = next((reply.text for reply in replies if reply.texts), None) or _last_answer(calls)
-    texts = [call.record.text for call in calls if call.record.text]
+    texts = [text for call in calls for text in (*call.asides, call.record.text) if text]
     if final:
         answers = [index for index, text in enumerate(texts) if text.strip() == final.strip()]
         if answers:
@@ -73,7 +73,7 @@ def read_agents(invocation: Invocation, nodes: list[Node], calls: list[Call]) ->
         if is_known and not (call is calls[-1] and _is_other_part(calls[0], call)):
             continue
         details = agents.get(name) or agents.setdefault(name, AgentDetails(name=name))
-        instructions = _instructions(call)
+        instructions = instructions_of(call)
         if instructions or not call.record.error:
             stages.add(call.node.step.stage)
         if instructions and instructions not in (details.instructions or ""):
@@ -86,6 +86,16 @@ def read_agents(invocation: Invocation, nodes: list[Node], calls: list[Call]) ->
     invocation.agents = list(agents.values()) or [AgentDetails(name=invocation.agent)]
     if text := next((agent.instructions for agent in invocation.agents if agent.instructions), None):
         invocation.instructions_hash = (_cached_hash if len(text) <= MAX_CACHED_LENGTH else _hash)(text)
+
+
+def _argument_shown(arguments: list[Message], calls: list[Call]) -> str | None:
+    """Which of a function's arguments is the user's message: any of them may as well be an id or a setting."""
+    texts = [text for message in arguments if message.role == "user" and (text := message.text)]
+    shown = [words for call in calls[:1] + calls[-1:] if (words := user_words(call))]
+    if not shown or texts[-1:] == shown[:1]:
+        return texts[-1] if texts else None
+    found = max((text for text in texts if any(text in words for words in shown)), key=len, default=None)
+    return found or (texts[0] if len(texts) == 1 and " " in texts[0] else None)
 
 
 def _describe_from_spans(details: AgentDetails, nodes: list[Node]) -> None:
@@ -110,7 +120,7 @@ def _last_answer(calls: list[Call]) -> str | None:
     return None
 
 
-def _instructions(call: Call) -> str | None:
+def instructions_of(call: Call) -> str | None:
     for step in call.steps:
         if instructions := step.instructions():
             return instructions

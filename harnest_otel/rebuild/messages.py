@@ -2,7 +2,7 @@
 
 Instrumentations pass on whatever their framework holds, so the same shapes turn up in many dialects: the GenAI
 conventions' parts, OpenAI's chat and Responses items, Gemini's contents, Anthropic's and Bedrock's blocks, the Vercel
-AI SDK's parts and LangChain's serialised messages.
+AI SDK's and Genkit's parts, and LangChain's serialised messages.
 """
 
 from dataclasses import dataclass, field
@@ -22,14 +22,20 @@ _ROLES = {
     "developer": "system",
     "tool": "tool",
     "function": "tool",
+    "chatbot": "assistant",
 }
+_ROLES |= {spelling(name): role for name, role in _ROLES.items() for spelling in (str.capitalize, str.upper)}
 _LANGCHAIN_CLASSES = {"HumanMessage": "human", "AIMessage": "ai", "SystemMessage": "system", "ToolMessage": "tool"}
 _TEXT_TYPES = frozenset({"text", "input_text", "output_text", "refusal"})
-_CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "function_call"})
-_RESULT_TYPES = frozenset({"tool_call_response", "tool-result", "tool_result", "function_call_output"})
+_CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "function"})
+_RESULT_TYPES = frozenset(
+    {"tool_call_response", "tool-result", "tool_result", "function_call_output", "function_result"}
+)
+_RESULT_PARTS = ("function_response", "functionResponse", "toolResult", "toolResponse")
 _MEDIA_TYPES = frozenset({"blob", "uri", "file", "file_data", "binary", "document", "input_file", "media"})
-_MEDIA_KEYS = ("inline_data", "file_data", "image", "audio", "video", "document")
-_CALL_ID_KEYS = ("call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+_MEDIA_KEYS = ("inline_data", "inlineData", "file_data", "fileData", "media", "image", "audio", "video", "document")
+_CONTENT_KEYS = ("content", "contents", "blocks", "text")
+_CALL_ID_KEYS = ("call_id", "toolCallId", "toolUseId", "tool_use_id", "tool_call_id", "ref", "id")
 _ARGUMENT_KEYS = ("arguments", "args", "input")
 _RESULT_KEYS = ("response", "result", "output", "content")
 
@@ -37,13 +43,15 @@ _RESULT_KEYS = ("response", "result", "output", "content")
 @dataclass(slots=True)
 class Message:
     role: str
-    """system, user, assistant or tool."""
+    """system, user, assistant or tool; or summary, for what stands in for the earlier part of a long conversation."""
     texts: list[str] = field(default_factory=list)
     """What was said aloud, part by part. Reasoning is left out."""
     calls: list[ToolCall] = field(default_factory=list)
     """The tools that it asks for."""
     results: list[ToolCall] = field(default_factory=list)
     """The tool results that it brings."""
+    said_before_results: int = 0
+    """How many of `texts` came before its last tool result."""
 
     @property
     def text(self) -> str | None:
@@ -68,6 +76,8 @@ def read_reply(values: Any) -> Message | None:
         return None
     reply = messages[0]
     for message in messages[1:]:
+        if message.results:
+            reply.said_before_results = len(reply.texts) + message.said_before_results
         reply.texts += message.texts
         reply.calls += message.calls
         reply.results += message.results
@@ -85,19 +95,29 @@ def read_message(value: Any, default_role: str | None = None) -> Message | None:
         return read_content("assistant" if kind == "function_call" else "tool", [value])
     if role is None or kind == "reasoning":
         return None
-    content = value["parts"] if "parts" in value else value.get("content")
-    if role == "tool" and "parts" not in value and not _holds_results(content):
-        return Message(role, results=[_tool_message(value, content)])
+    content = value["parts"] if "parts" in value else value.get("content") or first(value, _CONTENT_KEYS)
+    if role == "tool" and not _holds_results(content):
+        text = read_content(role, content).text if "parts" in value else content
+        return Message(role, results=[_tool_message(value, text)])
     message = read_content(role, content)
-    if calls := value.get("tool_calls"):
+    if role == "assistant":
         # LangChain repeats here the calls that are also blocks of the content.
-        message.calls = [_call(call) for call in as_list(calls) if type(call) is dict]
-    if not message.texts and (refusal := as_text(value.get("refusal"))):
-        message.texts.append(refusal)
+        if calls := value.get("tool_calls") or value.get("toolCalls") or value.get("function_call"):
+            message.calls = read_calls(calls)
+        if not message.texts and (refusal := as_text(value.get("refusal"))):
+            message.texts.append(refusal)
     return message
 
 
+def read_calls(value: Any) -> list[ToolCall]:
+    """From one request for a tool or a list of them, as data or as JSON."""
+    calls = structured(value)
+    return [_call(call) for item in as_list(calls) or [calls] if type(call := structured(item)) is dict]
+
+
 def read_content(role: str, content: Any) -> Message:
+    if type(content) is str:
+        return Message(role, [text] if (text := as_text(content)) else [], [], [])
     message = Message(role, [], [], [])
     for part in content if type(content) is list else (content,):
         if type(part) is not dict:
@@ -138,10 +158,16 @@ def _add_typed_part(message: Message, kind: str, part: dict[str, Any]) -> None:
     if kind in _TEXT_TYPES:
         if text := as_text(part.get("content") or part.get("text") or part.get("refusal")):
             message.texts.append(text)
+            if message.role == "summary":
+                message.role = "user"
     elif kind in _CALL_TYPES:
         message.calls.append(_call(part))
     elif kind in _RESULT_TYPES:
         message.results.append(_result(part))
+        message.said_before_results = len(message.texts)
+    elif kind == "compaction":
+        if not message.texts and message.role == "user":
+            message.role = "summary"
     elif kind in _MEDIA_TYPES:
         message.texts.append(placeholder(first(part, ("modality", "mime_type", "mediaType", "media_type"))))
     elif (stand_in := placeholder(kind)) != "[file]":
@@ -149,16 +175,19 @@ def _add_typed_part(message: Message, kind: str, part: dict[str, Any]) -> None:
 
 
 def _add_keyed_part(message: Message, part: dict[str, Any]) -> None:
-    """Gemini and Bedrock tell a part's kind by the key that it sets."""
+    """Gemini, Bedrock and Genkit tell a part's kind by the key that it sets."""
     if text := part.get("text"):
         if not part.get("thought") and (text := as_text(text)):
             message.texts.append(text)
-    elif call := part.get("function_call") or part.get("toolUse"):
+    elif (
+        call := part.get("function_call") or part.get("functionCall") or part.get("toolUse") or part.get("toolRequest")
+    ):
         message.calls.append(_call(as_dict(call)))
-    elif result := part.get("function_response") or part.get("toolResult"):
+    elif result := next(filter(None, map(part.get, _RESULT_PARTS)), None):
         message.results.append(_result(as_dict(result)))
+        message.said_before_results = len(message.texts)
     elif key := next((key for key in _MEDIA_KEYS if part.get(key)), None):
-        message.texts.append(placeholder(as_dict(part[key]).get("mime_type") or key))
+        message.texts.append(placeholder(first(as_dict(part[key]), ("mime_type", "mimeType", "contentType")) or key))
 
 
 def _call(value: dict[str, Any]) -> ToolCall:
@@ -192,8 +221,10 @@ def _outcome(name: Any, call_id: Any, content: Any, failed: bool) -> ToolCall:
 
 
 def _holds_results(content: Any) -> bool:
-    block = as_dict(content[0]) if type(content) is list and content else {}
-    return "toolResult" in block or block.get("type") in ("tool-result", "tool_result", "tool_call_response")
+    if type(content) is not list or not content or type(block := content[0]) is not dict:
+        return False
+    kind = block.get("type")
+    return kind in _RESULT_TYPES if type(kind) is str else any(map(block.get, _RESULT_PARTS))
 
 
 def _is_text_block(block: Any) -> bool:

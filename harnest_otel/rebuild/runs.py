@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from harnest_otel.rebuild.calls import Call, merge_duplicates
+from harnest_otel.rebuild.calls import Call, merge_duplicates, restore_requests
 from harnest_otel.rebuild.links import requested_ids, returned_ids, user_words
-from harnest_otel.rebuild.step import AGENT, OTHER, TOOL
+from harnest_otel.rebuild.step import AGENT, CHAIN, OTHER, TOOL, Step
 from harnest_otel.rebuild.tree import Branch, span_order
 
 _CANDIDATES = 16
+MAX_OUTER_STEPS = 6
 
 
 @dataclass(slots=True, eq=False)
@@ -18,6 +19,12 @@ class Run:
     calls: list[Call] = field(default_factory=list)
     broken: bool = False
     """A span between its steps, or above them, is missing."""
+    may_be_nested: bool = False
+    """It is whole, but the span above it has not arrived and may turn out to be an agent's."""
+    several_questions: bool = False
+    """It may hold more than one turn."""
+    resumed: list[Branch] = field(default_factory=list)
+    """The branches of further agent spans that carry on the head's turn."""
 
 
 def gather_runs(calls_by_branch: dict[Branch, list[Call]]) -> list[Run]:
@@ -32,9 +39,22 @@ def gather_runs(calls_by_branch: dict[Branch, list[Call]]) -> list[Run]:
     runs = list(dict.fromkeys(run_of.values()))
     for run in runs:
         run.calls.sort(key=lambda call: (call.record.start_ns, call.record.end_ns, call.record.span_id))
+        restore_requests(run.calls)
     if len(runs) > 1:
         runs = _without_proxies(_chain_loops(runs))
     return [run for run in runs if _is_invocation(run)]
+
+
+def outer_steps(head: Branch) -> list[Step]:
+    """The head's span, and those below it that wrap the whole run just as it does."""
+    outer = head.nodes[:1]
+    while len(outer) < MAX_OUTER_STEPS:
+        last = outer[-1]
+        children = [node for node in head.nodes if node.parent is last and node.step.role is not OTHER]
+        if len(children) != 1 or children[0].step.role not in (AGENT, CHAIN):
+            break
+        outer += children
+    return [node.step for node in outer]
 
 
 def _place(calls_by_branch: dict[Branch, list[Call]]) -> dict[Branch, Run]:
@@ -50,10 +70,13 @@ def _place(calls_by_branch: dict[Branch, list[Call]]) -> dict[Branch, Run]:
         if original:
             copies[branch] = original
             continue
-        if host and _ran_inside(branch, host):
+        if host and branch.top.resumes:
+            run = run_of[host]
+            run.resumed.append(branch)
+        elif host and _ran_inside(branch, host):
             run = run_of[host]
             run.broken |= branch.orphan and branch.root.parent_id != host.root.parent_id
-        elif branch.is_head and not (_may_be_sub_agent(branch) and (*place, None) in pools):
+        elif branch.is_head and not (branch.orphan and _is_nested(branch, pools.get((*place, None)), calls_by_branch)):
             run = Run(branch, [])
             if host is None or span.end_ns > host.top.span.end_ns:
                 longest_head[place] = branch
@@ -80,6 +103,19 @@ def _original(branch: Branch, calls: list[Call]) -> Branch | None:
 
 def _may_be_sub_agent(branch: Branch) -> bool:
     return branch.orphan and not branch.top.starts_turn
+
+
+def _is_nested(branch: Branch, pool: Run | None, calls_by_branch: dict[Branch, list[Call]]) -> bool:
+    """Whether an agent's span, whose parent is missing, belongs with the steps of an agent that has not ended.
+
+    Even a span that covers a whole request does when the last of those steps waits for a tool, which then ran it.
+    """
+    if pool is None:
+        return False
+    latest = next(
+        (calls[-1] for each in pool.branches[: -_CANDIDATES - 1 : -1] if (calls := calls_by_branch[each])), None
+    )
+    return not branch.top.starts_turn or (latest is not None and latest.asks_for_tools())
 
 
 def _ran_inside(branch: Branch, host: Branch) -> bool:

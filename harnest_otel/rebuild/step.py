@@ -5,11 +5,12 @@ from enum import Enum
 from typing import Any, ClassVar, Protocol
 
 from harnest_otel.model import Attributes, Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
+from harnest_otel.model.telemetry import CONVERSATION_KEYS
 from harnest_otel.rebuild.messages import Message
 from harnest_otel.rebuild.values import HIDDEN, as_name, as_text, first, parse, salvage, scrub
 
-_CONVERSATION_KEYS = ("gen_ai.conversation.id", "session.id")
-_USER_KEYS = ("user.id", "enduser.id", "kagent.user_id")
+_USER_KEYS = ("user.id", "enduser.id", "kagent.user_id", "langfuse.user.id")
+_FINISH_KEYS = ("gen_ai.response.finish_reasons", "llm.finish_reason", "gen_ai.response.finish_reason")
 # LangGraph hands off and pauses by raising these, and instrumentations record them as errors.
 _CONTROL_FLOW = ("ParentCommand", "GraphInterrupt", "NodeInterrupt", "GraphBubbleUp")
 _CONTROL_FLOW_MESSAGES = (*_CONTROL_FLOW, "Command(", "(Interrupt(")
@@ -49,6 +50,14 @@ class Step:
     """True when the span is never the current one, so that another record of its call starts a trace of its own."""
     stage: str | None = None
     """The part of its agent that made a model call, where each part has its own instructions."""
+    takes_arguments = False
+    """True when its input is a function's arguments, among which the user's words must be found."""
+    may_accumulate = False
+    """True when a model span's usage may include that of the earlier calls in its loop."""
+    resumes = False
+    """True when an agent's span carries on the turn of the one before it."""
+    call_key: str | None = None
+    """What the spans of one model call share, where they do not lie inside one another."""
 
     def __init__(
         self,
@@ -85,12 +94,19 @@ class Step:
         """The model and the usage. An agent's are used only when it has no model spans."""
         return ModelCall()
 
+    def total_usage(self) -> ModelCall | None:
+        """The usage of this run alone, where an agent's span sums it up. Its model calls must reach that."""
+        return None
+
     def response_model(self) -> str | None:
         return as_name(self.attributes.get("gen_ai.response.model"))
 
     def asks_for_tools(self) -> bool:
         """Whether the model stopped to have tools run, as far as can be told without its reply."""
-        return "tool" in str(first(self.attributes, ("gen_ai.response.finish_reasons", "llm.finish_reason")))
+        return "tool" in self.finish_reason()
+
+    def finish_reason(self) -> str:
+        return str(first(self.attributes, _FINISH_KEYS) or "").lower()
 
     def tool_call(self) -> ToolCall:
         return ToolCall(name=as_name(self.span.name) or "unknown")
@@ -99,7 +115,7 @@ class Step:
         return []
 
     def conversation_id(self) -> str | None:
-        return as_name(first(self.attributes, _CONVERSATION_KEYS))
+        return as_name(first(self.attributes, CONVERSATION_KEYS))
 
     def user_id(self) -> str | None:
         return as_name(first(self.attributes, _USER_KEYS))
@@ -113,6 +129,11 @@ class Step:
 
     def error(self) -> str | None:
         return self.describe_error() if self.span.error or "error.type" in self.attributes else None
+
+    def has_paused(self) -> bool:
+        """Whether it raised only to hand off, or to wait for a person."""
+        is_marked = self.span.error or any(event.name == "exception" for event in self.span.events)
+        return is_marked and self.describe_error() is None
 
     def describe_error(self) -> str | None:
         raised = next((event.attributes for event in reversed(self.span.events) if event.name == "exception"), {})
@@ -135,6 +156,10 @@ class Step:
                 return value
             self.cut = True
             return salvage(value)
+
+    def json_or_text(self, value: Any) -> Any:
+        """Reads a value that is a JSON object or array if it can be, and otherwise plain text."""
+        return self.json(value) if type(value) is not str or value.startswith(("{", "[")) else value
 
 
 class Dialect(Protocol):

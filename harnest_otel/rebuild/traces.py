@@ -10,19 +10,20 @@ from harnest_otel.model.dimensions import NO_NAMED_ATTRIBUTES, NamedAttributes
 from harnest_otel.rebuild.calls import calls_of
 from harnest_otel.rebuild.dialects.registry import read_step
 from harnest_otel.rebuild.dimensions import AttributeFinder
-from harnest_otel.rebuild.drafts import Draft, draft
+from harnest_otel.rebuild.invocations import RebuiltRun, rebuild_run
 from harnest_otel.rebuild.links import Links, link_traces
 from harnest_otel.rebuild.prices import PriceBook
 from harnest_otel.rebuild.runs import gather_runs
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL
 from harnest_otel.rebuild.tree import grow_branches
+from harnest_otel.rebuild.turns import split_turns
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
 class Rebuilt:
-    drafts: list[Draft]
+    runs: list[RebuiltRun]
     """By start time."""
     links: dict[str, Links]
     """By trace id, for every trace given."""
@@ -40,18 +41,18 @@ def rebuild(
     try:
         calls_by_branch = {branch: calls_of(branch) for branch in branches}
         rebuilt.links = link_traces(calls_by_branch)
-        rebuilt.drafts = [draft(run, prices) for run in gather_runs(calls_by_branch)]
+        rebuilt.runs = [rebuild_run(turn, prices) for run in gather_runs(calls_by_branch) for turn in split_turns(run)]
     except Exception as error:  # noqa: BLE001 - a dialect, perhaps a plugin, met content that it cannot read
         logger.warning("Could not read trace %s: %s", branches[0].top.span.trace_id, type(error).__name__)
         rebuilt.unknown.update((branch.service, node.step.span.scope) for branch in branches for node in branch.nodes)
     if named.keys:
         finder = AttributeFinder(spans, named)
-        for each in rebuilt.drafts:
+        for each in rebuilt.runs:
             finder.describe(each.invocation, each.spans)
     for trace_id in {span.trace_id for span in spans}.difference(rebuilt.links):
         rebuilt.links[trace_id] = Links()
-    if len(rebuilt.drafts) > 1:
-        rebuilt.drafts.sort(key=lambda one: (one.invocation.start_ns, one.invocation.trace_id, one.invocation.span_id))
+    if len(rebuilt.runs) > 1:
+        rebuilt.runs.sort(key=lambda one: (one.invocation.start_ns, one.invocation.trace_id, one.invocation.span_id))
     return rebuilt
 
 

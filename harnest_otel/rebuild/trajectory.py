@@ -11,8 +11,11 @@ from harnest_otel.rebuild.tree import Node
 from harnest_otel.rebuild.values import bounded, dumps, structured
 
 _LOOKAHEAD = 32
-Lane = tuple[Node | None, str | None]
+_HAND_OFFS = ("transfer_to", "handoff", "transfer_back")
+_Sequence = tuple[Node | None, str | None]
 """Steps that follow one another: those of one agent, inside the same tool."""
+_Levels = dict[Node | None, list[tuple[tuple[int, int, int], Node | None, ToolCall]]]
+"""By the tool that they ran inside: each tool's place in the order, its span's node and the call."""
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +23,7 @@ class _Request:
     asked: ToolCall
     call: Call
     position: int
+    """Among its call's requests. Those that ran within the call count up to zero."""
     taken: bool = False
 
 
@@ -28,17 +32,18 @@ class _Requests:
 
     def __init__(self, calls: list[Call]) -> None:
         self.all: list[_Request] = []
-        self._lanes: dict[Lane, list[Call]] = {}
+        self._sequences: dict[_Sequence, list[Call]] = {}
         self._by_id: dict[str, _Request] = {}
         self._by_name: dict[tuple[Call, str], deque[_Request]] = {}
         self._following: dict[Call, Call] = {}
         self._results: dict[Call, list[ToolCall | None]] = {}
+        self._last = calls[-1] if calls else None
         for call in calls:
-            lane = self._lanes.setdefault((call.node.tool, call.node.agent), [])
-            if lane:
-                self._following[lane[-1]] = call
-            lane.append(call)
-            for position, asked in enumerate(call.reply.calls if call.reply else ()):
+            sequence = self._sequences.setdefault((call.node.tool, call.node.agent), [])
+            if sequence:
+                self._following[sequence[-1]] = call
+            sequence.append(call)
+            for position, asked in enumerate((*call.ran, *call.reply.calls) if call.reply else (), -len(call.ran)):
                 request = _Request(asked, call, position)
                 self.all.append(request)
                 if asked.call_id:
@@ -56,39 +61,70 @@ class _Requests:
 
     def result(self, request: _Request) -> ToolCall | None:
         call = request.call
+        if request.position < 0:
+            return request.asked
         if call not in self._results:
             following = self._following.get(call)
             self._results[call] = _shown_results(call, following) if following else []
         results = self._results[call]
         return results[request.position] if results else None
 
+    def is_lost(self, request: _Request, has_ended: bool) -> bool:
+        """Whether a request that has no span and no result should have had one.
+
+        A hand-off has neither, and nor has a run's last request when it is a structured answer or a pause.
+        """
+        if request.asked.name.lower().startswith(_HAND_OFFS):
+            return False
+        return request.call in self._following or (request.call is self._last and not has_ended)
+
     def _by_time_and_name(self, node: Node, tool: ToolCall) -> _Request | None:
-        lane = self._lanes.get((node.tool, node.agent), [])
-        index = bisect_right(lane, node.step.span.start_ns, key=lambda call: call.record.start_ns)
+        sequence = self._sequences.get((node.tool, node.agent), [])
+        index = bisect_right(sequence, node.step.span.start_ns, key=lambda call: call.record.start_ns)
         if not index or not self.all:
             return None
         if not self._by_name:
             for request in self.all:
                 self._by_name.setdefault((request.call, request.asked.name), deque()).append(request)
-        waiting = self._by_name.get((lane[index - 1], tool.name), deque())
+        waiting = self._by_name.get((sequence[index - 1], tool.name), deque())
         while waiting and waiting[0].taken:
             waiting.popleft()
         free = [request for request in islice(waiting, _LOOKAHEAD) if not request.taken]
         return next((request for request in free if _same_arguments(request.asked, tool)), free[0] if free else None)
 
 
-def read_trajectory(tool_nodes: list[Node], calls: list[Call], lone: bool) -> list[ToolCall]:
+def read_trajectory(
+    tool_nodes: list[Node], calls: list[Call], lone: bool, has_ended: bool
+) -> tuple[list[ToolCall], bool]:
+    """Also returns whether a tool was asked for and never seen. A run `has_ended` if it answered, failed or paused."""
     requests = _Requests(calls)
-    tools = _from_spans(tool_nodes, requests) if tool_nodes else _from_messages(requests, lone)
+    inside, unmatched = _from_spans(tool_nodes, requests)
+    lost = 0
+    for number, request in enumerate(requests.all, len(tool_nodes)):
+        if request.taken:
+            continue
+        shown = requests.result(request)
+        # A span that matches no request may be this one's, under another name.
+        if (shown and not unmatched) or (lone and not tool_nodes):
+            tool = replace(request.asked, agent=request.call.node.agent)
+            if shown:
+                tool.result, tool.error = shown.result, shown.error
+            order = request.call.record.start_ns, request.position, number
+            inside.setdefault(request.call.node.tool, []).append((order, None, tool))
+        else:
+            lost += requests.is_lost(request, has_ended or lone)
+    tools = _in_order(inside)
     for tool in tools:
         if tool.error is None and type(tool.result) is dict and tool.result.get("isError") is True:
             tool.error = dumps(tool.result.get("content"))[:1000]  # How an MCP server reports a failure.
         tool.args, tool.result = bounded(tool.args), bounded(tool.result)
-    return tools
+    return tools, lost > unmatched
 
 
-def _from_spans(nodes: list[Node], requests: _Requests) -> list[ToolCall]:
-    inside: dict[Node | None, list[tuple[tuple[int, int, int], Node, ToolCall]]] = {}
+def _from_spans(nodes: list[Node], requests: _Requests) -> tuple[_Levels, int]:
+    """Also returns how many spans match no request."""
+    inside: _Levels = {}
+    unmatched = 0
     for number, (node, tool) in enumerate(_distinct(nodes).items()):
         span = node.step.span
         tool.error = tool.error or node.step.error()
@@ -101,8 +137,14 @@ def _from_spans(nodes: list[Node], requests: _Requests) -> list[ToolCall]:
                 tool.args = request.asked.args
             if tool.result is None and (shown := requests.result(request) or request.asked):
                 tool.result, tool.error = shown.result, tool.error or shown.error
+        else:
+            unmatched += 1
         inside.setdefault(node.tool, []).append((order, node, tool))
-    # A tool is followed by the tools of the agent that it ran.
+    return inside, unmatched
+
+
+def _in_order(inside: _Levels) -> list[ToolCall]:
+    """A tool is followed by the tools of the agent that it ran."""
     tools = []
     pending = sorted(inside.pop(None, ()), reverse=True)
     while pending:
@@ -114,33 +156,24 @@ def _from_spans(nodes: list[Node], requests: _Requests) -> list[ToolCall]:
 
 
 def _distinct(nodes: list[Node]) -> dict[Node, ToolCall]:
-    """Leaves out a second instrumentation's record of a call, which lies inside the first or has its id."""
+    """Leaves out a second instrumentation's record of a call, which lies inside the first or has its id.
+
+    A span with no tool's name is a phase of the call around it.
+    """
     tools = {node: node.step.tool_call() for node in nodes}
     recorded: dict[tuple[str, str | None], Node] = {}
     for node, tool in list(tools.items()):
         original = recorded.setdefault((tool.name, tool.call_id), node) if tool.call_id else node
-        if node.parent in tools and tools[node.parent].name == tool.name:
+        if node.parent in tools and tool.name in (tools[node.parent].name, ""):
             original = node.parent
         elif original.step.span.scope == node.step.span.scope or original not in tools:
             continue
         kept = tools[original]
         kept.args = tool.args if kept.args is None else kept.args
         kept.result = tool.result if kept.result is None else kept.result
+        kept.error = kept.error or tool.error
         del tools[node]
-    return tools
-
-
-def _from_messages(requests: _Requests, lone: bool) -> list[ToolCall]:
-    """Without tool spans. An agent's request that got no result was a hand-off or a structured answer."""
-    tools = []
-    for request in requests.all:
-        shown = requests.result(request)
-        if shown or lone:
-            tool = replace(request.asked, agent=request.call.node.agent)
-            if shown:
-                tool.result, tool.error = shown.result, shown.error
-            tools.append(tool)
-    return tools
+    return {node: tool for node, tool in tools.items() if tool.name}
 
 
 def _shown_results(call: Call, following: Call) -> list[ToolCall | None]:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harnest_otel.model import LogRecord, Span
+from harnest_otel.model.telemetry import CONVERSATION_KEYS
 from harnest_otel.rebuild.dialects.registry import looks_like_genai, read_step
+from harnest_otel.rebuild.logs import SpanKey, logs_by_span, with_moved_content
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Step
 from harnest_otel.rebuild.values import as_name
-
-SpanKey = tuple[str, str | None]
 
 
 @dataclass(slots=True, eq=False)
@@ -52,7 +52,7 @@ def grow_branches(spans: Iterable[Span], logs: Iterable[LogRecord], unknown: Cou
     """By start time. Spans that look like GenAI and are in no dialect are added to `unknown`."""
     by_key = _distinct(spans)
     ordered = sorted(by_key.values(), key=span_order)
-    grower = _Grower(logs, unknown)
+    grower = _Grower(logs_by_span(logs, by_key) if logs else {}, unknown)
     roots = []
     for span in ordered:
         if (parent := (span.trace_id, span.parent_id)) in by_key:
@@ -81,13 +81,11 @@ def service_of(span: Span) -> str:
 
 
 class _Grower:
-    def __init__(self, logs: Iterable[LogRecord], unknown: Counter[tuple[str, str]]) -> None:
+    def __init__(self, logs: dict[SpanKey, list[LogRecord]], unknown: Counter[tuple[str, str]]) -> None:
         self.children: dict[SpanKey, list[Span]] = {}
         self.branches: list[Branch] = []
         self._unknown = unknown
-        self._logs: dict[SpanKey, list[LogRecord]] = {}
-        for log in logs:
-            self._logs.setdefault((log.trace_id, log.span_id), []).append(log)
+        self._logs = logs
 
     def descend(self, start: Span, orphan: bool) -> None:
         pending: list[tuple[Span, Span, Branch | None, Node | None, tuple[Step, ...]]] = [
@@ -96,12 +94,15 @@ class _Grower:
         while pending:
             span, root, branch, parent, above = pending.pop()
             key = span.trace_id, span.span_id
-            step = read_step(span, self._logs.get(key, ()) if self._logs else ())
+            logs = self._logs.get(key) if self._logs else None
+            step = read_step(with_moved_content(span, logs), logs) if logs else read_step(span, ())
             if span.remote_parent or (span.resource is not root.resource and service_of(span) != service_of(root)):
                 root, above = span, ()
             if step is None:
                 if looks_like_genai(span):
                     self._unknown[service_of(span), span.scope] += 1
+                if not span.attributes.keys().isdisjoint(CONVERSATION_KEYS):
+                    above = (*above[-_MAX_ANNOTATIONS:], Step(span, OTHER))
             elif branch is not None and parent is not None and (root is branch.root or _stays(step, branch, parent)):
                 tool = parent if parent.step.role is TOOL else parent.tool
                 own_name_first = step.role is AGENT or step.role is CHAIN

@@ -11,7 +11,7 @@ import msgspec
 
 from harnest_otel.model import MAX_NESTING, Attributes
 
-HIDDEN = frozenset({"__REDACTED__", "[REDACTED]", "<elided>", "<not specified>", "<not serializable>"})
+HIDDEN = frozenset({"__REDACTED__", "[REDACTED]", "<elided>", "<not specified>", "<not serializable>", "<REDACTED>"})
 """What instrumentations write in place of content that they leave out."""
 
 MAX_TOKENS = 10**8
@@ -19,6 +19,9 @@ MAX_NAME_LENGTH = 256
 _MAX_LITERAL_LENGTH = 20_000
 _MIN_MEDIA_LENGTH = 256
 _DATA_URL = re.compile(r"data:(image|audio|video|application)/[\w.+-]{1,80};base64,[A-Za-z0-9+/=]+")
+_REPR = re.compile(
+    r"\[?(?:[A-Z]\w{1,80}\((?:\w{1,80}=|\)$)|Command\(|<[^<>]{1,200} (?:at 0x|object>))|(?:content|role)=['\"<]"
+)
 _MEDIA_HINTS = (b"base64", b'"image', b'"audio', b'"video')
 _MEDIA_KINDS = ("image", "audio", "video")
 
@@ -113,6 +116,19 @@ def structured(value: Any) -> Any:
     return None if value in HIDDEN else value
 
 
+def unquoted(value: Any) -> Any:
+    """The string that a JSON string holds, or else the value as it is."""
+    try:
+        return parse(value) if type(value) is str and value.startswith('"') else value
+    except ValueError:
+        return value
+
+
+def is_repr(text: str) -> bool:
+    """Whether the text looks like a Python object's repr, on which instrumentations fall back."""
+    return _REPR.match(text) is not None
+
+
 def python_literal(text: str) -> Any:
     """The dict of which `text` is the repr, or else the text."""
     if not text.startswith("{'") or len(text) > _MAX_LITERAL_LENGTH:
@@ -133,7 +149,13 @@ def scrub(value: Any, depth: int = 0) -> Any:
         if depth > 2 * MAX_NESTING:
             return "[nested too deeply]"
         if kind is dict:
-            return {scrub(str(key)): scrub(item, depth + 1) for key, item in value.items()}
+            # Nearly all keys and values are ASCII, and a call for each would take most of the time.
+            return {
+                key if type(key) is str and key.isascii() else scrub(str(key)): (
+                    item if type(item) is str and item.isascii() else scrub(item, depth + 1)
+                )
+                for key, item in value.items()
+            }
         return [scrub(item, depth + 1) for item in value]
     if value is None or kind is bool or (kind is float and math.isfinite(value)):
         return value

@@ -34,7 +34,6 @@ const agent = new Agent({
   id: name,
   name,
   instructions: prompt,
-  maxRetries: 0,
   model: { id: `openai/${openai}`, url: `${url}/v1`, apiKey: 'fake-key' },
   tools: Object.fromEntries(tools.map((each) => [each, tool(each)])),
 });

@@ -49,15 +49,19 @@ def langfuse_callbacks() -> Any:
 
 
 def mlflow() -> Vendor:
-    os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = URL + "/v1/traces"
+    del os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"]  # Or it exports metrics too.
+    os.environ.update(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=URL + "/v1/traces", MLFLOW_TRACKING_URI=URL + "/unused")
     import mlflow
+
+    def flush() -> None:
+        mlflow.tracing.provider.provider.get().force_flush()
 
     mlflow.openai.autolog()
     return Vendor(
         mlflow.trace(name=MAIN["name"], span_type="AGENT"),
         mlflow.trace(span_type="TOOL"),
         lambda session: mlflow.context(session_id=session),
-        flush=lambda: mlflow.tracing.provider.provider.get().force_flush(),
+        flush=flush,
     )
 
 

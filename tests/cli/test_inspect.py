@@ -26,10 +26,14 @@ def test_json_is_one_documented_object_a_line_by_start_time(tmp_path):
         "service": "shop",
         "agent": "clerk",
         "conversation_id": "chat-1",
+        "environment": None,
+        "user_id": None,
+        "dimensions": {"model": "ours"},
         "start_time": "2027-01-15T08:00:00.000000Z",
         "duration_seconds": 2.0,
         "failed": False,
         "complete": True,
+        "doubts": [],
         "user_text": "Line\u2028é",
         "final_response": None,
         "tool_calls": [],
@@ -126,3 +130,15 @@ def test_help_and_inspect_load_no_evaluator_server_or_database_library(command, 
     loaded = set(done.stdout.splitlines()[-1].split())
     assert "harnest_otel.cli.inspect" in loaded
     assert loaded & HEAVY == set()
+
+
+def test_an_invocation_that_contradicts_itself_says_what_was_not_understood(tmp_path):
+    file = write_requests(tmp_path / "file", agent_turn(1, "Open?", "AIMessage(content='Yes.')"))
+    row = json.loads(inspect("--json", file).stdout)
+    assert (row["complete"], len(row["doubts"])) == (False, 1)
+    shown = inspect(file).stdout
+    assert "Lacks    readable text, in 1 of 1" in shown
+    assert "Give all the files" not in shown
+    scored = CliRunner().invoke(main, ["score", "--json", str(file)]).stdout
+    results = {result["metric"]: result for result in json.loads(scored)["results"]}
+    assert (results["refusal"]["outcome"], results["refusal"]["explanation"]) == ("skipped", row["doubts"][0])

@@ -25,7 +25,7 @@ def recorded(folder, *patterns):
 def test_a_folder_gives_what_each_capture_gives_alone_with_traces_and_logs_joined(tmp_path):
     chosen = recorded(tmp_path, "*/one_tool", "*/http_server")
     assert any(one.truth.get("cross_trace") for one in chosen)
-    alone = [draft.invocation for one in chosen for draft in rebuild(*one.telemetry(), PriceBook({})).drafts]
+    alone = [run.invocation for one in chosen for run in rebuild(*one.telemetry(), PriceBook({})).runs]
 
     def essence(item):
         return item.trace_id, item.user_text, item.final_response, item.tool_calls, item.model_calls, item.complete

@@ -5,7 +5,7 @@ from functools import cache
 
 from harnest_otel.model import Span
 from harnest_otel.rebuild import PriceBook, rebuild
-from tests.support.recordings import capture, captures, variants
+from tests.support.recordings import capture, captures, further, variants
 
 START_NS = 1_790_000_000 * 10**9
 PRICES = PriceBook({})
@@ -64,7 +64,7 @@ def answers(call_id, result):
 def invocations(spans, logs=(), prices=PRICES):
     rebuilt = rebuild(spans, logs, prices)
     assert not rebuilt.unknown
-    return [draft.invocation for draft in rebuilt.drafts]
+    return [run.invocation for run in rebuilt.runs]
 
 
 def only(*spans, prices=PRICES):
@@ -84,4 +84,4 @@ def recorded(name):
 
 def names(pattern="*"):
     """Of the recordings of both scripts."""
-    return [one.name for one in (*captures(pattern), *variants(pattern))]
+    return [one.name for one in (*captures(pattern), *variants(pattern), *further(pattern))]

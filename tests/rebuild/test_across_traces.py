@@ -26,8 +26,8 @@ def test_a_bare_loop_is_one_invocation_named_by_its_first_trace():
 
 def test_either_half_of_a_loop_waits_for_the_other():
     for half in loop("Oslo", CALL_ID, 8):
-        (draft,) = rebuild([half], [], PRICES).drafts
-        assert (draft.waiting, draft.invocation.complete) == (True, False)
+        (run,) = rebuild([half], [], PRICES).runs
+        assert (run.waiting, run.invocation.complete) == (True, False)
 
 
 def test_loops_that_share_a_local_servers_call_id_stay_apart():

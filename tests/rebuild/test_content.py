@@ -35,7 +35,7 @@ def test_a_sub_agent_stays_inside_the_invocation_of_the_agent_that_took_the_requ
 @pytest.mark.parametrize("name", names("*/one_tool"))
 def test_instructions_and_tools_are_kept_where_content_is(name):
     (invocation,) = recorded(name)
-    if invocation.user_text and not name.startswith("openai_agents_v2"):
+    if invocation.user_text and not name.startswith(("openai_agents_v2", "spring_ai")):
         assert invocation.agents[0].instructions.startswith("You are the support agent of Acme Home.")
         assert invocation.instructions_hash
     else:

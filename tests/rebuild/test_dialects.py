@@ -97,11 +97,11 @@ def test_smolagents_repeats_its_usage_and_wraps_a_tools_arguments():
 
 @pytest.mark.parametrize(
     "attributes",
-    [{"gen_ai.operation.name": "ponder"}, {"mlflow.spanType": "LLM"}, {"langfuse.observation.type": "generation"}],
+    [{"gen_ai.operation.name": "ponder"}, {"llm.request": "Hello?"}],
 )
 def test_an_unknown_dialect_is_counted_and_not_guessed_at(attributes):
     rebuilt = rebuild([span(number, None, attributes, scope="other.tracer") for number in (1, 2)], [], PRICES)
-    assert (rebuilt.drafts, rebuilt.unknown) == ([], {("shop", "other.tracer"): 2})
+    assert (rebuilt.runs, rebuilt.unknown) == ([], {("shop", "other.tracer"): 2})
 
 
 def test_the_receivers_quick_tests_miss_no_recorded_invocation():
@@ -151,5 +151,5 @@ def test_a_plugin_that_raises_leaves_its_spans_counted_as_unknown(tmp_path):
 
 def test_the_table_of_frameworks_lists_exactly_the_recordings():
     rows = [line.split("|") for line in PAGE.partition("\n## ")[0].splitlines() if line.startswith("|")][2:]
-    listed = [re.findall(r"`(\w+)`", row[3]) or [row[3].strip()] for row in rows]
-    assert {name for row in listed for name in row} == {"none", *(name.partition("/")[0] for name in names())}
+    listed = [re.findall(r"`(\w+)`", row[3]) for row in rows]
+    assert {name for row in listed for name in row} == {name.partition("/")[0] for name in names()}

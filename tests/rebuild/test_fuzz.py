@@ -72,11 +72,11 @@ def test_damaged_values_give_invocations_that_can_be_stored(producer, caplog):
         ]
         for span in spans:
             may_head_invocation(span)
-        for draft in rebuild(spans, logs, PRICES).drafts:
+        for run in rebuild(spans, logs, PRICES).runs:
             found += 1
-            encoded = msgspec.msgpack.encode(draft.invocation)
+            encoded = msgspec.msgpack.encode(run.invocation)
             # Decoding checks each field's type.
-            stored = msgspec.msgpack.decode(encoded, type=type(draft.invocation))
+            stored = msgspec.msgpack.decode(encoded, type=type(run.invocation))
             json.dumps(asdict(stored), allow_nan=False)
             assert (stored.input_tokens or 0) >= 0 <= (stored.cost_usd or 0)
         assert not caplog.records, name

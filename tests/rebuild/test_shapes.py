@@ -47,13 +47,13 @@ def test_two_turns_in_one_trace_are_two_invocations():
 
 
 def test_steps_whose_agent_span_has_not_come_wait_as_one_incomplete_invocation():
-    (draft,) = rebuild([chat(2, 1), tool(3, 1), chat(4, 1)], [], PRICES).drafts
-    assert (draft.waiting, draft.invocation.complete, draft.invocation.input_tokens) == (True, False, 200)
+    (run,) = rebuild([chat(2, 1), tool(3, 1), chat(4, 1)], [], PRICES).runs
+    assert (run.waiting, run.invocation.complete, run.invocation.input_tokens) == (True, False, 200)
 
 
 def test_a_parent_in_another_process_is_not_waited_for():
-    (draft,) = rebuild([agent(2, 1, remote_parent=True), chat(3, 2)], [], PRICES).drafts
-    assert (draft.waiting, draft.invocation.complete) == (False, True)
+    (run,) = rebuild([agent(2, 1, remote_parent=True), chat(3, 2)], [], PRICES).runs
+    assert (run.waiting, run.invocation.complete) == (False, True)
 
 
 def test_another_services_agent_is_its_own_invocation():

@@ -10,9 +10,9 @@ from harnest_otel.rebuild import PriceBook, rebuild
 
 
 def rebuilt(workload, number):
-    (draft,) = rebuild(decode_spans(parse_protobuf(Signal.TRACES, workload.request(number))), [], PriceBook({})).drafts
-    assert (draft.waiting, draft.invocation.gaps) == (False, [])
-    return draft.invocation
+    (run,) = rebuild(decode_spans(parse_protobuf(Signal.TRACES, workload.request(number))), [], PriceBook({})).runs
+    assert (run.waiting, run.invocation.gaps) == (False, [])
+    return run.invocation
 
 
 def story(turn):

@@ -34,7 +34,7 @@ CURES: dict[str, tuple[str, str]] = {
     Reason.NO_SCENARIO: ("No scenario matched", "Add an eval case that has a `conversationScenario` to `eval_sets`."),
     Reason.NOT_APPLICABLE: ("The metric had nothing to score", "Nothing to change. Each invocation's result says why."),
     Reason.INCOMPLETE: (
-        "Some spans never arrived",
+        "Some spans never arrived, or were not understood",
         "Check that the agent flushes its spans before it exits and that nothing on the way drops them. For long "
         "invocations, raise `assembly.max_wait_seconds`.",
     ),

@@ -42,6 +42,7 @@ class Content:
     expected_response: str | None
     error: str | None
     truncated: bool
+    doubts: list[str]
     instructions: str | None
     history: list[str]
     context: list[str]
@@ -99,6 +100,7 @@ def _content(case: Case) -> Content:
         expected_response=case.golden.response if case.golden else None,
         error=invocation.error,
         truncated=invocation.truncated,
+        doubts=invocation.doubts,
         instructions=invocation.agents[0].instructions if invocation.agents else None,
         history=invocation.history,
         context=invocation.context,

@@ -28,7 +28,7 @@ class Screen:
         if self.quotes and redacted:
             invocation = redacted
         if not invocation.complete:
-            return Skip(Reason.INCOMPLETE, "Some of its spans never arrived.")
+            return Skip(Reason.INCOMPLETE, invocation.why_incomplete)
         try:
             return unmet(self._criterion, Case(invocation)) or self.score(invocation)
         except Exception as error:  # noqa: BLE001 - one odd trace must not stop the others

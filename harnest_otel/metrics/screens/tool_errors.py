@@ -1,8 +1,5 @@
 """Tool calls that failed, by raising or by returning an error."""
 
-import re
-from collections.abc import Mapping
-
 from harnest_otel.metrics.screens.screen import MAX_VERDICTS, Screen, not_recorded, shortened
 from harnest_otel.model import (
     Backend,
@@ -17,30 +14,9 @@ from harnest_otel.model import (
     Verdict,
 )
 
-_ERROR_TEXT = re.compile(
-    r"\s{0,8}(?:\w{0,40}(?:error|exception)(?::| executing| calling)|an error occurred|traceback \(most recent)",
-    re.IGNORECASE,
-)
-
-
-def _is_error(result: object) -> bool:
-    """Most frameworks hand a failure to the model as an ordinary result, on a span whose status is fine."""
-    if isinstance(result, str):
-        return _ERROR_TEXT.match(result) is not None
-    if not isinstance(result, Mapping):
-        return False
-    error = result.get("error")
-    return (
-        (bool(error) and (error is True or isinstance(error, str | Mapping)))
-        or result.get("isError") is True
-        or result.get("is_error") is True
-        or result.get("status") in ("error", "ERROR")
-        or (len(result) == 1 and isinstance(result.get("result"), str) and _is_error(result["result"]))
-    )
-
 
 def _failure(call: ToolCall) -> str | None:
-    return "failed" if call.error is not None else "returned an error" if _is_error(call.result) else None
+    return "failed" if call.error is not None else "returned an error" if call.failed else None
 
 
 def _score(invocation: Invocation) -> Evaluation:

@@ -181,7 +181,7 @@ def _rebuild_groups(
             rebuilt = rebuild(spans, logs, book, named)
             batch.unknown.update(rebuilt.unknown)
             batch.links.update((key, links) for key, links in rebuilt.links.items() if links.offers or links.seeks)
-            for invocation in (draft.invocation for draft in rebuilt.drafts):
+            for invocation in (run.invocation for run in rebuilt.runs):
                 invocation.complete &= not group[invocation.trace_id].cut
                 place = spool.add(invocation)
                 batch.entries.append(

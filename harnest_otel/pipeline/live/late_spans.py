@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harnest_otel.model import Invocation, LogRecord, ModelCall, Span, ToolCall
-from harnest_otel.rebuild import Draft, PriceBook, rebuild
+from harnest_otel.rebuild import PriceBook, RebuiltRun, rebuild
 
 
 @dataclass(slots=True)
 class Counted:
     span_ids: set[str]
-    read_as: list[Draft]
+    read_as: list[RebuiltRun]
     """What those spans make without the late ones."""
 
-    def is_inside(self, whole: Draft) -> bool:
+    def is_inside(self, whole: RebuiltRun) -> bool:
         """Whether it was whole runs that looked like turns, and the agent that made them has only now ended."""
         if whole.invocation.span_id in self.span_ids or not self.read_as:
             return False
@@ -38,16 +38,16 @@ class Counted:
 
 
 def counted_parts(
-    drafts: Sequence[Draft],
+    drafts: Sequence[RebuiltRun],
     counted: Mapping[str, set[str]],
     spans: Sequence[Span],
     logs: Sequence[LogRecord],
     prices: PriceBook,
-) -> Sequence[tuple[Draft, Counted | None]]:
+) -> Sequence[tuple[RebuiltRun, Counted | None]]:
     """The drafts that have spans still to count. `counted` has span ids by trace id."""
     if not any(counted.values()):
         return [(draft, None) for draft in drafts]
-    found: list[tuple[Draft, Counted | None]] = []
+    found: list[tuple[RebuiltRun, Counted | None]] = []
     part_of: dict[tuple[str, str], Counted] = {}
     fresh: set[tuple[str, str]] = set()
     for draft in drafts:
@@ -60,7 +60,7 @@ def counted_parts(
             fresh |= keys - before
     if part_of:
         on_time = (span for span in spans if (span.trace_id, span.span_id) not in fresh)
-        for earlier in rebuild(on_time, logs, prices).drafts:
+        for earlier in rebuild(on_time, logs, prices).runs:
             if owner := part_of.get((earlier.invocation.trace_id, earlier.invocation.span_id)):
                 owner.read_as.append(earlier)
     return found

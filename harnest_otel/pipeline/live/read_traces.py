@@ -9,7 +9,7 @@ from harnest_otel.config import Assembly
 from harnest_otel.model import LogRecord, Span
 from harnest_otel.otlp.decode import decode_fragments
 from harnest_otel.pipeline.live.late_spans import Counted, counted_parts
-from harnest_otel.rebuild import Draft, PriceBook, Rebuilt, rebuild
+from harnest_otel.rebuild import PriceBook, Rebuilt, RebuiltRun, rebuild
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import links, traces
 from harnest_otel.store.queues.traces import Trace
@@ -33,7 +33,7 @@ class LoadedTrace:
 
 @dataclass(slots=True)
 class Ended:
-    draft: Draft
+    draft: RebuiltRun
     last_arrival: float
     counted: Counted | None
     """The part of it that is in the totals already. If there is one, the rest came late."""
@@ -152,7 +152,7 @@ def _group(readings: list[LoadedTrace], prices: PriceBook, settings: Assembly, n
         cut_short |= trace.cut_short
 
     group = Group(readings)
-    for draft, before in counted_parts(rebuilt.drafts, counted, spans, logs, prices):
+    for draft, before in counted_parts(rebuilt.runs, counted, spans, logs, prices):
         last_arrival = max([arrivals[span.trace_id][span.span_id] for span in draft.spans])
         ends_at = last_arrival + _patience(draft, settings)
         if ends_at <= now:
@@ -163,6 +163,6 @@ def _group(readings: list[LoadedTrace], prices: PriceBook, settings: Assembly, n
     return group
 
 
-def _patience(draft: Draft, settings: Assembly) -> float:
+def _patience(draft: RebuiltRun, settings: Assembly) -> float:
     quiet = settings.quiet_seconds * (_LONE_QUIET_PERIODS if draft.lone else 1)
     return max(quiet, settings.max_wait_seconds) if draft.waiting else quiet

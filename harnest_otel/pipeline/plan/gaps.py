@@ -11,7 +11,7 @@ _NEEDS = {
     Lack.CONTENT: {Need.USER_TEXT, Need.RESPONSE, Need.EVIDENCE, Need.CONTEXT, Need.TOOL_ARGUMENTS},
     Lack.TOOL_RESULTS: {Need.EVIDENCE, Need.CONTEXT},
     Lack.TOKENS: {Need.TOKENS, Need.COST},
-    Lack.CONVERSATION_ID: set(),
+    Lack.MATCHING_TOKEN_TOTAL: {Need.TOKENS, Need.COST},
 }
 
 WHAT_IS_BLOCKED = {
@@ -19,13 +19,16 @@ WHAT_IS_BLOCKED = {
     Lack.TOOL_RESULTS: "every criterion that checks an answer against what tools returned",
     Lack.TOKENS: "cost, token totals and every criterion that reads them",
     Lack.CONVERSATION_ID: "every criterion that scores a whole conversation",
+    Lack.MATCHING_TOKEN_TOTAL: "every criterion that reads tokens or cost",
 }
+"""Any other lack makes the invocation incomplete."""
 
 EXAMPLES = {
     Lack.CONTENT: ("hallucinations_v1", "answer_relevancy", "response_match_score"),
     Lack.TOOL_RESULTS: ("hallucinations_v1", "faithfulness", "groundedness"),
     Lack.TOKENS: ("token_usage_v1", "token_cost"),
     Lack.CONVERSATION_ID: ("multi_turn_task_success_v1", "conversation_completeness"),
+    Lack.MATCHING_TOKEN_TOTAL: ("token_usage_v1", "token_cost"),
 }
 """For when no criterion is configured."""
 
@@ -33,7 +36,7 @@ EXAMPLES = {
 def blocks(lack: Lack, info: MetricInfo) -> bool:
     if lack is Lack.CONVERSATION_ID:
         return info.scope is Scope.CONVERSATION
-    return not _NEEDS[lack].isdisjoint(info.needs)
+    return lack not in _NEEDS or not _NEEDS[lack].isdisjoint(info.needs)
 
 
 def blocked_criteria(lack: Lack, criteria: Iterable[Criterion]) -> list[str]:
@@ -63,7 +66,7 @@ class ServiceSurvey:
             settings = next(matching, self.config)
             for gap in invocation.gaps:
                 self._settings.setdefault(gap, {})[id(settings)] = settings
-        self.incomplete += not invocation.complete
+        self.incomplete += not (invocation.complete or invocation.doubts)
         self.truncated += invocation.truncated
         self.unpriced_models.update(
             call.model for call in invocation.model_calls if call.model and call.unpriced and call.input_tokens

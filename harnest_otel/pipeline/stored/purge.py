@@ -59,9 +59,7 @@ def _raw_traces(database: Database, subject: Subject, known: set[str]) -> Iterat
             reading = None if set_aside else read_trace(trace, prices)
             if reading is None:  # It cannot be read, and it mentions them.
                 yield trace.trace_id
-            elif trace.trace_id in known or any(
-                _is_theirs(each.invocation, subject) for each in reading.rebuilt.drafts
-            ):
+            elif trace.trace_id in known or any(_is_theirs(each.invocation, subject) for each in reading.rebuilt.runs):
                 theirs[trace.id] = reading
         yield from (reading.trace.trace_id for group in join_linked(database, theirs, prices) for reading in group)
 

@@ -54,7 +54,7 @@ def count_calls(
                 counts.observe(Family.MODEL_DURATION, model, CALL_BOUNDS, seconds), invocation, seconds, at, False
             )
     for tool in tool_calls:
-        failed = tool.error is not None
+        failed = tool.failed
         labels = tidy(tool.name), "failed" if failed else "ok"
         _exemplify(counts.count(Family.TOOL, labels), invocation, 1, at, failed)
         if tool.start_ns is not None and tool.end_ns is not None:

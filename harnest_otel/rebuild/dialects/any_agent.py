@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harnest_otel.model import LogRecord, Span, ToolCall
 from harnest_otel.rebuild.dialects import genai
 from harnest_otel.rebuild.messages import Message, said, tool_result
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import MODEL, TOOL, Step
 from harnest_otel.rebuild.values import as_dict, as_list, as_name, scrub, structured
 
 markers = (b"gen_ai",)
@@ -13,8 +13,10 @@ markers = (b"gen_ai",)
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if span.attributes.get(genai.OPERATION) == "call_llm":
-        return AnyAgentStep(span, Role.MODEL, logs, None, False)
-    return AnyAgentStep(span, Role.TOOL, logs) if "gen_ai.tool.args" in span.attributes else None
+        return AnyAgentStep(span, MODEL, logs, None, False)
+    # OpenLIT has the same key for arguments, on its model spans too.
+    is_own = "gen_ai.tool.args" in span.attributes and genai.role_of(span) is TOOL
+    return AnyAgentStep(span, TOOL, logs) if is_own and not span.scope.startswith("openlit") else None
 
 
 class AnyAgentStep(genai.GenAIStep):

@@ -6,26 +6,38 @@ from typing import Any, ClassVar
 
 from harnest_otel.model import Attributes, Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
 from harnest_otel.rebuild.definitions import read_definitions
-from harnest_otel.rebuild.dialects import langchain
-from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages, read_reply, tool_result
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.dialects import langchain, payloads
+from harnest_otel.rebuild.messages import (
+    Message,
+    read_calls,
+    read_content,
+    read_message,
+    read_messages,
+    read_reply,
+    tool_result,
+)
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Role, Step
 from harnest_otel.rebuild.usage import model_call
-from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, first, scrub, structured
+from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, first, scrub, structured, unquoted
 
 markers = (b"gen_ai",)
 
 OPERATION = "gen_ai.operation.name"
 ROLES = {
-    "invoke_agent": Role.AGENT,
-    "invoke_workflow": Role.CHAIN,
-    "chat": Role.MODEL,
-    "generate_content": Role.MODEL,
-    "text_completion": Role.MODEL,
-    "execute_tool": Role.TOOL,
-    "retrieval": Role.RETRIEVAL,
-    "create_agent": Role.OTHER,
-    "embeddings": Role.OTHER,
-    "agent_step": Role.OTHER,
+    "invoke_agent": AGENT,
+    "invoke_workflow": CHAIN,
+    "chat": MODEL,
+    "generate_content": MODEL,
+    "text_completion": MODEL,
+    "execute_tool": TOOL,
+    "retrieval": RETRIEVAL,
+    "create_agent": OTHER,
+    "embeddings": OTHER,
+    "agent_step": OTHER,
+    # Semantic Kernel, Microsoft.Extensions.AI, Sentry, LiteLLM and OpenLIT have names of their own.
+    **dict.fromkeys(("chat.completions", "chat.streaming_completions", "text.completions"), MODEL),
+    **dict.fromkeys(("text.streaming_completions", "responses", "completion", "acompletion"), MODEL),
+    **dict.fromkeys(("orchestrate_tools", "handoff", "agent_handoff", "embedding"), OTHER),
 }
 CAPTURE_CONTENT = (
     "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
@@ -35,12 +47,16 @@ CAPTURE_CONTENT = (
 DEFAULT_NAMES = frozenset({"LangGraph", "Agent workflow", "Agent Workflow", "RunnableSequence"})
 
 _EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-_INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
-_OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
+_INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "gen_ai.response.prompt_tokens")
+_OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "gen_ai.response.completion_tokens")
 _CACHED_TOKENS = (
     "gen_ai.usage.cache_read.input_tokens",
     "gen_ai.usage.cache_read_input_tokens",
     "gen_ai.usage.details.cache_read_tokens",
+    "gen_ai.usage.input_tokens.cached",
+    "gen_ai.usage.cached_tokens",
+    "gen_ai.usage.cached_input_tokens",
+    "gen_ai.usage.input_cached_tokens",
 )
 _CACHE_WRITE_TOKENS = (
     "gen_ai.usage.cache_write.input_tokens",
@@ -48,13 +64,18 @@ _CACHE_WRITE_TOKENS = (
     "gen_ai.usage.cache_creation_input_tokens",
     "gen_ai.usage.cache_write_input_tokens",
     "gen_ai.usage.details.cache_write_tokens",
+    "gen_ai.usage.input_tokens.cache_write",
 )
 _REASONING_TOKENS = (
     "gen_ai.usage.reasoning.output_tokens",
     "gen_ai.usage.reasoning_tokens",
     "gen_ai.usage.details.reasoning_tokens",
+    "gen_ai.usage.output_tokens.reasoning",
     "llm.usage.reasoning_tokens",
 )
+_PROMPT_KEYS = ("gen_ai.prompt", "gen_ai.request.messages")
+_ARGUMENT_KEYS = ("gen_ai.tool.call.arguments", "gen_ai.tool.input", "gen_ai.tool.args", "input.value")
+_RESULT_KEYS = ("gen_ai.tool.call.result", "gen_ai.tool.output", "output.value")
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
@@ -68,13 +89,13 @@ def role_of(span: Span) -> Role | None:
     if operation is not None:
         return ROLES.get(operation) if type(operation) is str else None
     # Before the conventions named operations, they described only model calls.
-    if "gen_ai.system" in attributes and "gen_ai.request.model" in attributes:
-        return Role.OTHER if "embed" in f"{span.name} {attributes['gen_ai.request.model']}".lower() else Role.MODEL
-    return None
+    if "gen_ai.request.model" in attributes and ("gen_ai.system" in attributes or "gen_ai.provider.name" in attributes):
+        return OTHER if "embed" in f"{span.name} {attributes['gen_ai.request.model']}".lower() else MODEL
+    return TOOL if "gen_ai.tool.name" in attributes else None
 
 
 def agent_of(span: Span, role: Role) -> str | None:
-    name = as_name(span.attributes.get("gen_ai.workflow.name" if role is Role.CHAIN else "gen_ai.agent.name"))
+    name = as_name(span.attributes.get("gen_ai.workflow.name" if role is CHAIN else "gen_ai.agent.name"))
     return None if name in DEFAULT_NAMES else name
 
 
@@ -89,7 +110,7 @@ def read_usage(attributes: Attributes) -> ModelCall:
         first(attributes, _CACHED_TOKENS),
         first(attributes, _CACHE_WRITE_TOKENS),
         first(attributes, _REASONING_TOKENS),
-        get("gen_ai.usage.total_tokens"),
+        get("gen_ai.usage.total_tokens") or get("llm.usage.total_tokens"),
     )
 
 
@@ -99,39 +120,50 @@ class GenAIStep(Step):
 
     def prompt(self) -> list[Message]:
         if (messages := self.find("gen_ai.input.messages")) is not None:
-            return read_messages(self.json(messages))
+            messages = self.json(messages)
+            return read_messages(messages) or payloads.request_messages(messages)
         events = [(_EVENT_ROLES[name], body) for name, body in self.events() if name in _EVENT_ROLES]
-        return [message for role, body in events if (message := self.event_message(role, body))] or read_messages(
-            self.json(self.find("gen_ai.prompt"))
-        )
+        if prompt := [message for role, body in events if (message := self.event_message(role, body))]:
+            return prompt
+        return payloads.request_messages(self.json_or_text(next(filter(None, map(self.find, _PROMPT_KEYS)), None)))
 
     def reply(self) -> Message | None:
         if (messages := self.find("gen_ai.output.messages")) is None:
             choice = next((body for name, body in self.events() if name == "gen_ai.choice"), None)
             if choice is not None:
                 return self.event_message("assistant", choice)
-            messages = self.find("gen_ai.completion")
-        messages = as_list(self.json(messages))
-        if self.role is Role.MODEL:
+            return self._older_reply()
+        messages = self.json(messages)
+        if type(messages) is not list:
+            return payloads.response_message(messages) if self.role is MODEL else None
+        if self.role is MODEL:
             return read_reply(messages[:1] if "gen_ai.request.choice.count" in self.attributes else messages)
         return _closing_words(as_dict(messages[-1])) if messages else None
 
     def instructions(self) -> str | None:
-        return read_content("system", self.json(self.find("gen_ai.system_instructions"))).text
+        given = self.json(self.find("gen_ai.system_instructions"))
+        return None if given is None else read_content("system", as_dict(given).get("parts", given)).text
 
     def definitions(self) -> list[ToolDefinition]:
-        return read_definitions(self.find("gen_ai.tool.definitions"))
+        return read_definitions(
+            self.find("gen_ai.tool.definitions") or self.attributes.get("gen_ai.request.available_tools")
+        )
 
     def model_call(self) -> ModelCall:
         return read_usage(self.attributes)
 
+    def total_usage(self) -> ModelCall | None:
+        return self.model_call() if "gen_ai.usage.input_tokens" in self.attributes else None
+
     def tool_call(self) -> ToolCall:
         attributes = self.attributes
-        result = attributes.get("gen_ai.tool.call.result")
+        result = first(attributes, _RESULT_KEYS)
+        if self.span.scope.startswith("mlflow"):
+            result = unquoted(result)  # Even a string is JSON there.
         tool = ToolCall(
             name=as_name(attributes.get("gen_ai.tool.name") or self.span.name.removeprefix("execute_tool "))
             or "unknown",
-            args=structured(scrub(attributes.get("gen_ai.tool.call.arguments"))),
+            args=structured(scrub(first(attributes, _ARGUMENT_KEYS))),
             result=tool_result(structured(scrub(result))),
             call_id=as_name(attributes.get("gen_ai.tool.call.id")),
         )
@@ -170,7 +202,29 @@ class GenAIStep(Step):
         return [(log.event_name, as_dict(structured(scrub(log.body)))) for log in self.ordered_logs]
 
     def event_message(self, role: str, body: dict[str, Any]) -> Message | None:
-        return read_message({**as_dict(body.get("message") or body), "role": role})
+        message = structured(body.get("message"))
+        if type(message) is dict and not message.keys().isdisjoint(("role", "content", "tool_calls")):
+            body = {"tool_calls": body.get("tool_calls"), **message}
+        elif message:
+            body = {**body, "content": message if type(message) is list and _are_parts(message) else body["message"]}
+        return read_message({**body, "role": role})
+
+    def _older_reply(self) -> Message | None:
+        """Reads the keys that came before `gen_ai.output.messages`, which hold JSON or plain text."""
+        attributes = self.attributes
+        text = self.find("gen_ai.completion") or attributes.get("gen_ai.response.text")
+        reply = None
+        if text is not None:
+            value = self.json_or_text(text)
+            if self.role is not MODEL and type(value) is list and value and type(value[-1]) is dict:
+                return _closing_words(value[-1])
+            reply = payloads.response_message(value)
+            # An answer may itself be JSON.
+            reply = reply or (payloads.response_message(text) if type(value) is dict and value else None)
+        if self.role is MODEL and (calls := read_calls(attributes.get("gen_ai.response.tool_calls"))):
+            reply = reply or Message("assistant")
+            reply.calls = calls
+        return reply
 
     @cached_property
     def ordered_logs(self) -> Sequence[LogRecord]:
@@ -187,6 +241,10 @@ class GenAIStep(Step):
 def _event_fields(attributes: Attributes) -> dict[str, Any]:
     """Semantic Kernel and Azure put an event's whole body in one attribute."""
     return as_dict(structured(attributes.get("gen_ai.event.content"))) or as_dict(scrub(dict(attributes)))
+
+
+def _are_parts(items: list[Any]) -> bool:
+    return all(type(item) is dict and ("type" in item or "text" in item) for item in items)
 
 
 def _closing_words(message: dict[str, Any]) -> Message | None:

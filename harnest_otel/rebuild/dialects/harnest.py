@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harnest_otel.model import Lack, LogRecord, Span
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import AGENT, OTHER, Step
 from harnest_otel.rebuild.values import as_name
 
 markers = (b"harnest.",)
@@ -18,11 +18,11 @@ _INSTRUMENT = (
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     agent = as_name(span.attributes.get("harnest.agent.name"))
     if span.name == "harnest.agent.invoke":
-        return HarnestStep(span, Role.AGENT, logs, agent, True)
+        return HarnestStep(span, AGENT, logs, agent, True)
     if span.name == "harnest.agent.local.invoke":  # A call within the process, perhaps from another agent's tool.
-        return HarnestStep(span, Role.AGENT, logs, agent)
+        return HarnestStep(span, AGENT, logs, agent)
     if any(key.startswith("harnest.") for key in span.attributes):
-        return HarnestStep(span, Role.OTHER)
+        return HarnestStep(span, OTHER)
     return None
 
 

@@ -1,22 +1,19 @@
 """LangChain's and LangGraph's own JSON, which several instrumentations pass on as it is. Not itself a dialect."""
 
-import re
 from typing import Any
 
 from harnest_otel.model import ToolCall
 from harnest_otel.rebuild.messages import Message, read_message, read_messages, said, tool_result
-from harnest_otel.rebuild.step import Role, Step
-from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, dumps, first
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, Step
+from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, dumps, first, is_repr, python_literal
 
 SET_THREAD_ID = "Run the graph with config={'configurable': {'thread_id': ...}}."
 CONVERSATION_KEYS = ("thread_id", "session_id", "conversation_id")
 PLACING_KEYS = ("langgraph_node", "lc_agent_name", "ls_integration")
 
 _GRAPHS = ("langgraph", "langchain_create_agent")
-_REQUEST_KEYS = ("input", "question", "query", "user_input", "task", "prompt")
+_REQUEST_KEYS = ("input", "question", "query", "user_input", "task", "prompt", "user_message", "user_msg", "message")
 _ANSWER_KEYS = ("output", "answer", "response", "result", "generation")
-# Instrumentations fall back on an object's repr, which is not what anyone said.
-_REPR = re.compile(r"content=['\"]|Command\(|<[^<>]{1,200} at 0x")
 
 
 def place(step: Step, name: str, metadata: dict[str, Any]) -> None:
@@ -24,12 +21,12 @@ def place(step: Step, name: str, metadata: dict[str, Any]) -> None:
     node, agent = metadata.get("langgraph_node"), as_name(metadata.get("lc_agent_name"))
     if node is not None:
         step.starts_turn = False
-    if step.role is Role.MODEL:
+    if step.role is MODEL:
         step.stage, step.agent = as_name(node), agent
-    elif step.role is Role.CHAIN:
+    elif step.role is CHAIN:
         is_graph = node is None and (name == "LangGraph" or metadata.get("ls_integration") in _GRAPHS)
         if is_graph or name == agent:
-            step.role = Role.AGENT
+            step.role = AGENT
         if is_graph:
             step.starts_turn = True
         step.agent = agent or (as_name(name) if is_graph and name != "LangGraph" else None)
@@ -47,6 +44,10 @@ def state_request(state: Any) -> list[Message]:
 
 def state_answer(state: Any) -> Message | None:
     """The closing message, or the answer, in a chain's output."""
+    if type(state) is str and state.startswith("{'"):
+        state = python_literal(state)
+        if type(state) is str:
+            return None
     if type(state) is not dict:
         return _spoken("assistant", state)
     messages = state.get("messages", state)
@@ -107,4 +108,4 @@ def _input_message(value: Any) -> Message | None:
 
 
 def _spoken(role: str, value: Any) -> Message | None:
-    return said(role, value) if type(value) is str and not _REPR.match(value) else None
+    return said(role, value) if type(value) is str and not is_repr(value) else None

@@ -7,13 +7,13 @@ from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolD
 from harnest_otel.rebuild.definitions import read_definitions
 from harnest_otel.rebuild.dialects import langchain
 from harnest_otel.rebuild.messages import Message, read_message
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Step
 from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import as_dict, as_list, as_name, first, structured
 
 markers = (b"langsmith",)
 
-_ROLES = {"chain": Role.CHAIN, "llm": Role.MODEL, "tool": Role.TOOL, "retriever": Role.RETRIEVAL}
+_ROLES = {"chain": CHAIN, "llm": MODEL, "tool": TOOL, "retriever": RETRIEVAL}
 _METADATA = "langsmith.metadata."
 _CONVERSATION_KEYS = tuple(_METADATA + key for key in langchain.CONVERSATION_KEYS)
 
@@ -23,7 +23,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     kind = attributes.get("langsmith.span.kind")
     if type(kind) is not str:
         return None
-    step = LangSmithStep(span, _ROLES.get(kind.lower(), Role.OTHER))
+    step = LangSmithStep(span, _ROLES.get(kind.lower(), OTHER))
     langchain.place(step, span.name, {key: attributes.get(_METADATA + key) for key in langchain.PLACING_KEYS})
     return step
 
@@ -39,11 +39,11 @@ class LangSmithStep(Step):
 
     def prompt(self) -> list[Message]:
         given = self._run_value("gen_ai.prompt")
-        return langchain.model_prompt(given) if self.role is Role.MODEL else langchain.state_request(given)
+        return langchain.model_prompt(given) if self.role is MODEL else langchain.state_request(given)
 
     def reply(self) -> Message | None:
         output = self._run_value("gen_ai.completion")
-        if self.role is not Role.MODEL:
+        if self.role is not MODEL:
             return langchain.state_answer(output)
         if choices := as_list(as_dict(output).get("choices")):  # From a wrapped OpenAI client.
             return read_message(as_dict(choices[0]).get("message"), "assistant")

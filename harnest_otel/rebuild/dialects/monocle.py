@@ -5,27 +5,27 @@ from typing import Any
 
 from harnest_otel.model import LogRecord, ModelCall, Span, ToolCall
 from harnest_otel.rebuild.messages import Message, read_content, read_message, said, tool_result
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Step
 from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import as_dict, as_list, as_name, python_literal, scrub, structured
 
 markers = (b"monocle",)
 
 _ROLES = {
-    "agentic.request": Role.CHAIN,
-    "agentic.turn": Role.CHAIN,
-    "agentic.invocation": Role.AGENT,
-    "agentic.tool.invocation": Role.TOOL,
-    "inference": Role.MODEL,
-    "inference.framework": Role.MODEL,
+    "agentic.request": CHAIN,
+    "agentic.turn": CHAIN,
+    "agentic.invocation": AGENT,
+    "agentic.tool.invocation": TOOL,
+    "inference": MODEL,
+    "inference.framework": MODEL,
 }
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if "monocle_apptrace.version" not in span.attributes:
         return None
-    role = _ROLES.get(as_name(span.attributes.get("span.type")) or "", Role.OTHER)
-    return MonocleStep(span, role, logs, as_name(span.attributes.get("entity.1.name")) if role is Role.AGENT else None)
+    role = _ROLES.get(as_name(span.attributes.get("span.type")) or "", OTHER)
+    return MonocleStep(span, role, logs, as_name(span.attributes.get("entity.1.name")) if role is AGENT else None)
 
 
 class MonocleStep(Step):
@@ -34,19 +34,19 @@ class MonocleStep(Step):
     def prompt(self) -> list[Message]:
         given = self._event("data.input").get("input")
         items = given if type(given) is list else [given]
-        if self.role is Role.MODEL:
+        if self.role is MODEL:
             return [message for item in items if (message := _message(item))]
         # An agent's input can be the repr of an object, so only the turn's is taken.
-        return [read_content("user", items)] if self.role is Role.CHAIN else []
+        return [read_content("user", items)] if self.role is CHAIN else []
 
     def reply(self) -> Message | None:
         response = self._event("data.output").get("response")
-        if self.role is Role.MODEL:
+        if self.role is MODEL:
             return _message(response) or said("assistant", response)
-        return said("assistant", response) if self.role is Role.CHAIN else None
+        return said("assistant", response) if self.role is CHAIN else None
 
     def model_call(self) -> ModelCall:
-        if self.role is not Role.MODEL:
+        if self.role is not MODEL:
             return ModelCall()
         usage = self._event("metadata")
         provider = (as_name(self.attributes.get("entity.1.type")) or "").removeprefix("inference.")

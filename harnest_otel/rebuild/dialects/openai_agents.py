@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from harnest_otel.model import Lack, LogRecord, Span
 from harnest_otel.rebuild.dialects import genai
 from harnest_otel.rebuild.messages import Message
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import AGENT, MODEL, OTHER, Step
 from harnest_otel.rebuild.values import as_dict, as_text, python_literal
 
 markers = (b"gen_ai",)
 
-_SCOPE = "opentelemetry.instrumentation.openai_agents"
+SCOPES = ("opentelemetry.instrumentation.openai_agents",)
 _ITEM_REPR = re.compile(r"Response[A-Z]\w+\(")
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
-    if span.scope != _SCOPE or genai.OPERATION not in span.attributes:
+    if span.scope not in SCOPES or genai.OPERATION not in span.attributes:
         return None
-    role = genai.role_of(span) or Role.OTHER
+    role = genai.role_of(span) or OTHER
     # Every span but an agent's own carries a stock name, and the workflow's span none.
-    agent = genai.agent_of(span, role) if role is Role.AGENT else None
-    return OpenAIAgentsStep(span, role, logs, agent, None if role is Role.AGENT and agent is None else False)
+    agent = genai.agent_of(span, role) if role is AGENT else None
+    return OpenAIAgentsStep(span, role, logs, agent, None if role is AGENT and agent is None else False)
 
 
 class OpenAIAgentsStep(genai.GenAIStep):
@@ -41,7 +41,7 @@ class OpenAIAgentsStep(genai.GenAIStep):
 
     def reply(self) -> Message | None:
         """An agent's span only repeats its model's words."""
-        reply = super().reply() if self.role is Role.MODEL else None
+        reply = super().reply() if self.role is MODEL else None
         if reply:
             reply.texts = [text for text in reply.texts if not _ITEM_REPR.match(text)]
         return reply

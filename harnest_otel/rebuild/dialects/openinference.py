@@ -7,10 +7,10 @@ import msgspec
 
 from harnest_otel.model import Attributes, Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
 from harnest_otel.rebuild.definitions import read_definitions
-from harnest_otel.rebuild.dialects import adk, langchain
+from harnest_otel.rebuild.dialects import adk, langchain, payloads
 from harnest_otel.rebuild.dialects.genai import DEFAULT_NAMES
-from harnest_otel.rebuild.messages import Message, read_message, read_messages, read_reply, said, tool_result
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.messages import Message, read_message, read_messages, read_reply, tool_result
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Role, Step
 from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import (
     as_count,
@@ -20,6 +20,7 @@ from harnest_otel.rebuild.values import (
     as_text,
     dumps,
     first,
+    is_repr,
     numbered,
     python_literal,
     salvage,
@@ -30,27 +31,36 @@ from harnest_otel.rebuild.values import (
 
 markers = (b"openinference",)
 
-_ROLES = {"AGENT": Role.AGENT, "CHAIN": Role.CHAIN, "LLM": Role.MODEL, "TOOL": Role.TOOL, "RETRIEVER": Role.RETRIEVAL}
+_ROLES = {"AGENT": AGENT, "CHAIN": CHAIN, "LLM": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL}
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
-    attributes = span.attributes
-    kind = attributes.get("openinference.span.kind")
-    if type(kind) is not str:
+    role = role_of(span)
+    if role is None:
         return None
-    role = _ROLES.get(kind.upper(), Role.OTHER)
+    attributes = span.attributes
     if span.scope.endswith("langchain"):
         return LangChainStep(span, role)
     # ADK's summary of parallel calls and the OpenAI Agents SDK's hand-off have a tool's kind, and are not tools.
     if span.name == adk.MERGED_TOOLS or (span.name.startswith("handoff") and "tool.name" not in attributes):
-        role = Role.OTHER if role is Role.TOOL else role
-    agent = as_name(attributes.get("agent.name") or attributes.get("graph.node.id"))
-    if agent is None and role is Role.AGENT and span.name not in DEFAULT_NAMES:
-        agent = as_name(span.name.removesuffix(".run"))
+        role = OTHER if role is TOOL else role
+    agent = agent_of(span, role)
     if span.scope.endswith("google_adk"):
-        return OpenInferenceAdkStep(span, role, logs, agent, None if role is Role.CHAIN else False)
-    is_inner = span.scope.endswith("openai_agents") and (role is not Role.AGENT or "graph.node.id" in attributes)
+        return OpenInferenceAdkStep(span, role, logs, agent, None if role is CHAIN else False)
+    is_inner = span.scope.endswith("openai_agents") and (role is not AGENT or "graph.node.id" in attributes)
     return OpenInferenceStep(span, role, logs, agent, False if is_inner else None)
+
+
+def role_of(span: Span) -> Role | None:
+    kind = span.attributes.get("openinference.span.kind")
+    return _ROLES.get(kind.upper(), OTHER) if type(kind) is str else None
+
+
+def agent_of(span: Span, role: Role) -> str | None:
+    agent = as_name(span.attributes.get("agent.name") or span.attributes.get("graph.node.id"))
+    if agent is None and role is AGENT and span.name not in DEFAULT_NAMES:
+        return as_name(span.name.removesuffix(".run"))
+    return agent
 
 
 class _Named(msgspec.Struct):
@@ -74,13 +84,13 @@ class OpenInferenceStep(Step):
     }
 
     def prompt(self) -> list[Message]:
-        if self.role is Role.MODEL:
-            return read_messages(self._messages("llm.input_messages.")) or read_messages(self._raw_messages())
+        if self.role is MODEL:
+            return read_messages(self._messages("llm.input_messages.")) or self._raw_prompt()
         return langchain.state_request(self.value("input"))
 
     def reply(self) -> Message | None:
-        if self.role is Role.MODEL:
-            return read_reply(self._messages("llm.output_messages.")) or said("assistant", self._plain_output())
+        if self.role is MODEL:
+            return read_reply(self._messages("llm.output_messages.")) or self._raw_reply()
         return langchain.state_answer(self.value("output"))
 
     def definitions(self) -> list[ToolDefinition]:
@@ -132,16 +142,21 @@ class OpenInferenceStep(Step):
     def _messages(self, prefix: str) -> list[dict[str, Any]]:
         return [_message(as_dict(as_dict(item).get("message"))) for item in unflatten(self.attributes, prefix)]
 
-    def _raw_messages(self) -> Any:
-        value = structured(scrub(self.attributes.get("input.value")))
-        return as_dict(value).get("messages", value)
+    def _raw_prompt(self) -> list[Message]:
+        """A model that completes text has prompts in place of messages."""
+        prompts = self.attributes.get("llm.prompts") or self.attributes.get("llm.prompts.0.prompt.text")
+        return payloads.request_messages(structured(scrub(prompts))) or payloads.request_messages(self._raw("input"))
 
-    def _plain_output(self) -> Any:
-        output = self.attributes.get("output.value")
-        return output if type(output) is str and not output.startswith(("{", "[")) else None
+    def _raw_reply(self) -> Message | None:
+        return payloads.response_message(self._raw("output"))
+
+    def _raw(self, side: str) -> Any:
+        """JSON that was cut, and a repr, are not what anyone said."""
+        value = structured(scrub(self.attributes.get(f"{side}.value")))
+        return None if type(value) is str and (value.startswith(("{", "[")) or is_repr(value)) else value
 
     def _response_id(self) -> Any:
-        if self.role is not Role.MODEL:
+        if self.role is not MODEL:
             return None
         try:
             response = _decode_response(self.attributes.get("output.value", "{}"))
@@ -160,8 +175,8 @@ class LangChainStep(OpenInferenceStep):
 
     def __init__(self, span: Span, role: Role) -> None:
         # Any run with "agent" in its name is given that kind, tools and parsers too.
-        if role is Role.AGENT:
-            role = Role.TOOL if "tool.name" in span.attributes else Role.CHAIN
+        if role is AGENT:
+            role = TOOL if "tool.name" in span.attributes else CHAIN
         super().__init__(span, role)
         metadata = structured(span.attributes.get("metadata"))
         self._metadata = as_dict(salvage(metadata) if type(metadata) is str else metadata)
@@ -193,12 +208,12 @@ class LangChainStep(OpenInferenceStep):
 
 class OpenInferenceAdkStep(OpenInferenceStep):
     def prompt(self) -> list[Message]:
-        if self.role is Role.MODEL:
+        if self.role is MODEL:
             return adk.without_wrapping(super().prompt())
         return read_messages([as_dict(self.value("input")).get("new_message")])
 
     def reply(self) -> Message | None:
-        if self.role is Role.MODEL:
+        if self.role is MODEL:
             return super().reply()
         return read_message(as_dict(self.value("output")).get("content"))
 

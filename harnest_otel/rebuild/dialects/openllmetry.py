@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harnest_otel.model import Lack, LogRecord, Span, ToolCall, ToolDefinition
+from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
 from harnest_otel.rebuild.definitions import read_definitions
-from harnest_otel.rebuild.dialects import genai, langchain
+from harnest_otel.rebuild.dialects import genai, langchain, payloads
 from harnest_otel.rebuild.messages import Message, read_messages, read_reply
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Role, Step
 from harnest_otel.rebuild.values import (
     as_dict,
-    as_list,
     as_name,
     first,
     numbered,
@@ -21,7 +20,7 @@ from harnest_otel.rebuild.values import (
 
 markers = (b"traceloop", b"llm.", b"gen_ai")
 
-_ROLES = {"workflow": Role.CHAIN, "task": Role.CHAIN, "agent": Role.AGENT, "tool": Role.TOOL}
+_ROLES = {"workflow": CHAIN, "task": CHAIN, "agent": AGENT, "tool": TOOL}
 _LANGCHAIN_SCOPE = "opentelemetry.instrumentation.langchain"
 _CLIENT_SPANS = ("openai.chat", "openai.response", "anthropic.chat")
 _PROPERTY = "traceloop.association.properties."
@@ -37,7 +36,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
         return None
     kind = attributes.get("traceloop.span.kind")
     name = as_name(attributes.get("traceloop.entity.name") or attributes.get("traceloop.workflow.name"))
-    agent = genai.agent_of(span, Role.AGENT)
+    agent = genai.agent_of(span, AGENT)
     if agent is None and kind in ("workflow", "agent") and name not in genai.DEFAULT_NAMES:
         agent = name
     step = OpenLLMetryStep(span, role, logs, agent, False if kind == "task" else None)
@@ -51,13 +50,15 @@ def _role(span: Span) -> Role | None:
     attributes = span.attributes
     kind, operation = attributes.get("traceloop.span.kind"), attributes.get(genai.OPERATION)
     if operation == "vector_db_retrieve":
-        return Role.RETRIEVAL
+        return RETRIEVAL
     if type(kind) is str:
-        return _ROLES.get(kind, Role.OTHER)
+        return _ROLES.get(kind, OTHER)
     if not attributes.keys().isdisjoint(_MODEL_KEYS):
-        return Role.OTHER if attributes.get("llm.request.type") in ("embedding", "rerank") else Role.MODEL
+        return OTHER if attributes.get("llm.request.type") in ("embedding", "rerank") else MODEL
+    if span.name == "raw_gen_ai_request":  # LiteLLM's copy of a call, in reprs.
+        return OTHER
     if span.scope == _LANGCHAIN_SCOPE or span.name in _CLIENT_SPANS or "traceloop.entity.path" in attributes:
-        return genai.role_of(span) or (Role.OTHER if operation else None)
+        return genai.role_of(span) or (OTHER if operation else None)
     return None
 
 
@@ -69,21 +70,34 @@ class OpenLLMetryStep(genai.GenAIStep):
     }
 
     def prompt(self) -> list[Message]:
-        if self.role is Role.MODEL:
+        if self.role is MODEL:
             return read_messages(self._indexed("gen_ai.prompt.")) or super().prompt()
         given = as_dict(self.json(self.attributes.get("traceloop.entity.input")))
-        # A decorated function's arguments are recorded as `args` and `kwargs`.
-        state = given["inputs"] if "inputs" in given else (as_list(given.get("args")) or [given.get("kwargs")])[0]
-        return langchain.state_request(state) or super().prompt()
+        self.takes_arguments = "inputs" not in given
+        asked = payloads.function_request(given) if self.takes_arguments else langchain.state_request(given["inputs"])
+        return asked or super().prompt()
 
     def reply(self) -> Message | None:
-        if self.role is Role.MODEL:
-            return read_reply(self._indexed("gen_ai.completion.")) or super().reply()
+        if self.role is MODEL:
+            reply = read_reply(self._indexed("gen_ai.completion."))
+            if reply and "gen_ai.output.messages" in self.attributes and (whole := super().reply()):
+                whole.calls = whole.calls or reply.calls  # LiteLLM leaves the calls out of its messages.
+                return whole
+            return reply or super().reply()
         output = self.json(self.attributes.get("traceloop.entity.output"))
         return langchain.state_answer(as_dict(output).get("outputs", output)) or super().reply()
 
     def definitions(self) -> list[ToolDefinition]:
         return super().definitions() or read_definitions(unflatten(self.attributes, "llm.request.functions."))
+
+    def model_call(self) -> ModelCall:
+        call = super().model_call()
+        if call.cached_input_tokens is None and type(usage := self.attributes.get("metadata.usage_object")) is str:
+            # LiteLLM has the details only in this repr.
+            details = payloads.usage_call(None, None, None, python_literal(usage))
+            call.cached_input_tokens, call.cache_write_tokens = details.cached_input_tokens, details.cache_write_tokens
+            call.reasoning_tokens = details.reasoning_tokens
+        return call
 
     def tool_call(self) -> ToolCall:
         attributes = self.attributes
@@ -116,7 +130,12 @@ class OpenLLMetryStep(genai.GenAIStep):
             elif type(content) is str and content.startswith('[{"'):
                 blocks = structured(content)
                 if type(blocks) is list and all("type" in as_dict(block) for block in blocks):
-                    message["content"] = blocks
+                    is_calls = all("function" in block for block in blocks)  # As Koog writes them, under any role.
+                    message.update(
+                        {"role": "assistant", "content": None, "tool_calls": blocks}
+                        if is_calls
+                        else {"content": blocks}
+                    )
         return messages
 
 
@@ -127,4 +146,4 @@ def _arguments(given: Any) -> Any:
         text = given["input_str"]
         inputs = given.get("inputs")
         return python_literal(text) if inputs is None and type(text) is str else inputs
-    return given["kwargs"] if given.keys() == {"args", "kwargs"} and not given["args"] else given
+    return payloads.function_arguments(given)

@@ -1,26 +1,26 @@
 """Pydantic AI: the GenAI conventions, with the run's answer on the agent span."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from harnest_otel.model import Lack, LogRecord, Span, ToolCall
 from harnest_otel.rebuild.dialects import genai
 from harnest_otel.rebuild.messages import Message, read_messages, said, tool_result
-from harnest_otel.rebuild.step import Role, Step
-from harnest_otel.rebuild.values import as_count, as_list, as_name, scrub, structured
+from harnest_otel.rebuild.step import AGENT, MODEL, OTHER, TOOL, Step
+from harnest_otel.rebuild.values import as_count, as_dict, as_list, as_name, scrub, structured
 
 markers = (b"pydantic-ai",)
+SCOPES = ("pydantic-ai",)
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
-    if span.scope != "pydantic-ai":
-        return None
     attributes = span.attributes
     # Before version 3 of its format, only model spans named their operation.
     role = genai.role_of(span) or (
-        Role.AGENT if "agent_name" in attributes else Role.TOOL if "gen_ai.tool.name" in attributes else Role.OTHER
+        AGENT if "agent_name" in attributes else TOOL if "gen_ai.tool.name" in attributes else OTHER
     )
     agent = as_name(attributes.get("gen_ai.agent.name") or attributes.get("agent_name"))
-    is_inner = "pydantic_ai.root_conversation_id" in attributes or (role is not Role.AGENT and agent is not None)
+    is_inner = "pydantic_ai.root_conversation_id" in attributes or (role is not AGENT and agent is not None)
     return PydanticAIStep(span, role, logs, agent, False if is_inner else None)
 
 
@@ -33,14 +33,19 @@ class PydanticAIStep(genai.GenAIStep):
 
     def prompt(self) -> list[Message]:
         """A failed model call records no prompt, which leaves the agent's copy of the whole conversation."""
-        if self.role is not Role.AGENT or not self.span.error:
+        if self.role is not AGENT or not self.span.error:
             return super().prompt()
         start = as_count(self.attributes.get("pydantic_ai.new_message_index")) or 0
         turn = read_messages(as_list(self.json(self.attributes.get("pydantic_ai.all_messages")))[start:])
         return [message for message in turn if message.role == "user" and not message.results][:1]
 
     def reply(self) -> Message | None:
-        return super().reply() if self.role is Role.MODEL else said("assistant", self.attributes.get("final_result"))
+        return super().reply() if self.role is MODEL else said("assistant", self.attributes.get("final_result"))
+
+    def events(self) -> list[tuple[str, dict[str, Any]]]:
+        """The first version of its format has the conventions' events in one attribute."""
+        listed = map(as_dict, as_list(self.json(self.attributes.get("events"))))
+        return [(as_name(event.get("event.name")) or "", event) for event in listed] or super().events()
 
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()

@@ -1,24 +1,32 @@
 """Chooses a dialect for each span, since one trace can mix several."""
 
 import logging
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 
 from harnest_otel.model import ConfigError, LogRecord, Span
 from harnest_otel.rebuild.dialects import (
     adk,
     any_agent,
+    coding_agents,
     genai,
+    genkit,
     harnest,
+    langfuse,
     langsmith,
+    mastra,
+    mlflow,
     monocle,
     openai_agents,
     openinference,
+    openinference_agents,
     openllmetry,
     pydantic_ai,
+    spring_ai,
     strands,
     vercel,
+    voice,
 )
 from harnest_otel.rebuild.step import Dialect, Step
 
@@ -28,6 +36,7 @@ ENTRY_POINT_GROUP = "harnest_otel.dialects"
 _BUILT_IN: tuple[Dialect, ...] = (
     adk,
     vercel,
+    openinference_agents,
     openinference,
     langsmith,
     openllmetry,
@@ -35,13 +44,23 @@ _BUILT_IN: tuple[Dialect, ...] = (
     pydantic_ai,
     openai_agents,
     any_agent,
+    mastra,
+    spring_ai,
+    voice,
+    coding_agents,
     genai,
+    langfuse,
+    mlflow,
+    genkit,
     monocle,
     harnest,
 )
+_ONLY_IN_SCOPES = {id(one): one.SCOPES for one in (openai_agents, openinference_agents, pydantic_ai, voice)}
 _GENAI_PREFIXES = ("gen_ai.", "llm.", "mlflow.span", "langfuse.observation.", "openinference.", "traceloop.span.")
 # Applications copy these onto every span of a request, database and HTTP ones included.
-_CONTEXT_PREFIXES = ("gen_ai.conversation.", "gen_ai.task.", "gen_ai.agent.")
+_CONTEXT_PREFIXES = ("gen_ai.conversation.", "gen_ai.task.", "gen_ai.agent.", "langfuse.observation.metadata")
+_MOVED_CONTENT = b"\n\x08messages"
+"""The key `messages` in protobuf, which is all that marks a record of content that AgentCore moved out of its span."""
 
 logger = logging.getLogger(__name__)
 
@@ -67,18 +86,25 @@ def _load(point: EntryPoint) -> Dialect:
 def genai_markers() -> tuple[bytes, ...]:
     """A span or log record with none of these in its bytes or its scope's name matters only as an ancestor."""
     markers = {marker for dialect in dialects() for marker in dialect.markers}
+    markers.add(_MOVED_CONTENT)
     markers.update(prefix.encode() for prefix in _GENAI_PREFIXES)
     return tuple(sorted(one for one in markers if not any(other != one and other in one for other in markers)))
 
 
 def read_step(span: Span, logs: Sequence[LogRecord]) -> Step | None:
-    for dialect in dialects():
+    for read in _readers(span.scope):
         try:
-            if step := dialect.read(span, logs):
+            if step := read(span, logs):
                 return step
         except Exception as error:  # noqa: BLE001 - a faulty plugin must not stop the other dialects
             logger.warning("A dialect could not read span %s: %s", span.span_id, type(error).__name__)
     return None
+
+
+@lru_cache(maxsize=1024)
+def _readers(scope: str) -> tuple[Callable[[Span, Sequence[LogRecord]], Step | None], ...]:
+    """The dialects that a span of this scope may be in. Asking each one takes much of the time of a rebuild."""
+    return tuple(one.read for one in dialects() if scope.startswith(_ONLY_IN_SCOPES.get(id(one), "")))
 
 
 def looks_like_genai(span: Span) -> bool:

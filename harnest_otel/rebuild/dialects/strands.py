@@ -7,7 +7,7 @@ from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolD
 from harnest_otel.rebuild.definitions import read_definitions
 from harnest_otel.rebuild.dialects import genai
 from harnest_otel.rebuild.messages import Message, read_content, read_messages, tool_result
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Step
 
 markers = (b"gen_ai",)
 
@@ -20,8 +20,8 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     is_own = _PROVIDER in (attributes.get("gen_ai.system"), attributes.get("gen_ai.provider.name"))
     if not is_own or genai.OPERATION not in attributes:
         return None
-    role = Role.CHAIN if attributes[genai.OPERATION] in _TEAMS else genai.role_of(span) or Role.OTHER
-    starts_turn = None if role in (Role.AGENT, Role.CHAIN) else False
+    role = CHAIN if attributes[genai.OPERATION] in _TEAMS else genai.role_of(span) or OTHER
+    starts_turn = None if role in (AGENT, CHAIN) else False
     return StrandsStep(span, role, logs, genai.agent_of(span, role), starts_turn)
 
 
@@ -34,11 +34,11 @@ class StrandsStep(genai.GenAIStep):
 
     def reply(self) -> Message | None:
         """The agent's span holds its answer again, as prose whose cut would not show."""
-        return super().reply() if self.role is Role.MODEL else None
+        return super().reply() if self.role is MODEL else None
 
     def definitions(self) -> list[ToolDefinition]:
         """By default a tool is described only on the spans of its own calls."""
-        if self.role is not Role.TOOL:
+        if self.role is not TOOL:
             return super().definitions()
         get = self.attributes.get
         name, description = get("gen_ai.tool.name"), get("gen_ai.tool.description")
@@ -47,7 +47,7 @@ class StrandsStep(genai.GenAIStep):
         )
 
     def model_call(self) -> ModelCall:
-        if self.role is not Role.MODEL:
+        if self.role is not MODEL:
             return ModelCall()  # An agent's usage adds up all its turns so far.
         call = super().model_call()
         call.provider = None

@@ -6,7 +6,7 @@ from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolD
 from harnest_otel.rebuild.definitions import read_definitions
 from harnest_otel.rebuild.dialects import genai
 from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages, said, tool_result
-from harnest_otel.rebuild.step import Role, Step
+from harnest_otel.rebuild.step import AGENT, MODEL, OTHER, TOOL, Step
 from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import as_dict, as_name, first, structured
 
@@ -18,18 +18,18 @@ _CONVERSATION_NAMES = ("conversationid", "sessionid", "threadid", "chatid")
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if span.scope == "gen_ai" and (role := genai.role_of(span)):
-        return Version7Step(span, role, logs, genai.agent_of(span, role), None if role is Role.AGENT else False)
+        return Version7Step(span, role, logs, genai.agent_of(span, role), None if role is AGENT else False)
     operation = span.attributes.get("ai.operationId")
     if type(operation) is not str:
         return None
     if operation.endswith((".doGenerate", ".doStream")):
-        role = Role.MODEL
+        role = MODEL
     elif operation.startswith(("ai.generate", "ai.stream")):
-        role = Role.AGENT
+        role = AGENT
     else:
-        role = Role.TOOL if operation == "ai.toolCall" else Role.OTHER
+        role = TOOL if operation == "ai.toolCall" else OTHER
     agent = as_name(span.attributes.get("ai.telemetry.functionId"))
-    return VercelStep(span, role, logs, agent, None if role is Role.AGENT else False)
+    return VercelStep(span, role, logs, agent, None if role is AGENT else False)
 
 
 class Version7Step(genai.GenAIStep):
@@ -52,7 +52,7 @@ class VercelStep(Step):
     }
 
     def prompt(self) -> list[Message]:
-        if self.role is Role.MODEL:
+        if self.role is MODEL:
             return read_messages(self.json(self.attributes.get("ai.prompt.messages")))
         given = as_dict(self.json(self.attributes.get("ai.prompt")))
         prompt = given.get("messages") or given.get("prompt")

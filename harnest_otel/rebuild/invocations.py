@@ -2,25 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import methodcaller
 
-from harnest_otel.model import Invocation, ModelCall, Span
+from harnest_otel.model import Invocation, Lack, ModelCall, Span
 from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.dialogue import read_agents, read_context, read_request, read_responses
+from harnest_otel.rebuild.doubts import find_doubts
 from harnest_otel.rebuild.gaps import find_gaps, lost_text
 from harnest_otel.rebuild.labels import read_labels
 from harnest_otel.rebuild.links import requested_ids, returned_ids
 from harnest_otel.rebuild.prices import PriceBook, service_tier
-from harnest_otel.rebuild.runs import Run
-from harnest_otel.rebuild.step import AGENT, CHAIN, OTHER, RETRIEVAL, TOOL, Step
+from harnest_otel.rebuild.runs import MAX_OUTER_STEPS, Run, outer_steps
+from harnest_otel.rebuild.step import AGENT, CHAIN, RETRIEVAL, TOOL, Step
 from harnest_otel.rebuild.trajectory import read_trajectory
 from harnest_otel.rebuild.tree import Node
 from harnest_otel.rebuild.values import as_name
 
-_MAX_OUTER_STEPS = 6
+_ask_conversation, _ask_user = methodcaller("conversation_id"), methodcaller("user_id")
 
 
 @dataclass(slots=True)
-class Draft:
+class RebuiltRun:
     invocation: Invocation
     spans: list[Span]
     """Every GenAI span that belongs to it, duplicates from other traces too."""
@@ -30,13 +32,14 @@ class Draft:
     """Made of model calls with no agent span, so it may yet turn out to repeat another trace's calls."""
 
 
-def draft(run: Run, prices: PriceBook) -> Draft:
+def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
     nodes = run.branches[0].nodes if len(run.branches) == 1 else [node for each in run.branches for node in each.nodes]
     steps = [node.step for node in nodes]
     lone = run.head is None and not any(step.role is AGENT or step.role is CHAIN for step in steps)
-    outer = _outer_steps(run.head.nodes) if run.head else []
+    outer = outer_steps(run.head) if run.head else []
     # The calls that speak to the user, as opposed to those made inside a tool.
-    spoken = [call for call in run.calls if call.node.tool is None and run.head in (None, call.branch)] or run.calls
+    own = run.head and {run.head, *run.resumed}
+    spoken = [call for call in run.calls if call.node.tool is None and (not own or call.branch in own)] or run.calls
     tools = [node for node in nodes if node.step.role is TOOL]
     retrievals = [node for node in nodes if node.step.role is RETRIEVAL]
 
@@ -45,11 +48,12 @@ def draft(run: Run, prices: PriceBook) -> Draft:
     invocation.error = _failure(outer, nodes, spoken)
     invocation.failed = invocation.error is not None
     invocation.complete = not (run.broken or (lone and _is_loose(spoken)) or _is_hollow(outer, steps, run))
-    invocation.tool_calls = read_trajectory(tools, run.calls, run.head is None)
+    read_request(invocation, outer, spoken)
+    read_responses(invocation, outer_steps(run.resumed[-1]) if run.resumed else outer, spoken)
+    has_ended = invocation.failed or invocation.final_response is not None or any(map(Step.has_paused, steps))
+    invocation.tool_calls, lost_tool = read_trajectory(tools, run.calls, run.head is None, has_ended)
     for tool in invocation.tool_calls:
         tool.agent = tool.agent or invocation.agent
-    read_request(invocation, outer, spoken)
-    read_responses(invocation, outer, spoken)
     read_context(invocation, retrievals, spoken)
     read_agents(invocation, nodes, run.calls)
     evidence = [node.step for node in tools + retrievals]
@@ -61,8 +65,13 @@ def draft(run: Run, prices: PriceBook) -> Draft:
     invocation.instrumentation = list(dict.fromkeys([step.instrumentation for step in steps]))
     invocation.gaps = find_gaps(invocation, run.calls, (outer or steps)[-1], tools[0].step if tools else None)
 
-    may_be_sub_agent = run.head is not None and run.head.orphan and not run.head.top.starts_turn
-    return Draft(invocation, [step.span for step in steps], not invocation.complete or may_be_sub_agent, lone)
+    may_be_nested = run.may_be_nested or (run.head is not None and run.head.orphan and not run.head.top.starts_turn)
+    waiting = may_be_nested or not invocation.complete
+    # Missing spans would explain any doubt, and are reported by themselves.
+    if invocation.complete and (doubts := find_doubts(invocation, run, outer, lost_tool)):
+        invocation.gaps += doubts
+        invocation.complete = all(doubt.lacks is Lack.MATCHING_TOKEN_TOTAL for doubt in doubts)
+    return RebuiltRun(invocation, [step.span for step in steps], waiting, lone)
 
 
 def _identified(run: Run, nodes: list[Node], outer: list[Step]) -> Invocation:
@@ -70,36 +79,27 @@ def _identified(run: Run, nodes: list[Node], outer: list[Step]) -> Invocation:
     span, resource = branch.top.span, branch.top.span.resource
     # An agent used as a tool often has a conversation of its own.
     own_steps = [node.step for node in nodes if node.tool is None]
-    named = next((step.agent for step in own_steps if step.agent), None)
+    above = [*reversed(branch.above)]
+    named = next((step.agent for step in own_steps if step.agent), branch.nodes[0].agent)
     return Invocation(
         trace_id=span.trace_id,
         span_id=span.span_id,
         service=branch.service,
         agent=named or branch.service,
         start_ns=span.start_ns if span.start_ns < span.end_ns else min(node.step.span.start_ns for node in nodes),
-        end_ns=span.end_ns if outer else max(each.top.span.end_ns for each in run.branches),
+        end_ns=(run.resumed or [branch])[-1].top.span.end_ns
+        if outer
+        else max(each.top.span.end_ns for each in run.branches),
         environment=as_name(resource.get("deployment.environment.name") or resource.get("deployment.environment")),
         service_version=as_name(resource.get("service.version")),
-        conversation_id=_first_answer(own_steps, lambda step: step.conversation_id()),
-        user_id=_first_answer(own_steps[:_MAX_OUTER_STEPS], lambda step: step.user_id()),
+        conversation_id=_first_answer(own_steps + above, _ask_conversation),
+        user_id=_first_answer(own_steps[:MAX_OUTER_STEPS] + above, _ask_user),
         trace_state=span.trace_state,
     )
 
 
 def _first_answer(steps: list[Step], ask: Callable[[Step], str | None]) -> str | None:
     return next(filter(None, map(ask, steps)), None)
-
-
-def _outer_steps(nodes: list[Node]) -> list[Step]:
-    """The head, and the spans below it that wrap the whole run just as it does."""
-    outer = [nodes[0]]
-    while len(outer) < _MAX_OUTER_STEPS:
-        last = outer[-1]
-        children = [node for node in nodes if node.parent is last and node.step.role is not OTHER]
-        if len(children) != 1 or children[0].step.role not in (AGENT, CHAIN):
-            break
-        outer += children
-    return [node.step for node in outer]
 
 
 def _finished(call: Call, agent: str, prices: PriceBook) -> ModelCall:
@@ -140,7 +140,7 @@ def _is_loose(calls: list[Call]) -> bool:
     if not calls:
         return False
     last = calls[-1]
-    asks = bool(last.reply.calls) if last.reply else last.steps[0].asks_for_tools()
+    asks = bool(last.reply.calls) if last.reply else last.asks_for_tools()
     known = {call_id for call in calls if not call.record.error for call_id in requested_ids(call)}
     return (asks and not last.record.error) or not known.issuperset(returned_ids(calls[0]))
 

@@ -1,0 +1,85 @@
+"""OpenInference for LlamaIndex, CrewAI and BeeAI, whose spans follow their frameworks' inner workings."""
+
+import re
+from collections.abc import Sequence
+
+from harnest_otel.model import LogRecord, Span, ToolCall
+from harnest_otel.rebuild.dialects import openinference, payloads
+from harnest_otel.rebuild.messages import Message, said, tool_result
+from harnest_otel.rebuild.step import MODEL, OTHER, TOOL, Role, Step
+from harnest_otel.rebuild.values import as_dict, as_list, as_text, dumps, structured
+
+markers = openinference.markers
+SCOPES = tuple(f"openinference.instrumentation.{name}" for name in ("llama_index", "crewai", "beeai"))
+
+_CALL_KEYS = ("llm.input_messages.", "llm.output_messages.", "llm.prompt", "llm.token_count.")
+# BeeAI's first instrumentation made a span of each event, named for the event and numbered.
+_BEEAI_EVENT = re.compile(r"(agent|backend|tool)\.(.*)\.(\w+)-(\d+)$")
+
+
+def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
+    if not (role := openinference.role_of(span)):
+        return None
+    if span.scope.endswith("beeai"):
+        return _read_beeai(span, role)
+    if span.scope.endswith("crewai"):
+        return CrewStep(span, role, logs, openinference.agent_of(span, role))
+    # Every method of a model's class has the kind LLM, also those that only prepare a request.
+    if role is MODEL and not span.error and not any(key.startswith(_CALL_KEYS) for key in span.attributes):
+        role = OTHER
+    return LlamaIndexStep(span, role, logs, openinference.agent_of(span, role))
+
+
+class LlamaIndexStep(openinference.OpenInferenceStep):
+    takes_arguments = True
+
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        tool.args = payloads.function_arguments(tool.args)
+        if "raw_output" in (output := as_dict(tool.result)):
+            tool.result = tool_result(output["raw_output"])
+            tool.error = dumps(tool.result)[:1000] if output.get("is_error") is True else None
+        return tool
+
+
+class CrewStep(openinference.OpenInferenceStep):
+    """The model's prompt wraps the task in a template, and its reply wraps the answer."""
+
+    def prompt(self) -> list[Message]:
+        if self.role is MODEL:
+            return super().prompt()
+        if asked := super().prompt():
+            return asked
+        output = as_dict(self.value("output"))
+        # A finished task has its inputs filled in.
+        tasks = (
+            as_list(output.get("tasks_output")) or as_list(structured(self.attributes.get("crew_tasks"))) or [output]
+        )
+        return [message] if (message := said("user", as_dict(tasks[0]).get("description"))) else []
+
+    def reply(self) -> Message | None:
+        return said("assistant", as_dict(self.value("output")).get("raw")) or super().reply()
+
+
+def _read_beeai(span: Span, role: Role) -> Step | None:
+    event = _BEEAI_EVENT.match(span.name)
+    if event is None:
+        return None
+    source, _, name, number = event.groups()
+    attributes = span.attributes
+    # An agent's update tells of every tool that ran, and the tools' own events only of some.
+    ran_tool = (source, name) == ("agent", "update") and "tool.name" in attributes and "output.value" in attributes
+    step = BeeAIEventStep(span, TOOL if ran_tool else role if source == "backend" else OTHER, (), None, False)
+    step.call_key = number
+    return step
+
+
+class BeeAIEventStep(openinference.OpenInferenceStep):
+    def reply(self) -> Message | None:
+        """Each streamed piece is a message, so the attribute limit leaves only the end of a long reply."""
+        return super().reply() if "llm.output_messages.0.message.role" in self.attributes else None
+
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        tool.args = structured(as_text(self.attributes.get("tool.parameters")))
+        return tool

@@ -1,0 +1,49 @@
+"""Checks a rebuilt invocation against itself, so that a misreading is reported and not scored."""
+
+import re
+
+from harnest_otel.model import Gap, Invocation, Lack
+from harnest_otel.rebuild.runs import Run
+from harnest_otel.rebuild.step import Step
+
+_EXPLANATIONS = {
+    Lack.MATCHING_TOKEN_TOTAL: "A model call's input and output tokens do not add up to its recorded total. Upgrade "
+    "the instrumentation, or have it record cached and reasoning tokens.",
+    Lack.RECORD_OF_A_MODEL_CALL: "The agent's span reports more tokens than its model calls have. Instrument every "
+    "model client, and check that nothing drops spans.",
+    Lack.RECORD_OF_A_TOOL_CALL: "The model asked for a tool, and neither a span nor a later prompt shows that it ran. "
+    "Instrument the agent's tools, and check that nothing drops spans.",
+    Lack.SINGLE_QUESTION: "The model was asked several questions, and the trace does not tell which of them are turns. "
+    "Give each turn an invoke_agent span of its own, with the user's message in gen_ai.input.messages.",
+    Lack.READABLE_TEXT: "The question or the answer was recorded as the repr of an object. Have the instrumentation "
+    "record the words themselves.",
+}
+# Narrower than any repr, since an answer about code may well begin `Point(x=1)`.
+_WRAPPED_WORDS = re.compile(
+    r"\[?(?:[A-Z]\w{0,60}(?:Message|Response|Result|Output|Event|Completion|Content|Block|Chunk)\w{0,20}\(\w{1,40}="
+    r"|<[\w.<> ]{1,200} object at 0x|\{'(?:role|content|messages)': |content=['\"].{0,20000}? additional_kwargs=)",
+    re.DOTALL,
+)
+
+
+def find_doubts(invocation: Invocation, run: Run, outer: list[Step], lost_tool: bool) -> list[Gap]:
+    lacks = []
+    if any(call.unexplained_tokens for call in invocation.model_calls):
+        lacks.append(Lack.MATCHING_TOKEN_TOTAL)
+    if outer and _exceeds_calls(outer[0], invocation):
+        lacks.append(Lack.RECORD_OF_A_MODEL_CALL)
+    if lost_tool:
+        lacks.append(Lack.RECORD_OF_A_TOOL_CALL)
+    if run.several_questions:
+        lacks.append(Lack.SINGLE_QUESTION)
+    if _WRAPPED_WORDS.match(invocation.user_text or "") or _WRAPPED_WORDS.match(invocation.final_response or ""):
+        lacks.append(Lack.READABLE_TEXT)
+    return [Gap(lack, _EXPLANATIONS[lack]) for lack in lacks]
+
+
+def _exceeds_calls(head: Step, invocation: Invocation) -> bool:
+    """After a conversation's first turn, a total may be that of all its turns."""
+    if invocation.earlier_turns or invocation.user_text is None or (total := head.total_usage()) is None:
+        return False
+    pairs = (total.input_tokens, invocation.input_tokens), (total.output_tokens, invocation.output_tokens)
+    return all(recorded is not None and found is not None and recorded > found for recorded, found in pairs)
