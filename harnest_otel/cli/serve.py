@@ -35,6 +35,7 @@ def _roles(_context: click.Context, _parameter: click.Parameter, text: str) -> f
 @option("--allowed-hosts", default="", metavar="NAMES", help="Host names of the console, with commas between.")
 @option("--external-url", type=ExternalUrl.parse, metavar="URL", help="The console's address behind a proxy.")
 @option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@option("--debug-log", is_flag=True, help="Log the messages of exceptions and libraries, which may quote traces.")
 def command(
     *,
     config_path: Path | None,
@@ -52,6 +53,7 @@ def command(
     allowed_hosts: str,
     external_url: ExternalUrl | None,
     log_format: str,
+    debug_log: bool,
 ) -> None:
     """Receive OTLP, evaluate it, and serve metrics and the console.
 
@@ -69,10 +71,11 @@ def command(
 
     from harnest_otel.config.secrets import Secret
     from harnest_otel.service.listeners import usable_host
-    from harnest_otel.service.logs import set_up_logging
+    from harnest_otel.service.logs import LogSettings, set_up_logging
     from harnest_otel.service.replica import Replica
 
-    set_up_logging(log_format)
+    log = LogSettings(structured=log_format == "json", debug=debug_log)
+    set_up_logging(log)
     settings = Settings(
         database_url=store_url(data, database),
         config_path=config_path,
@@ -87,6 +90,6 @@ def command(
         open_console=open_console,
         allowed_hosts=tuple(allowed_hosts.replace(",", " ").split()),
         external_url=external_url or ExternalUrl(),
-        log_format=log_format,
+        log=log,
     )
     asyncio.run(Replica(settings).run())

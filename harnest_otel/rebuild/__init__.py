@@ -2,6 +2,7 @@
 
 from harnest_otel.rebuild.dialects.registry import genai_markers
 from harnest_otel.rebuild.invocations import RebuiltRun
+from harnest_otel.rebuild.linker import link_groups
 from harnest_otel.rebuild.links import Links
 from harnest_otel.rebuild.messages import Message
 from harnest_otel.rebuild.prices import PriceBook
@@ -18,6 +19,7 @@ __all__ = [
     "Role",
     "Step",
     "genai_markers",
+    "link_groups",
     "may_head_invocation",
     "rebuild",
 ]

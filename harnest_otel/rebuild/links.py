@@ -1,5 +1,6 @@
 """Keys by which a trace finds the other traces of its invocation."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
@@ -9,9 +10,17 @@ from harnest_otel.rebuild.step import AGENT, CHAIN
 from harnest_otel.rebuild.tree import Branch
 
 _MAX_RETURNED_IDS = 64
-_WINDOW_NS = 2 * 10**9
 # Local model servers give ids such as `call_0`, which alone would link all their traces to one another.
 _UNIQUE_ID_LENGTH = 16
+
+# A key's first letter says who offers it.
+_AGENT_CALL, _LONE_CALL, _TOOL_REQUEST, _TOOL_RESULT = "a", "l", "q", "r"
+
+# A key also names a window of time, so that a value which recurs links only the traces that are close together.
+_SAME_OUTCOME_SECONDS = 2
+_SAME_RESPONSE_SECONDS = 60
+_SHORT_CALL_ID_SECONDS = 3600
+_UNIQUE_CALL_ID_SECONDS = 86400
 
 
 @dataclass(slots=True)
@@ -21,14 +30,20 @@ class Links:
     offers: set[str] = field(default_factory=set)
     seeks: set[str] = field(default_factory=set)
 
-    def add(self, call: Call, value: str, offer: str, *seek: str) -> None:
-        digest = blake2b(f"{call.branch.service}\0{value}".encode(), digest_size=10).hexdigest()
-        self.offers.add(offer + digest)
-        self.seeks.update(side + digest for side in seek)
+    def add(self, call: Call, value: str, windows: Iterable[int], offer: str, *seek: str) -> None:
+        for window in windows:
+            digest = blake2b(f"{call.branch.service}\0{window} {value}".encode(), digest_size=10).hexdigest()
+            self.offers.add(offer + digest)
+            self.seeks.update([side + digest for side in seek])
+
+
+def is_loop_key(key: str) -> bool:
+    """Whether the key joins the calls of a bare loop. Any other key joins two records of one call."""
+    return key[0] in (_TOOL_REQUEST, _TOOL_RESULT)
 
 
 def link_traces(calls_by_branch: dict[Branch, list[Call]]) -> dict[str, Links]:
-    """A key's first letter says whose it is: (a)n agent's call, a (l)one call, a re(q)uest or a (r)esult."""
+    """Returns the keys of each trace that has a GenAI span."""
     with_agents = {branch.top.span.trace_id for branch in calls_by_branch if branch.top.role in (AGENT, CHAIN)}
     links: dict[str, Links] = {}
     for branch, calls in calls_by_branch.items():
@@ -63,25 +78,38 @@ def user_words(call: Call) -> str | None:
 def _link_agent_call(links: Links, call: Call) -> None:
     record = call.record
     if record.response_id and len(record.response_id) >= _UNIQUE_ID_LENGTH:
-        links.add(call, record.response_id, "a", "l")
+        links.add(call, record.response_id, [_window(call, _SAME_RESPONSE_SECONDS)], _AGENT_CALL, _LONE_CALL)
     elif record.response_id or (call.node.step.detached and len(call.steps) == 1):
         # A streamed or failed call has no response id here. Its copy ends just before it, with the same outcome.
         signature = record.response_id or usage_signature(record) or reply_signature(call.reply) or "failed"
-        links.add(call, f"{record.end_ns // _WINDOW_NS} {signature}", "a", "l")
+        links.add(call, signature, [_window(call, _SAME_OUTCOME_SECONDS)], _AGENT_CALL, _LONE_CALL)
 
 
 def _link_lone_call(links: Links, call: Call) -> None:
     record = call.record
     signatures = [usage_signature(record), reply_signature(call.reply), record.error and "failed"]
     if record.response_id and len(record.response_id) >= _UNIQUE_ID_LENGTH:
-        links.add(call, record.response_id, "l", "a", "l")
+        # The other record may end before this one or after it.
+        window = _window(call, _SAME_RESPONSE_SECONDS, shift=-0.5)
+        links.add(call, record.response_id, [window, window + 1], _LONE_CALL, _AGENT_CALL, _LONE_CALL)
     else:
         signatures.append(record.response_id)
-    window = record.end_ns // _WINDOW_NS
+    window = _window(call, _SAME_OUTCOME_SECONDS)
     for signature in filter(None, signatures):
-        links.add(call, f"{window} {signature}", "l", "a")
-        links.add(call, f"{window + 1} {signature}", "l", "a")
-    for call_ids, offer, seek in ((requested_ids(call), "q", "r"), (returned_ids(call), "r", "q")):
-        for call_id in call_ids:
-            key = call_id if len(call_id) >= _UNIQUE_ID_LENGTH else f"{call_id} {(user_words(call) or '')[-200:]}"
-            links.add(call, key, offer, seek)
+        links.add(call, signature, [window, window + 1], _LONE_CALL, _AGENT_CALL)
+    for call_id in requested_ids(call):
+        value, window = _loop_value(call, call_id)
+        links.add(call, value, [window], _TOOL_REQUEST, _TOOL_RESULT)
+    for call_id in returned_ids(call):
+        value, window = _loop_value(call, call_id)
+        links.add(call, value, [window - 1, window], _TOOL_RESULT, _TOOL_REQUEST)
+
+
+def _loop_value(call: Call, call_id: str) -> tuple[str, int]:
+    if len(call_id) >= _UNIQUE_ID_LENGTH:
+        return call_id, _window(call, _UNIQUE_CALL_ID_SECONDS)
+    return f"{call_id} {(user_words(call) or '')[-200:]}", _window(call, _SHORT_CALL_ID_SECONDS)
+
+
+def _window(call: Call, seconds: int, shift: float = 0.0) -> int:
+    return int((call.record.end_ns / 1e9 / seconds + shift) // 1)

@@ -1,4 +1,4 @@
-"""The service's log: text or JSON, rate-limited, and free of trace text."""
+"""The service's log: text or JSON, rate-limited, and free of trace text unless it is asked for."""
 
 import json
 import logging
@@ -6,10 +6,18 @@ import sys
 import threading
 import time
 import traceback
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 _WINDOW_SECONDS = 60
 _PER_WINDOW = 10
+
+
+@dataclass(slots=True, frozen=True)
+class LogSettings:
+    structured: bool = False
+    debug: bool = False
+    """Adds the messages of exceptions and libraries, which may quote traces and secrets."""
 
 
 class RateLimit(logging.Filter):
@@ -30,18 +38,20 @@ class RateLimit(logging.Filter):
 
 
 class Formatter(logging.Formatter):
-    def __init__(self, structured: bool) -> None:
+    def __init__(self, settings: LogSettings) -> None:
         super().__init__()
-        self._structured = structured
+        self._settings = settings
 
     def format(self, record: logging.LogRecord) -> str:
-        ours = record.name.startswith(("harnest_otel", "__main__"))
+        whole = self._settings.debug or record.name.startswith(("harnest_otel", "__main__"))
         fields: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
             # Libraries quote prompts, replies and headers in their messages, so only the place is given.
-            "message": record.getMessage() if ours else f"{record.name} logged at {record.filename}:{record.lineno}.",
+            "message": record.getMessage()
+            if whole
+            else f"{record.name} logged at {record.filename}:{record.lineno}.",
         }
         if suppressed := record.__dict__.get("suppressed"):
             fields["suppressed"] = suppressed
@@ -50,18 +60,20 @@ class Formatter(logging.Formatter):
             frames = traceback.extract_tb(record.exc_info[2])[-8:]
             fields["exception"] = record.exc_info[0].__name__
             fields["stack"] = " > ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in frames)
-        if self._structured:
+            if self._settings.debug:
+                fields["traceback"] = self.formatException(record.exc_info)
+        if self._settings.structured:
             return json.dumps(fields)
-        when, level, _, message, *_ = fields.values()
-        extras = "".join(f" {key}={value}" for key, value in list(fields.items())[4:])
+        when, level, message = fields.pop("time"), fields.pop("level"), fields.pop("message")
+        extras = "".join(f" {key}={value}" for key, value in fields.items() if key != "logger")
         return f"{when} {level:<7} {message}{extras}"
 
 
-def set_up_logging(log_format: str) -> None:
+def set_up_logging(settings: LogSettings) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Formatter(structured=log_format == "json"))
+    handler.setFormatter(Formatter(settings))
     handler.addFilter(RateLimit())
-    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.basicConfig(level=logging.WARNING if settings.debug else logging.ERROR, handlers=[handler], force=True)
     logging.captureWarnings(True)
     for name in ("harnest_otel", "__main__"):
         logging.getLogger(name).setLevel(logging.INFO)

@@ -26,7 +26,6 @@ from harnest_otel.otlp.messages import Rejection
 from harnest_otel.otlp.reception import Refusal
 from harnest_otel.redact import Redactor
 from harnest_otel.service.certificates import Certificates
-from harnest_otel.service.evaluate.assignment import Assignment
 from harnest_otel.service.evaluate.supervisor import Supervisor
 from harnest_otel.service.export import leadership
 from harnest_otel.service.export.drift_detection import watching
@@ -138,8 +137,8 @@ class Replica:
 
     def _start_evaluating(self) -> None:
         with self._database.read() as transaction:
-            terms = Assignment(self.config(), self._database.url, redaction_key(transaction), self._settings.log_format)
-        self._supervisor = Supervisor(terms, lambda kind: self._health.worker_restarts.labels(kind).inc())
+            settings = WorkerSettings(self._database.url, redaction_key(transaction), self._settings.log)
+        self._supervisor = Supervisor(settings, lambda role: self._health.worker_restarts.labels(role).inc())
         plan = self._running.plan = self._supervisor.follow(self.config())
         names = dict.fromkeys(name for profile in reversed(plan.profiles) for name in profile.criteria)
         logger.info("Criteria: %s.", ", ".join(names) or "none")

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from harnest_otel.console.paths import ExternalUrl
+from harnest_otel.service.logs import LogSettings
 
 
 class Role(StrEnum):
@@ -37,4 +38,4 @@ class Settings:
     open_console: bool = False
     allowed_hosts: tuple[str, ...] = ()
     external_url: ExternalUrl = field(default_factory=ExternalUrl)
-    log_format: str = "text"
+    log: LogSettings = field(default_factory=LogSettings)

@@ -14,7 +14,7 @@ import trustme
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
 from harnest_otel.demo.judge import Fault, ScriptedJudge
-from harnest_otel.service.logs import Formatter, RateLimit
+from harnest_otel.service.logs import Formatter, LogSettings, RateLimit
 from tests.support.export_requests import agent_turn
 from tests.support.postgres import Postgres
 from tests.support.programs import eventually
@@ -175,7 +175,7 @@ def test_the_log_is_rate_limited_and_quotes_neither_exceptions_nor_libraries():
 
     limit = RateLimit()
     assert sum(limit.filter(record("harnest_otel")) for _ in range(100)) == 10
-    line = Formatter(structured=False).format(record("library", (ValueError, ValueError("secret"), None)))
+    line = Formatter(LogSettings()).format(record("library", (ValueError, ValueError("secret"), None)))
     assert "secret" not in line
     assert "place.py:7" in line
     assert "ValueError" in line

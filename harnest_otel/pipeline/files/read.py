@@ -18,7 +18,7 @@ from harnest_otel.otlp.decode import decode_fragments
 from harnest_otel.pipeline.files.sources import InputCounts, InputFile, SpooledFragment, find_sources, store_sources
 from harnest_otel.pipeline.files.spool import Place, Spool, load
 from harnest_otel.pipeline.files.workers import Progress, Workers, batched, cores, no_progress
-from harnest_otel.rebuild import Links, PriceBook, rebuild
+from harnest_otel.rebuild import Links, PriceBook, link_groups, rebuild
 
 READING, REBUILDING = "Reading", "Rebuilding"
 
@@ -149,7 +149,7 @@ class _Rebuilt(NamedTuple):
 
 
 def _rebuild(traces: _Group, found: Invocations, config: Config, workers: Workers, progress: Progress) -> None:
-    """Each trace alone, which also tells its links; then again, together, the few traces that find each other."""
+    """Rebuilds each trace alone, which gives its links, and then together the few traces that find each other."""
 
     def rebuilt(groups: Iterable[_Group]) -> Iterator[_Rebuilt]:
         batches = batched(groups, lambda group: sum(trace.size for trace in group.values()), _BATCH_BYTES)
@@ -164,7 +164,7 @@ def _rebuild(traces: _Group, found: Invocations, config: Config, workers: Worker
         found.unknown += batch.unknown
         links |= batch.links
         progress(REBUILDING, done := done + batch.traces, len(traces))
-    if groups := _linked(links):
+    if groups := [group for group in link_groups(links) if len(group) > 1]:
         joined = {trace_id for group in groups for trace_id in group}
         found.index = [entry for entry in found.index if entry.trace_id not in joined]
         for batch in rebuilt({trace_id: traces[trace_id] for trace_id in group} for group in groups):
@@ -190,24 +190,3 @@ def _rebuild_groups(
                     )
                 )
     return batch
-
-
-def _linked(links: Mapping[str, Links]) -> list[set[str]]:
-    """The sets of two or more traces that reach each other through a key that one offers and another seeks."""
-    offered = {key for trace in links.values() for key in trace.offers}
-    met = {key for trace in links.values() for key in trace.seeks if key in offered}
-    holders: defaultdict[str, list[str]] = defaultdict(list)
-    for trace_id, trace in links.items():
-        for key in (trace.offers | trace.seeks) & met:
-            holders[key].append(trace_id)
-    groups = []
-    while holders:
-        group: set[str] = set()
-        waiting = holders.popitem()[1]
-        while waiting:
-            if (trace_id := waiting.pop()) not in group:
-                group.add(trace_id)
-                for key in links[trace_id].offers | links[trace_id].seeks:
-                    waiting += holders.pop(key, ())
-        groups.append(group)
-    return [group for group in groups if len(group) > 1]

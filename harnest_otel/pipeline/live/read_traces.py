@@ -9,14 +9,14 @@ from harnest_otel.config import Assembly
 from harnest_otel.model import LogRecord, Span
 from harnest_otel.otlp.decode import decode_fragments
 from harnest_otel.pipeline.live.late_spans import Counted, counted_parts
-from harnest_otel.rebuild import PriceBook, Rebuilt, RebuiltRun, rebuild
+from harnest_otel.rebuild import Links, PriceBook, Rebuilt, RebuiltRun, link_groups, rebuild
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import links, traces
 from harnest_otel.store.queues.traces import Trace
 
 logger = logging.getLogger(__name__)
 
-MAX_JOINED_TRACES = 1000
+_MAX_UNCLAIMED_TRACES = 2000
 _LONE_QUIET_PERIODS = 3
 """Every open trace is read within two quiet periods, so by then a lone call knows if it is a duplicate."""
 
@@ -29,6 +29,10 @@ class LoadedTrace:
     arrivals: dict[str, float] = field(default_factory=dict)
     """When each span, or the last log record about it, came."""
     rebuilt: Rebuilt = field(init=False)
+
+    @property
+    def links(self) -> Links:
+        return self.rebuilt.links.get(self.trace.trace_id) or Links()
 
 
 @dataclass(slots=True)
@@ -61,10 +65,12 @@ def read_groups(
     decoded = [reading for trace in claimed if (reading := _decoded(trace))]
     readings = {reading.trace.id: reading for reading in decoded if _rebuilt(reading, prices)}
     broken = [trace for trace in claimed if trace.id not in readings]
+    with database.read() as transaction:
+        horizon = traces.read_until(transaction, [trace.id for trace in claimed], now)
     groups = []
     for members in join_linked(database, readings, prices):
         try:
-            groups.append(_group(members, prices, settings, now))
+            groups.append(_group(members, prices, settings, now, horizon))
         except Exception:
             logger.exception("The trace %s cannot be joined to others.", members[0].trace.trace_id)
             broken += [reading.trace for reading in members]
@@ -102,44 +108,30 @@ def _rebuilt(reading: LoadedTrace, prices: PriceBook) -> bool:
 
 
 def join_linked(database: Database, claimed: dict[int, LoadedTrace], prices: PriceBook) -> Iterable[list[LoadedTrace]]:
-    offers = [
-        (key, row) for row, reading in claimed.items() for own in reading.rebuilt.links.values() for key in own.offers
-    ]
+    offers = [(key, row) for row, reading in claimed.items() for key in reading.links.offers]
     if offers:
         # Committed before looking, so that of two workers with two halves at least one sees the other.
         with database.write() as transaction:
             links.offer(transaction, offers)
     readings = dict(claimed)
-    group_of = {row: [row] for row in readings}
-    frontier = list(readings.values())
-    while seeking := [
-        (key, each.trace.id) for each in frontier for own in each.rebuilt.links.values() for key in own.seeks
-    ]:
+
+    def find(keys: set[str]) -> dict[str, list[int]]:
         with database.read() as transaction:
-            offering = links.find(transaction, {key for key, _ in seeking})
-            unread = {row for rows in offering.values() for row in rows} - readings.keys()
-            neighbours = traces.read(transaction, unread) if unread else []
-        for trace in neighbours:
-            if reading := read_trace(trace, prices):
-                readings[trace.id], group_of[trace.id] = reading, [trace.id]
-        for key, row in seeking:
-            for other in offering.get(key, ()):
-                _unite(group_of, row, other)
-        frontier = [readings[row] for row in unread if row in readings and len(group_of[row]) > 1]
-    distinct = {id(group_of[row]): group_of[row] for row in claimed}
-    return ([readings[row] for row in rows] for rows in distinct.values())
+            return links.find(transaction, keys)
+
+    def load(rows: set[int]) -> dict[int, Links]:
+        room = _MAX_UNCLAIMED_TRACES + len(claimed) - len(readings)
+        with database.read() as transaction:
+            neighbours = traces.read(transaction, sorted(rows)[:room])
+        loaded = {trace.id: reading for trace in neighbours if (reading := read_trace(trace, prices))}
+        readings.update(loaded)
+        return {row: reading.links for row, reading in loaded.items()}
+
+    groups = link_groups({row: reading.links for row, reading in claimed.items()}, find, load)
+    return [[readings[row] for row in rows] for rows in groups]
 
 
-def _unite(group_of: dict[int, list[int]], one: int, other: int) -> None:
-    if other not in group_of or group_of[one] is group_of[other]:
-        return
-    smaller, larger = sorted((group_of[one], group_of[other]), key=len)
-    if len(smaller) + len(larger) <= MAX_JOINED_TRACES:
-        larger += smaller
-        group_of.update(dict.fromkeys(smaller, larger))
-
-
-def _group(readings: list[LoadedTrace], prices: PriceBook, settings: Assembly, now: float) -> Group:
+def _group(readings: list[LoadedTrace], prices: PriceBook, settings: Assembly, now: float, horizon: float) -> Group:
     rebuilt, spans, logs = readings[0].rebuilt, readings[0].spans, readings[0].logs
     if len(readings) > 1:
         spans = [span for reading in readings for span in reading.spans]
@@ -155,7 +147,8 @@ def _group(readings: list[LoadedTrace], prices: PriceBook, settings: Assembly, n
     for draft, before in counted_parts(rebuilt.runs, counted, spans, logs, prices):
         last_arrival = max([arrivals[span.trace_id][span.span_id] for span in draft.spans])
         ends_at = last_arrival + _patience(draft, settings)
-        if ends_at <= now:
+        # Under a backlog, the rest of a run may be stored in a trace that no worker has read yet.
+        if ends_at <= (horizon if draft.waiting or draft.lone else now):
             draft.invocation.complete &= not cut_short
             group.ended.append(Ended(draft, last_arrival, before))
         else:

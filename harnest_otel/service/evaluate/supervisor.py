@@ -6,13 +6,18 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from multiprocessing import Pipe
 
 from harnest_otel.config import Config
 from harnest_otel.model import UserError
 from harnest_otel.pipeline.plan.profiles import Plan, make_plan
-from harnest_otel.service.evaluate.assignment import DRAIN_SECONDS, Assignment
+from harnest_otel.service.evaluate.assignment import (
+    DRAIN_SECONDS,
+    AssemblerAssignment,
+    Assignment,
+    EvaluatorAssignment,
+    WorkerSettings,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -22,20 +27,20 @@ _KILL_AFTER_SECONDS = DRAIN_SECONDS + 3
 class _Worker:
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
-        self.kind = "assembler" if isinstance(assignment.work, Plan) else "evaluator"
+        self.role = assignment.role
         self._pipe, theirs = Pipe()
         with theirs:
-            argv = [sys.executable, "-P", "-m", "harnest_otel.service.evaluate.worker", str(theirs.fileno()), self.kind]
+            argv = [sys.executable, "-P", "-m", "harnest_otel.service.evaluate.worker", str(theirs.fileno()), self.role]
             self.process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         self._kill_at: float | None = None
 
-    def start(self) -> object:
-        """Returns its answer once it is working. Raises UserError when it cannot start."""
+    def start(self, settings: WorkerSettings) -> Plan:
+        """Returns the plan that the worker follows, once it is working. Raises UserError when it cannot start."""
         try:
-            self._pipe.send(self.assignment)
-            answer = self._pipe.recv()
+            self._pipe.send((settings, self.assignment))
+            answer: Plan | UserError = self._pipe.recv()
         except (EOFError, OSError):
-            answer = UserError(f"the {self.kind} process ended as it started, with status {self.process.wait()}")
+            answer = UserError(f"the {self.role} process ended as it started, with status {self.process.wait()}")
         if isinstance(answer, UserError):
             self.process.wait()
             raise answer
@@ -53,8 +58,8 @@ class _Worker:
 
 
 class Supervisor:
-    def __init__(self, first: Assignment, on_restart: Callable[[str], None]) -> None:
-        self._assignment = first
+    def __init__(self, settings: WorkerSettings, on_restart: Callable[[str], None]) -> None:
+        self._settings = settings
         self._on_restart = on_restart
         self._working: list[_Worker] = []
         self._leaving: list[_Worker] = []
@@ -66,17 +71,8 @@ class Supervisor:
         with self._lock:
             old, self._working = self._working, []
             try:
-                if config.criteria or any(override.settings.criteria for override in config.overrides):
-                    # Only that process pays for importing ADK.
-                    plan = self._start(config)
-                    assert isinstance(plan, Plan)
-                    # The plan's config holds the custom metrics' code, which a restarted worker must keep to.
-                    self._working[0].assignment = replace(self._assignment, work=plan.config)
-                else:
-                    plan, _ = make_plan(config)
-                if not plan.has_jobs:
-                    self._terminate(self._working)
-                self._start(plan)
+                plan = self._start_evaluator(config) if _names_criteria(config) else make_plan(config)[0]
+                self._start(AssemblerAssignment(plan))
             except Exception:
                 self._terminate(self._working)
                 self._working = old
@@ -91,17 +87,17 @@ class Supervisor:
                 if self._stopping or not worker.gone():
                     continue
                 logger.error(
-                    "The %s process ended with status %s. Starting another.", worker.kind, worker.process.poll()
+                    "The %s process ended with status %s. Starting another.", worker.role, worker.process.poll()
                 )
-                self._on_restart(worker.kind)
+                self._on_restart(worker.role)
                 self._working[index] = _Worker(worker.assignment)
                 try:
-                    self._working[index].start()
+                    self._working[index].start(self._settings)
                 except UserError as error:
                     logger.error("It did not start: %s", error)
 
     def terminate_all(self) -> None:
-        """Does not wait, for them or for a reload."""
+        """Asks every worker to stop, and waits neither for the workers nor for a reload."""
         self._stopping = True
         for worker in self._working:
             worker.terminate()
@@ -110,16 +106,30 @@ class Supervisor:
         self.terminate_all()
         with self._lock:
             self._terminate(self._working)
-            while not all([worker.gone() for worker in self._leaving]):  # noqa: C419 - each must be asked
+            while self._leaving:
                 time.sleep(0.05)
+                self._leaving = [worker for worker in self._leaving if not worker.gone()]
 
-    def _start(self, work: Plan | Config) -> object:
-        worker = _Worker(replace(self._assignment, work=work))
+    def _start_evaluator(self, config: Config) -> Plan:
+        plan = self._start(EvaluatorAssignment(config))
+        # The plan's config holds the custom metrics' code, which a restarted worker must keep to.
+        self._working[-1].assignment = EvaluatorAssignment(plan.config)
+        if not plan.has_jobs:
+            self._terminate(self._working)
+        return plan
+
+    def _start(self, assignment: Assignment) -> Plan:
+        worker = _Worker(assignment)
         self._working.append(worker)
-        return worker.start()
+        return worker.start(self._settings)
 
     def _terminate(self, workers: list[_Worker]) -> None:
         for worker in workers:
             worker.terminate()
         self._leaving += workers
         workers.clear()
+
+
+def _names_criteria(config: Config) -> bool:
+    """The default screens need no evaluator, and planning them imports no ADK."""
+    return bool(config.criteria) or any(override.settings.criteria for override in config.overrides)

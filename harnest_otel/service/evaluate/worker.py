@@ -16,7 +16,7 @@ from harnest_otel.pipeline.live.run_jobs import Evaluator
 from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
 from harnest_otel.pipeline.plan.profiles import Plan, make_plan
 from harnest_otel.redact import Redactor
-from harnest_otel.service.evaluate.assignment import DRAIN_SECONDS, Assignment
+from harnest_otel.service.evaluate.assignment import DRAIN_SECONDS, AssemblerAssignment, EvaluatorAssignment
 from harnest_otel.service.logs import set_up_logging
 from harnest_otel.service.periodic import PeriodicTask, run_periodically
 from harnest_otel.store.database import Database
@@ -31,15 +31,16 @@ def main(parent: Connection) -> None:
     # A terminal sends these to the whole group, and the parent decides what follows.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    assignment: Assignment = parent.recv()
-    set_up_logging(assignment.log_format)
-    database = Database(assignment.database_url)
+    settings, assignment = parent.recv()
+    set_up_logging(settings.log)
+    database = Database(settings.database_url)
     # Intake comes first when the machine is busy.
     os.nice(5)
-    if isinstance(assignment.work, Plan):
-        _assemble(parent, database, assignment.work, assignment.redaction_key)
-    else:
-        asyncio.run(_evaluate(parent, database, assignment.work, assignment.redaction_key))
+    match assignment:
+        case AssemblerAssignment(plan):
+            _assemble(parent, database, plan, settings.redaction_key)
+        case EvaluatorAssignment(config):
+            asyncio.run(_evaluate(parent, database, config, settings.redaction_key))
 
 
 def _assemble(parent: Connection, database: Database, plan: Plan, key: bytes) -> None:
@@ -48,7 +49,7 @@ def _assemble(parent: Connection, database: Database, plan: Plan, key: bytes) ->
     _watch(parent, stop.set)
     scheduler = JobScheduler(database, plan)
     assembler = Assembler(database, plan, Redactor(plan.config.redaction, key), scheduler)
-    parent.send(None)
+    parent.send(plan)
     run_periodically(
         stop,
         PeriodicTask("Keeping alive", _reset_watchdog, _PULSE_SECONDS),

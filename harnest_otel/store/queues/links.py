@@ -9,8 +9,7 @@ from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.schema import links
 
-MAX_TRACES_PER_KEY = 8
-"""A key that more traces offer is a constant of some mock or gateway, and links nothing."""
+_MAX_TRACES_PER_KEY = 1000
 _KEYS_PER_QUERY = 500
 
 
@@ -20,6 +19,7 @@ def offer(transaction: Transaction, offers: Iterable[tuple[str, int]]) -> None:
 
 
 def find(transaction: Transaction, keys: Collection[str]) -> dict[str, list[int]]:
+    """Returns the traces that offer each key. Of a crowded key, it returns the latest."""
     ordered = sorted(keys)
     found: dict[str, list[int]] = {}
     for start in range(0, len(ordered), _KEYS_PER_QUERY):
@@ -28,13 +28,14 @@ def find(transaction: Transaction, keys: Collection[str]) -> dict[str, list[int]
 
 
 def _find(transaction: Transaction, keys: list[str]) -> dict[str, list[int]]:
-    most = MAX_TRACES_PER_KEY * len(keys)
-    query = sa.select(links.c.key, links.c.trace).where(links.c.key.in_(keys)).limit(most + 1)
-    rows = transaction.execute(query).all()
-    if len(rows) > most and len(keys) > 1:
-        # A crowded key has pushed others out of the answer.
+    query = sa.select(links.c.key, links.c.trace).where(links.c.key.in_(keys))
+    if len(keys) == 1:
+        query = query.order_by(links.c.trace.desc())
+    rows = transaction.execute(query.limit(_MAX_TRACES_PER_KEY)).all()
+    if len(rows) == _MAX_TRACES_PER_KEY and len(keys) > 1:
+        # A crowded key may have pushed others out of the answer.
         return _find(transaction, keys[::2]) | _find(transaction, keys[1::2])
     found = defaultdict(list)
     for key, trace in rows:
         found[key].append(trace)
-    return {key: offering for key, offering in found.items() if len(offering) <= MAX_TRACES_PER_KEY}
+    return found

@@ -84,6 +84,12 @@ _DUE = (
     .limit(_CLAIM_TRACES)
     .with_for_update(skip_locked=True)
 )
+_FIRST_UNREAD = (
+    sa.select(traces.c.due_at)
+    .where(traces.c.due_at <= _NOW, traces.c.unread_since.is_not(None), traces.c.id.not_in(_IDS))
+    .order_by(traces.c.due_at)
+    .limit(1)
+)
 _LEASE = sa.update(traces).where(traces.c.id.in_(_IDS)).values(attempts=traces.c.attempts + 1)
 _FRAGMENTS = sa.select(fragments.c.trace, fragments.c.signal, fragments.c.received_at, fragments.c.payload).where(
     fragments.c.trace.in_(_IDS)
@@ -120,6 +126,12 @@ def claim(transaction: Transaction) -> Claim:
         until = transaction.now + LEASE_SECONDS * (1 + taken[0].attempts)
         transaction.execute(_LEASE, {"ids": [trace.id for trace in taken], "lease": lease, "leased_until": until})
     return Claim(lease, transaction.now, taken, more=len(taken) < len(due) or len(due) == _CLAIM_TRACES)
+
+
+def read_until(transaction: Transaction, claimed: Collection[int], now: float) -> float:
+    """Returns the time before which every due trace has offered its links, if the claimed ones have."""
+    first_due = transaction.execute(_FIRST_UNREAD, {"ids": list(claimed), "now": now}).scalar()
+    return now if first_due is None else first_due
 
 
 def read(transaction: Transaction, ids: Collection[int]) -> list[Trace]:
