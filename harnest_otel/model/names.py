@@ -1,6 +1,7 @@
 """Names from traffic, made fit for a label or a database column."""
 
 import re
+from functools import lru_cache
 from hashlib import blake2b
 
 MAX_NAME_LENGTH = 200
@@ -10,6 +11,20 @@ _BEDROCK_ID = re.compile(
     r"(ai21|amazon|anthropic|cohere|deepseek|google|meta|minimax|mistral|moonshot(ai)?|nvidia|openai|qwen|writer|xai|zai)"
     r"\.[a-z].*"
 )
+# A UUID, a ULID, or a long run of hex digits or digits. Eight digits alone are more often a date.
+_GENERATED_ID = re.compile(
+    r"(?<![0-9A-Za-z])(?:"
+    r"(?i:[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})"
+    r"|[0-7][0-9A-HJKMNP-TV-Z]{25}"
+    r"|(?![0-9]{8}(?![0-9a-f]))(?=[a-f]*[0-9])[0-9a-f]{8,}"
+    r")(?![0-9A-Za-z])"
+)
+
+
+@lru_cache(maxsize=1024)
+def without_ids(agent: str) -> str:
+    """Gives one name to all the instances of an agent: `worker-<a UUID>` becomes `worker-{id}`."""
+    return _GENERATED_ID.sub("{id}", agent)
 
 
 def tidy(name: str) -> str:

@@ -61,10 +61,13 @@ class Sampler:
         screens: Sequence[Result],
         steering: Steering,
         now: float,
+        agent_id: int | None = None,
     ) -> list[Decision]:
         """One decision for each criterion. They share a draw, so a smaller sample lies inside a larger one."""
         rule = next((index for index, rule in enumerate(settings.rules) if matches(rule.match, invocation)), None)
         upstream = upstream_probability(invocation.trace_state)
+        # Names that share an id, as those that differ only in a UUID do, share one allowance.
+        agent = agent_id or (invocation.service, invocation.environment, invocation.agent)
         decisions: dict[int, Decision] = {}
         for scope in {criterion.info.scope for criterion in criteria}:
             rates = {
@@ -72,7 +75,7 @@ class Sampler:
                 for index, criterion in enumerate(criteria)
                 if criterion.info.scope is scope
             }
-            stream = self._stream(invocation, scope, rule)
+            stream = self._stream(agent, scope, rule)
             draw = _draw(invocation, scope, settings.salt)
             usual = settings.rate
             if usual is None:
@@ -88,8 +91,8 @@ class Sampler:
                 decisions[index] = Decision(draw < chance, chance * upstream)
         return [decisions[index] for index in range(len(criteria))]
 
-    def _stream(self, invocation: Invocation, scope: Scope, rule: int | None) -> _Stream:
-        key = hash((invocation.service, invocation.environment, invocation.agent, scope, rule))
+    def _stream(self, agent: object, scope: Scope, rule: int | None) -> _Stream:
+        key = hash((agent, scope, rule))
         stream = self._streams[key] = self._streams.pop(key) if key in self._streams else _Stream()
         if len(self._streams) > MAX_STREAMS:
             del self._streams[next(iter(self._streams))]

@@ -49,9 +49,7 @@ class Formatter(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             # Libraries quote prompts, replies and headers in their messages, so only the place is given.
-            "message": record.getMessage()
-            if whole
-            else f"{record.name} logged at {record.filename}:{record.lineno}.",
+            "message": record.getMessage() if whole else f"{record.name} logged at {record.filename}:{record.lineno}.",
         }
         if suppressed := record.__dict__.get("suppressed"):
             fields["suppressed"] = suppressed

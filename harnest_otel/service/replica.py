@@ -26,6 +26,7 @@ from harnest_otel.otlp.messages import Rejection
 from harnest_otel.otlp.reception import Refusal
 from harnest_otel.redact import Redactor
 from harnest_otel.service.certificates import Certificates
+from harnest_otel.service.evaluate.assignment import WorkerSettings
 from harnest_otel.service.evaluate.supervisor import Supervisor
 from harnest_otel.service.export import leadership
 from harnest_otel.service.export.drift_detection import watching

@@ -74,7 +74,7 @@ agents = _serial(
     _required("environment", Text),
     _required("agent", Text),
     _required("last_seen", Double),
-    Column("profile", Text, nullable=False, server_default=""),  # the override that last applied
+    Column("profile", Text, nullable=False, server_default=""),  # the most general one of its recent traffic
     Column("owner", Text, nullable=False, server_default=""),
     Column("report", LargeBinary),  # its instrumentation, and what that lacks
     Index("agents_by_name", "service", "environment", "agent", unique=True),
@@ -84,6 +84,7 @@ criteria = Table(
     "criteria",
     metadata,
     _key("agent_id", BigInteger),
+    _key("profile", Text),
     _key("name", Text),
     _required("criterion", LargeBinary),
     _required("owner", Text),

@@ -38,7 +38,7 @@ def store(url, scores, *, agent="forecaster", criterion=CRITERION, probability=1
     name = agents.AgentName("weather", "", agent)
     with closing(open_database(url)) as database, database.write() as transaction:
         agent_id = agents.admit(transaction, [name], Labels())[name]
-        agents.describe(transaction, agent_id, "default", "", agents.Report(), [criterion])
+        agents.describe(transaction, agent_id, "default", "", agents.InstrumentationReport(), [criterion])
         at = time.time() - days_ago * 86400
         records = [Record.of(case(span_id=f"{at}-{n}"), at, 1.0) for n in range(len(scores))]
         new = [invocations.NewInvocation.of(replace(record, agent_id=agent_id)) for record in records]

@@ -40,16 +40,16 @@ def test_many_loops_with_one_question_and_a_local_servers_call_id_are_each_whole
 
 
 def test_a_backlog_splits_no_loop(make_rig, monkeypatch):
-    monkeypatch.setattr("harnest_otel.store.queues.traces._CLAIM_TRACES", 8)
+    monkeypatch.setattr("harnest_otel.store.queues.traces._CLAIM_BYTES", 2000)
     rig = make_rig(screens=False)
     loops = [loop(number, 0, f"Where is {number}?", f"call_{number:020}") for number in range(20)]
-    ids = [f"call_long_{number:020}" for number in range(20)]
-    long_loop = [loop_call(100 + n, 2 * n, "Go on.", ids[:n], ids[n] if n < 20 else None) for n in range(21)]
+    ids = [f"call_long_{number:020}" for number in range(8)]
+    long_loop = [loop_call(100 + n, 2 * n, "Go on.", ids[:n], ids[n] if n < 8 else None) for n in range(9)]
     for calls in (*zip(*loops, strict=True), *([call] for call in reversed(long_loop))):
         rig.receive_spans(*calls)
         rig.skip(1)
     rig.skip(5000)
     for _ in range(10):
         rig.wait(0)
-    assert sorted(each.case.invocation.input_tokens for each in rig.stored()) == [20] * 20 + [210]
+    assert sorted(each.case.invocation.input_tokens for each in rig.stored()) == [20] * 20 + [90]
     assert rig.scrape().by("harnest_invocations_total", "status") == {"ok": 21}

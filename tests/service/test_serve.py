@@ -179,3 +179,6 @@ def test_the_log_is_rate_limited_and_quotes_neither_exceptions_nor_libraries():
     assert "secret" not in line
     assert "place.py:7" in line
     assert "ValueError" in line
+    debug = Formatter(LogSettings(debug=True)).format(record("library", (ValueError, ValueError("why"), None)))
+    assert "said secret" in debug
+    assert "ValueError: why" in debug

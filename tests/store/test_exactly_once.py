@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harnest_otel.model import MAX_TRACE_SPANS, Unavailable
-from harnest_otel.pipeline.live import read_traces
+from harnest_otel.pipeline.live import assemble
 from harnest_otel.pipeline.live.assemble import MAX_CRASHES
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.queues import traces
@@ -134,11 +134,12 @@ def test_a_trace_that_keeps_killing_workers_is_set_aside_alone(rig):
     assert rig.scrape().sum("harnest_traces_set_aside_total") == 1
 
 
-def test_a_trace_that_cannot_be_read_does_not_cost_its_batch(rig, monkeypatch):
-    rebuild = read_traces.rebuild
-    monkeypatch.setattr(
-        read_traces, "rebuild", lambda spans, *rest: 1 / 0 if int(spans[0].trace_id, 16) == 2 else rebuild(spans, *rest)
-    )
+def test_a_trace_that_cannot_be_read_does_not_cost_its_batch(make_rig, monkeypatch):
+    def rebuild_or_fail(spans, logs, rebuild=assemble.rebuild, **options):
+        return 1 / 0 if int(spans[0].trace_id, 16) == 2 else rebuild(spans, logs, **options)
+
+    monkeypatch.setattr(assemble, "rebuild", rebuild_or_fail)
+    rig = make_rig()
     for trace in (1, 2, 3):
         send_turn(rig, trace)
     rig.wait(11)

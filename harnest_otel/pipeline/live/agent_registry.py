@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Sequence
 
+from harnest_otel.config import Match, matches
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Category, Criterion, Gap, Invocation, Lack, MetricInfo
-from harnest_otel.model.names import tidy
+from harnest_otel.model.names import tidy, without_ids
 from harnest_otel.model.tally import NO_AGENT, Family, Tally
 from harnest_otel.pipeline.plan.gaps import blocked_criteria
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
@@ -12,7 +13,7 @@ from harnest_otel.pipeline.totals.count import start_at_zero
 from harnest_otel.store.database import Database
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.records import agents
-from harnest_otel.store.records.agents import OVERFLOW, AgentName, Report
+from harnest_otel.store.records.agents import OVERFLOW, AgentName, InstrumentationReport
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _GAP_SECONDS = 600.0
 """How long a gap stays in the report, since it may be in only some of an agent's replicas."""
 _MOST_WARNINGS = 1000
 
-# Listed as criteria so that alerts on their drift find a category and an owner.
+# These are listed as criteria, so that alerts on their drift find a category and an owner.
 _OPERATIONAL = [
     Criterion(
         name=name,
@@ -41,7 +42,7 @@ class AgentRegistry:
         self._ids: dict[AgentName, int] = {}
         self._described: set[tuple[int, str]] = set()
         self._gaps: dict[int, dict[Lack, tuple[Gap, float]]] = {}
-        """By agent, each with when it was last seen."""
+        """Each agent's gaps, with when each was last seen."""
         self._warned: set[tuple[str, str, str]] = set()
         self._fresh_until = 0.0
 
@@ -51,7 +52,7 @@ class AgentRegistry:
             self._ids, self._described = {}, set()
             self._fresh_until = now + min(_REFRESH_SECONDS, labels.idle_hours * 3600 / 4)
             self._forget_gaps(now - _GAP_SECONDS)
-        names = [AgentName(tidy(each.service), tidy(each.environment or ""), tidy(each.agent)) for each, _ in seen]
+        names = [_name_of(invocation) for invocation, _ in seen]
         if strangers := [name for name in names if name not in self._ids]:
             self._admit(strangers, now)
         ids = [self._ids.get(name) or self._ids[OVERFLOW] for name in names]
@@ -86,16 +87,29 @@ class AgentRegistry:
 
     def _describe(self, news: dict[tuple[int, str], tuple[Invocation, Profile]], now: float) -> None:
         tally = Tally()
-        configured = {criterion.name for profile in self._plan.profiles for criterion in _listed(profile)}
+        configured = {
+            (profile.name, criterion.name) for profile in self._plan.profiles for criterion in _listed(profile)
+        }
+        idle_since = now - self._plan.config.labels.idle_hours * 3600
         with self._database.write() as transaction:
             agents.forget_criteria_except(transaction, configured)
             for (agent_id, _), (invocation, profile) in news.items():
                 gaps = [gap for gap, _ in self._gaps.get(agent_id, {}).values()]
-                report = Report([tidy(name) for name in invocation.instrumentation], gaps)
+                report = InstrumentationReport([tidy(name) for name in invocation.instrumentation], gaps)
                 agents.describe(transaction, agent_id, profile.name, profile.settings.owner, report, _listed(profile))
+                agents.settle_profile(transaction, agent_id, self._owners(invocation), idle_since)
                 start_at_zero(tally.counts(agent_id, now), profile.criteria.values())
             totals.add(transaction, tally)
         self._described.update(news)
+
+    def _owners(self, invocation: Invocation) -> dict[str, str]:
+        """Returns the owner of each profile, up to the first that takes all of this agent's invocations."""
+        owners = {}
+        for profile in self._plan.profiles:
+            owners[profile.name] = profile.settings.owner
+            if (match := profile.match) and _goes_by_names(match) and matches(match, invocation):
+                break
+        return owners
 
     def _warn(self, gap: Gap, invocation: Invocation, profile: Profile) -> None:
         subject = tidy(invocation.service), profile.name, gap.lacks
@@ -111,6 +125,14 @@ class AgentRegistry:
             f", which blocks {', '.join(blocked)}" if blocked else "",
             gap.cure,
         )
+
+
+def _name_of(invocation: Invocation) -> AgentName:
+    return AgentName(tidy(invocation.service), tidy(invocation.environment or ""), tidy(without_ids(invocation.agent)))
+
+
+def _goes_by_names(match: Match) -> bool:
+    return not (match.model or match.tool or match.attributes) and match.failed is None
 
 
 def _listed(profile: Profile) -> list[Criterion]:

@@ -22,7 +22,7 @@ from harnest_otel.pipeline.live.schedule_jobs import NOT_SAMPLED, JobScheduler
 from harnest_otel.pipeline.plan.overrides import override_name
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.pipeline.totals.count import count_calls
-from harnest_otel.rebuild import PriceBook
+from harnest_otel.rebuild import PriceBook, rebuild
 from harnest_otel.redact import Redactor
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.queues import jobs, traces
@@ -78,7 +78,7 @@ class Assembler:
         self._plan = plan
         self._redactor = redactor
         self._scheduler = scheduler
-        self._prices = PriceBook(plan.config.prices)
+        self._rebuild = partial(rebuild, prices=PriceBook(plan.config.prices), named=plan.config.named_attributes)
         self._agents = AgentRegistry(database, plan)
         self._claim: Claim | None = None
         self._batch: Batch | None = None
@@ -116,7 +116,7 @@ class Assembler:
             return Batch(claim, [], claim.traces)
         with self._database.read() as transaction:
             traces.load_fragments(transaction, claim.traces)
-        groups, broken = read_groups(self._database, claim.traces, self._prices, self._plan.config.assembly, claim.at)
+        groups, broken = read_groups(self._database, claim.traces, self._rebuild, self._plan.config.assembly, claim.at)
         ended = [each for group in groups for each in group.ended]
         seen = [(each.draft.invocation, self._plan.profile(each.draft.invocation)) for each in ended]
         identities = iter(zip(seen, self._agents.ids_for(seen, claim.at), strict=True))

@@ -1,11 +1,13 @@
 """Tells spans that came late from the part of their invocation that is already in the totals."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from harnest_otel.model import Invocation, LogRecord, ModelCall, Span, ToolCall
-from harnest_otel.rebuild import PriceBook, RebuiltRun, rebuild
+from harnest_otel.rebuild import Rebuilt, RebuiltRun
+
+Rebuild = Callable[[Iterable[Span], Iterable[LogRecord]], Rebuilt]
 
 
 @dataclass(slots=True)
@@ -42,7 +44,7 @@ def counted_parts(
     counted: Mapping[str, set[str]],
     spans: Sequence[Span],
     logs: Sequence[LogRecord],
-    prices: PriceBook,
+    rebuild: Rebuild,
 ) -> Sequence[tuple[RebuiltRun, Counted | None]]:
     """The drafts that have spans still to count. `counted` has span ids by trace id."""
     if not any(counted.values()):
@@ -60,7 +62,7 @@ def counted_parts(
             fresh |= keys - before
     if part_of:
         on_time = (span for span in spans if (span.trace_id, span.span_id) not in fresh)
-        for earlier in rebuild(on_time, logs, prices).runs:
+        for earlier in rebuild(on_time, logs).runs:
             if owner := part_of.get((earlier.invocation.trace_id, earlier.invocation.span_id)):
                 owner.read_as.append(earlier)
     return found

@@ -8,8 +8,8 @@ from operator import itemgetter
 from harnest_otel.config import Assembly
 from harnest_otel.model import LogRecord, Span
 from harnest_otel.otlp.decode import decode_fragments
-from harnest_otel.pipeline.live.late_spans import Counted, counted_parts
-from harnest_otel.rebuild import Links, PriceBook, Rebuilt, RebuiltRun, link_groups, rebuild
+from harnest_otel.pipeline.live.late_spans import Counted, Rebuild, counted_parts
+from harnest_otel.rebuild import Links, Rebuilt, RebuiltRun, link_groups
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import links, traces
 from harnest_otel.store.queues.traces import Trace
@@ -58,28 +58,28 @@ class Group:
 
 
 def read_groups(
-    database: Database, claimed: Sequence[Trace], prices: PriceBook, settings: Assembly, now: float
+    database: Database, claimed: Sequence[Trace], rebuild: Rebuild, settings: Assembly, now: float
 ) -> tuple[list[Group], list[Trace]]:
     """Also returns the traces that could not be read."""
     # One stage at a time for all of them, since code that stays in the processor's caches runs a tenth faster.
     decoded = [reading for trace in claimed if (reading := _decoded(trace))]
-    readings = {reading.trace.id: reading for reading in decoded if _rebuilt(reading, prices)}
+    readings = {reading.trace.id: reading for reading in decoded if _rebuilt(reading, rebuild)}
     broken = [trace for trace in claimed if trace.id not in readings]
     with database.read() as transaction:
         horizon = traces.read_until(transaction, [trace.id for trace in claimed], now)
     groups = []
-    for members in join_linked(database, readings, prices):
+    for members in join_linked(database, readings, rebuild):
         try:
-            groups.append(_group(members, prices, settings, now, horizon))
+            groups.append(_group(members, rebuild, settings, now, horizon))
         except Exception:
             logger.exception("The trace %s cannot be joined to others.", members[0].trace.trace_id)
             broken += [reading.trace for reading in members]
     return groups, broken
 
 
-def read_trace(trace: Trace, prices: PriceBook) -> LoadedTrace | None:
+def read_trace(trace: Trace, rebuild: Rebuild) -> LoadedTrace | None:
     reading = _decoded(trace)
-    return reading if reading and _rebuilt(reading, prices) else None
+    return reading if reading and _rebuilt(reading, rebuild) else None
 
 
 def _decoded(trace: Trace) -> LoadedTrace | None:
@@ -98,16 +98,16 @@ def _decoded(trace: Trace) -> LoadedTrace | None:
     return reading
 
 
-def _rebuilt(reading: LoadedTrace, prices: PriceBook) -> bool:
+def _rebuilt(reading: LoadedTrace, rebuild: Rebuild) -> bool:
     try:
-        reading.rebuilt = rebuild(reading.spans, reading.logs, prices)
+        reading.rebuilt = rebuild(reading.spans, reading.logs)
     except Exception:
         logger.exception("The trace %s cannot be read.", reading.trace.trace_id)
         return False
     return True
 
 
-def join_linked(database: Database, claimed: dict[int, LoadedTrace], prices: PriceBook) -> Iterable[list[LoadedTrace]]:
+def join_linked(database: Database, claimed: dict[int, LoadedTrace], rebuild: Rebuild) -> Iterable[list[LoadedTrace]]:
     offers = [(key, row) for row, reading in claimed.items() for key in reading.links.offers]
     if offers:
         # Committed before looking, so that of two workers with two halves at least one sees the other.
@@ -123,7 +123,7 @@ def join_linked(database: Database, claimed: dict[int, LoadedTrace], prices: Pri
         room = _MAX_UNCLAIMED_TRACES + len(claimed) - len(readings)
         with database.read() as transaction:
             neighbours = traces.read(transaction, sorted(rows)[:room])
-        loaded = {trace.id: reading for trace in neighbours if (reading := read_trace(trace, prices))}
+        loaded = {trace.id: reading for trace in neighbours if (reading := read_trace(trace, rebuild))}
         readings.update(loaded)
         return {row: reading.links for row, reading in loaded.items()}
 
@@ -131,12 +131,12 @@ def join_linked(database: Database, claimed: dict[int, LoadedTrace], prices: Pri
     return [[readings[row] for row in rows] for rows in groups]
 
 
-def _group(readings: list[LoadedTrace], prices: PriceBook, settings: Assembly, now: float, horizon: float) -> Group:
+def _group(readings: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now: float, horizon: float) -> Group:
     rebuilt, spans, logs = readings[0].rebuilt, readings[0].spans, readings[0].logs
     if len(readings) > 1:
         spans = [span for reading in readings for span in reading.spans]
         logs = [log for reading in readings for log in reading.logs]
-        rebuilt = rebuild(spans, logs, prices)
+        rebuilt = rebuild(spans, logs)
     arrivals, counted, cut_short = {}, {}, False
     for reading in readings:
         trace = reading.trace
@@ -144,7 +144,7 @@ def _group(readings: list[LoadedTrace], prices: PriceBook, settings: Assembly, n
         cut_short |= trace.cut_short
 
     group = Group(readings)
-    for draft, before in counted_parts(rebuilt.runs, counted, spans, logs, prices):
+    for draft, before in counted_parts(rebuilt.runs, counted, spans, logs, rebuild):
         last_arrival = max([arrivals[span.trace_id][span.span_id] for span in draft.spans])
         ends_at = last_arrival + _patience(draft, settings)
         # Under a backlog, the rest of a run may be stored in a trace that no worker has read yet.

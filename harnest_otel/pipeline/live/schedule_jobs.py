@@ -50,7 +50,7 @@ class JobScheduler:
             (paid, settings, self._steering_of(agent_id, now) if paid else Steering()),
             (thinned, settings.model_copy(update={"rules": (), "by_risk": False}) if thinned else settings, Steering()),
         ):
-            decisions = self._sampler.decide(invocation, group, rules, screens, asked, now) if group else []
+            decisions = self._sampler.decide(invocation, group, rules, screens, asked, now, agent_id) if group else []
             chances |= {c.name: d.probability if d.sampled else None for c, d in zip(group, decisions, strict=True)}
         upstream = upstream_probability(invocation.trace_state)
         return [chances.get(criterion.name, upstream) for criterion in criteria]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from harnest_otel.model import Invocation
 from harnest_otel.pipeline.live.read_traces import LoadedTrace, join_linked, read_trace
-from harnest_otel.rebuild import PriceBook
+from harnest_otel.rebuild import PriceBook, rebuild
 from harnest_otel.store.database import Database
 from harnest_otel.store.records import purging
 from harnest_otel.store.records.purging import Subject
@@ -45,7 +46,11 @@ def purge(database: Database, subject: Subject) -> Erased:
 
 def _raw_traces(database: Database, subject: Subject, known: set[str]) -> Iterator[str]:
     """Those not yet assembled too, and those that are only linked to theirs."""
-    name, prices, after = (subject.conversation_id or subject.user_id or "").encode(), PriceBook({}), 0
+    name, read_runs, after = (
+        (subject.conversation_id or subject.user_id or "").encode(),
+        partial(rebuild, prices=PriceBook({})),
+        0,
+    )
     while True:
         with database.read() as transaction:
             page = purging.traces_after(transaction, after, _BATCH)
@@ -56,12 +61,12 @@ def _raw_traces(database: Database, subject: Subject, known: set[str]) -> Iterat
         for trace, set_aside in page:
             if trace.trace_id not in known and not any(name in fragment.payload for _, fragment in trace.fragments):
                 continue
-            reading = None if set_aside else read_trace(trace, prices)
+            reading = None if set_aside else read_trace(trace, read_runs)
             if reading is None:  # It cannot be read, and it mentions them.
                 yield trace.trace_id
             elif trace.trace_id in known or any(_is_theirs(each.invocation, subject) for each in reading.rebuilt.runs):
                 theirs[trace.id] = reading
-        yield from (reading.trace.trace_id for group in join_linked(database, theirs, prices) for reading in group)
+        yield from (reading.trace.trace_id for group in join_linked(database, theirs, read_runs) for reading in group)
 
 
 def _is_theirs(invocation: Invocation, subject: Subject) -> bool:

@@ -44,9 +44,9 @@ class SamplingControl:
         if not limits:
             return {}
         members: dict[str, list[int]] = defaultdict(list)
-        for agent in agents.list_agents(transaction):
-            for name in profiles.get(agent.profile, profiles[TOP_LEVEL]).budgets:
-                members[name].append(agent.id)
+        for agent_id, in_use in agents.profiles_in_use(transaction).items():
+            for name in {name for each in in_use for name in profiles.get(each, profiles[TOP_LEVEL]).budgets}:
+                members[name].append(agent_id)
         used, waiting = spend.used(transaction), steering.waiting_calls(transaction)
         scales: dict[int, float] = {}
         for (name, unit), limit in limits.items():

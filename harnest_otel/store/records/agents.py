@@ -1,6 +1,7 @@
 """The agents seen lately, and the criteria that apply to each."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,14 +25,14 @@ OVERFLOW = AgentName(OTHER, OTHER, OTHER)
 
 
 @dataclass(slots=True)
-class Report:
+class InstrumentationReport:
     """The instrumentation of an agent's latest invocations, and what it lacks."""
 
     instrumentation: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
 
-_REPORT = Format(Report, "agents.report")
+_REPORT = Format(InstrumentationReport, "agents.report")
 
 
 @dataclass(slots=True)
@@ -41,7 +42,7 @@ class Agent:
     last_seen: float
     profile: str
     owner: str
-    report: Report
+    report: InstrumentationReport
 
 
 @dataclass(slots=True)
@@ -55,15 +56,21 @@ _NAME = (agents.c.service, agents.c.environment, agents.c.agent)
 
 
 def admit(transaction: Transaction, names: Iterable[AgentName], labels: Labels) -> dict[AgentName, int]:
-    """Ids for the names. Those past the cap are left out, and OVERFLOW is given in their place."""
+    """Returns an id for each name. Those past the cap are left out, and OVERFLOW is given in their place."""
     transaction.lock("agents")
     active = agents.c.last_seen > transaction.now - labels.idle_hours * 3600
     rows = transaction.execute(sa.select(agents.c.id, *_NAME).where(active))
     known = {AgentName(*name): agent_id for agent_id, *name in rows}
-    room = labels.max_agents - len(known.keys() - {OVERFLOW})
     wanted = dict.fromkeys(names)
-    newcomers = [name for name in wanted if name not in known]
-    admitted = [name for name in wanted if name in known] + newcomers[: max(room, 0)]
+    admitted = [name for name in wanted if name in known]
+    places = Counter(name.service for name in known if name != OVERFLOW)
+    reserve = labels.max_agents // 10
+    for name in (name for name in wanted if name not in known):
+        # The last tenth of the places is kept from a service that already has more than that.
+        kept = reserve if places[name.service] > reserve else 0
+        if places.total() + kept < labels.max_agents:
+            places[name.service] += 1
+            admitted.append(name)
     if len(admitted) < len(wanted):
         admitted.append(OVERFLOW)
     insert = transaction.insert(agents)
@@ -77,20 +84,48 @@ def admit(transaction: Transaction, names: Iterable[AgentName], labels: Labels) 
 
 
 def describe(
-    transaction: Transaction, agent_id: int, profile: str, owner: str, report: Report, applying: Sequence[Criterion]
+    transaction: Transaction,
+    agent_id: int,
+    profile: str,
+    owner: str,
+    report: InstrumentationReport,
+    applying: Sequence[Criterion],
 ) -> None:
+    """Notes that some of the agent's invocations fall under this profile, which has these criteria and this owner."""
     transaction.lock("agents")
-    update = sa.update(agents).values(profile=profile, owner=owner, report=_REPORT.encode(report))
-    transaction.execute(update.where(agents.c.id == agent_id))
-    common = {"agent_id": agent_id, "owner": owner, "last_seen": transaction.now}
+    transaction.execute(sa.update(agents).values(report=_REPORT.encode(report)).where(agents.c.id == agent_id))
+    common = {"agent_id": agent_id, "profile": profile, "owner": owner, "last_seen": transaction.now}
     transaction.upsert(
         criteria, [{"name": each.name, "criterion": CRITERION.encode(each), **common} for each in applying]
     )
 
 
-def forget_criteria_except(transaction: Transaction, names: Collection[str]) -> None:
+def settle_profile(transaction: Transaction, agent_id: int, owners: Mapping[str, str], seen_since: float) -> None:
+    """Gives the agent the most general of the profiles that its recent traffic fell under, and forgets the idle ones.
+
+    `owners` has the owner of each profile that can apply to the agent, in the order in which they are tried.
+    """
+    own = criteria.c.agent_id == agent_id
+    gone = criteria.c.profile.not_in(owners) | (criteria.c.last_seen < seen_since)
+    transaction.execute(sa.delete(criteria).where(own, gone))
+    seen = set(transaction.execute(sa.select(criteria.c.profile).where(own).distinct()).scalars())
+    if profile := next((name for name in reversed(list(owners)) if name in seen), None):
+        update = sa.update(agents).values(profile=profile, owner=owners[profile])
+        transaction.execute(update.where(agents.c.id == agent_id))
+
+
+def forget_criteria_except(transaction: Transaction, configured: Collection[tuple[str, str]]) -> None:
+    """Takes the name of each profile with the name of each of its criteria."""
     transaction.lock("agents")
-    transaction.execute(sa.delete(criteria).where(criteria.c.name.not_in(names)))
+    transaction.execute(sa.delete(criteria).where(sa.tuple_(criteria.c.profile, criteria.c.name).not_in(configured)))
+
+
+def profiles_in_use(transaction: Transaction) -> dict[int, set[str]]:
+    """Returns, by agent id, the profiles that its recent traffic fell under."""
+    names: dict[int, set[str]] = {}
+    for agent_id, profile in transaction.execute(sa.select(criteria.c.agent_id, criteria.c.profile).distinct()):
+        names.setdefault(agent_id, set()).add(profile)
+    return names
 
 
 def list_agents(transaction: Transaction, seen_since: float = 0.0) -> list[Agent]:
@@ -102,17 +137,24 @@ def list_agents(transaction: Transaction, seen_since: float = 0.0) -> list[Agent
             row.last_seen,
             row.profile,
             row.owner,
-            _REPORT.decode(row.report) if row.report else Report(),
+            _REPORT.decode(row.report) if row.report else InstrumentationReport(),
         )
         for row in rows
     ]
 
 
 def list_criteria(transaction: Transaction, seen_since: float = 0.0) -> list[AgentCriterion]:
-    query = sa.select(criteria).where(criteria.c.last_seen >= seen_since).order_by(criteria.c.name)
-    return [
-        AgentCriterion(row.agent_id, CRITERION.decode(row.criterion), row.owner) for row in transaction.execute(query)
-    ]
+    """Returns each version in force of each agent's criteria. That of the agent's own profile comes last."""
+    is_own = (criteria.c.profile == agents.c.profile).label("is_own")
+    query = sa.select(criteria, is_own).join(agents, agents.c.id == criteria.c.agent_id)
+    query = query.where(criteria.c.last_seen >= seen_since).order_by(criteria.c.name, is_own, criteria.c.profile)
+    found: dict[tuple[int, str, str], AgentCriterion] = {}
+    for row in transaction.execute(query):
+        criterion = CRITERION.decode(row.criterion)
+        key = row.agent_id, criterion.name, criterion.version
+        found.pop(key, None)
+        found[key] = AgentCriterion(row.agent_id, criterion, row.owner)
+    return list(found.values())
 
 
 Versions = dict[int, dict[str, set[str]]]
@@ -134,7 +176,7 @@ def versions_of(applying: Iterable[Criterion]) -> dict[str, set[str]]:
 
 
 def criterion_names(transaction: Transaction) -> dict[int, set[str]]:
-    """By agent id."""
+    """Returns the names of each agent's criteria, by its id."""
     names: dict[int, set[str]] = {}
     for row in transaction.execute(sa.select(criteria.c.agent_id, criteria.c.name)):
         names.setdefault(row.agent_id, set()).add(row.name)

@@ -19,6 +19,7 @@ def upgrade() -> None:
     _turn_marks_into_labels()
     _add_dimensions()
     _add_versions_to_counts()
+    _key_criteria_by_profile()
 
 
 def _add_origins() -> None:
@@ -127,3 +128,23 @@ def _names(body: bytes) -> dict[str, Any]:
         "model": tidy((wrote or own or calls)[0]["model"]) if calls else None,
         "tools": msgspec.json.encode(tools[:32]).decode(),
     }
+
+
+def _key_criteria_by_profile() -> None:
+    op.execute("CREATE TABLE old_criteria AS SELECT * FROM criteria")
+    op.drop_table("criteria")
+    op.create_table(
+        "criteria",
+        sa.Column("agent_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("profile", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("criterion", sa.LargeBinary(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("last_seen", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("agent_id", "profile", "name"),
+    )
+    op.execute(
+        "INSERT INTO criteria SELECT c.agent_id, a.profile, c.name, c.criterion, c.owner, c.last_seen "
+        "FROM old_criteria AS c JOIN agents AS a ON a.id = c.agent_id"
+    )
+    op.drop_table("old_criteria")
