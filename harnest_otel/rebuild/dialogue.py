@@ -44,6 +44,8 @@ def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call])
     if not invocation.failed:
         replies = (reply for step in outer if (reply := step.reply()) and not step.cut and not reply.calls)
         final = next((reply.text for reply in replies if reply.texts), None) or _last_answer(calls)
+        if outer and outer[0].takes_arguments and (said := _last_answer(calls)) in outer[0].attributes.values():
+            final = said or final  # The function returned the model's words, even if they read as a state in JSON.
     texts = [text for call in calls for text in (*call.asides, call.record.text) if text]
     if final:
         answers = [index for index, text in enumerate(texts) if text.strip() == final.strip()]

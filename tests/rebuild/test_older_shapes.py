@@ -84,6 +84,13 @@ def test_the_question_among_a_functions_arguments_is_the_one_that_the_model_saw(
     assert only(span(1, None, given, seconds=9), chat(2, 1, "Context. Question: Open?")).user_text == "Open?"
 
 
+def test_words_that_are_json_stay_whole():
+    question, answer = '{"country": "JP"}', '{"answer": "No visa", "days": 90}'
+    returned = span(1, None, {"langfuse.observation.type": "agent", "langfuse.observation.output": answer}, seconds=9)
+    call = span(2, 1, CHAT | {"gen_ai.prompt": question, "gen_ai.completion": answer})
+    assert words(only(returned, call)) == (question, answer)
+
+
 def test_a_crews_task_and_answer_without_their_templates():
     output = {"raw": "Yes.", "tasks_output": [{"description": "Open?"}]}
     crew = {"openinference.span.kind": "CHAIN", "output.value": json.dumps(output)}

@@ -125,7 +125,12 @@ class GenAIStep(Step):
         events = [(_EVENT_ROLES[name], body) for name, body in self.events() if name in _EVENT_ROLES]
         if prompt := [message for role, body in events if (message := self.event_message(role, body))]:
             return prompt
-        return payloads.request_messages(self.json_or_text(next(filter(None, map(self.find, _PROMPT_KEYS)), None)))
+        if (text := next(filter(None, map(self.find, _PROMPT_KEYS)), None)) is None:
+            return []
+        value = self.json_or_text(text)
+        # A question may itself be JSON.
+        is_question = type(value) is dict and bool(value) and self.role is MODEL and not self.cut
+        return payloads.request_messages(value) or (payloads.request_messages(text) if is_question else [])
 
     def reply(self) -> Message | None:
         if (messages := self.find("gen_ai.output.messages")) is None:
