@@ -34,9 +34,9 @@ def _any_value(value: Value) -> AnyValue:
 
 
 def _bounded(text: str) -> str:
-    data = text.encode(errors="replace")
+    data = text.encode()
     if len(data) <= MAX_TEXT_BYTES:
-        return data.decode()
+        return text
     return data[: MAX_TEXT_BYTES - len("…".encode())].decode(errors="ignore") + "…"
 
 

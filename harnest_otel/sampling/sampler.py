@@ -109,4 +109,4 @@ def _draw(invocation: Invocation, scope: Scope, salt: str) -> float:
         subject = f"{salt}\0{invocation.service}\0{invocation.conversation_id}"
     else:
         subject = f"{salt}\0{invocation.trace_id}\0{invocation.span_id}"
-    return int.from_bytes(blake2b(subject.encode(errors="replace"), digest_size=6).digest()) / 2**48
+    return int.from_bytes(blake2b(subject.encode(), digest_size=6).digest()) / 2**48

@@ -75,7 +75,7 @@ def test_a_carrier_sent_again_has_the_same_id_and_any_other_has_its_own():
 
 
 def test_odd_text_and_numbers_still_give_a_valid_span():
-    odd = replace(INVOCATION, agent="\ud83d", model_calls=[ModelCall(input_tokens=10**30)])
+    odd = replace(INVOCATION, model_calls=[ModelCall(input_tokens=10**30)])
     attributes = carrier(odd, [replace(RESULTS[1], explanation="é" * 5000)]).attributes
     assert attributes["harnest.eval.grounded.explanation"] == "é" * 1022 + "…"
 

@@ -42,7 +42,7 @@ def observations(
         invocation.trace_id,
         invocation.span_id,
         invocation.end_ns / 1e9,
-        crc32(conversation.encode(errors="replace")) if conversation else None,
+        crc32(conversation.encode()) if conversation else None,
         _slices(invocation),
         tuple(readings),
         _operation(invocation) if first else None,

@@ -17,7 +17,7 @@ def count_thoughts(texts: Sequence[str], answer_tokens: int | None) -> tuple[int
     """
     if not answer_tokens:
         return len(texts) - 1, True
-    lengths = accumulate(len(text.encode(errors="replace")) for text in reversed(texts))
+    lengths = accumulate(len(text.encode()) for text in reversed(texts))
     misfits = [abs(log(max(1, length / _BYTES_PER_TOKEN) / answer_tokens)) for length in lengths]
     best, second = sorted(misfits)[:2]
     if best > _NO_FIT:
