@@ -115,6 +115,8 @@ def _findings(service: ServiceSurvey) -> Iterator[tuple[str, str, str]]:
 
 
 def _blocked(lack: Lack, criteria: Mapping[str, bool | None]) -> str:
+    if lack is Lack.MARKED_THOUGHTS:
+        return "nothing, but criteria may be given a thought or only a part of the answer"
     if lack not in WHAT_IS_BLOCKED:
         return _ALL_CRITERIA
     if not criteria:

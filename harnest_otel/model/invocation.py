@@ -108,6 +108,7 @@ class Lack(StrEnum):
     TOKENS = "tokens"
     CONVERSATION_ID = "conversation_id"
     TOOL_RESULTS = "tool_results"
+    MARKED_THOUGHTS = "marked_thoughts"
     MATCHING_TOKEN_TOTAL = "matching_token_total"
     RECORD_OF_A_MODEL_CALL = "record_of_a_model_call"
     RECORD_OF_A_TOOL_CALL = "record_of_a_tool_call"
@@ -117,7 +118,7 @@ class Lack(StrEnum):
     @property
     def is_doubt(self) -> bool:
         """Whether it means that what was recorded contradicts itself, rather than that something was left out."""
-        return self not in (Lack.CONTENT, Lack.TOKENS, Lack.CONVERSATION_ID, Lack.TOOL_RESULTS)
+        return self not in (Lack.CONTENT, Lack.TOKENS, Lack.CONVERSATION_ID, Lack.TOOL_RESULTS, Lack.MARKED_THOUGHTS)
 
 
 @dataclass(slots=True, frozen=True)

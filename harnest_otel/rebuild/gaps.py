@@ -46,6 +46,8 @@ def find_gaps(invocation: Invocation, calls: list[Call], head: Step, tool: Step 
             gaps.append(_gap(Lack.CONTENT, model, invocation.truncated))
         if not calls or any(call.record.input_tokens is None or call.record.output_tokens is None for call in answered):
             gaps.append(_gap(Lack.TOKENS, model, False))
+    if answered and (guess := answered[-1].steps[0].cure(Lack.MARKED_THOUGHTS)):
+        gaps.append(Gap(Lack.MARKED_THOUGHTS, guess))
     if invocation.conversation_id is None:
         gaps.append(_gap(Lack.CONVERSATION_ID, head, False))
     if invocation.complete and any(call.result is None and call.error is None for call in invocation.tool_calls):

@@ -83,19 +83,22 @@ def test_reasoning_is_not_the_answer():
 
 
 @pytest.mark.parametrize(
-    ("model", "reasoning", "answer"),
+    ("model", "reasoning", "answer", "guessed"),
     [
-        ("gemini-2.5-pro", 99, "Two."),
-        ("gemini-2.5-pro", 97, "One. Two."),
-        ("ollama_chat/qwen3", None, "Two."),
-        ("gemini-2.0-flash", None, "One. Two."),
+        ("gemini-2.5-pro", 99, "Two.", False),
+        ("gemini-2.5-pro", 97, "One. Two.", False),
+        ("gemini-2.5-pro", 10, "Two.", True),
+        ("ollama_chat/qwen3", None, "Two.", False),
+        ("gemini-2.0-flash", None, "One. Two.", False),
     ],
 )
-def test_adk_writes_a_thought_as_an_ordinary_part(model, reasoning, answer):
+def test_adk_writes_a_thought_as_an_ordinary_part(model, reasoning, answer, guessed):
     extra = {"gen_ai.operation.name": "generate_content", "gen_ai.request.model": model}
     extra |= {"gen_ai.usage.output_tokens": 100, "gen_ai.usage.reasoning.output_tokens": reasoning}
     call = chat(2, 1, reply=["One. ", "Two."], extra=extra, scope="gcp.vertex.agent")
-    assert only(agent(), call).final_response == answer
+    invocation = only(agent(), call)
+    assert (invocation.final_response, bool(invocation.cure(Lack.MARKED_THOUGHTS))) == (answer, guessed)
+    assert invocation.complete
 
 
 @pytest.mark.parametrize("hidden", ["__REDACTED__", "[REDACTED]", "<elided>"])

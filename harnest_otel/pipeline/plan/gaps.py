@@ -12,6 +12,7 @@ _NEEDS = {
     Lack.TOOL_RESULTS: {Need.EVIDENCE, Need.CONTEXT},
     Lack.TOKENS: {Need.TOKENS, Need.COST},
     Lack.MATCHING_TOKEN_TOTAL: {Need.TOKENS, Need.COST},
+    Lack.MARKED_THOUGHTS: set(),
 }
 
 WHAT_IS_BLOCKED = {

@@ -9,7 +9,7 @@ import msgspec
 
 from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
 from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH, read_definitions
-from harnest_otel.rebuild.dialects.adk_thoughts import count_thoughts
+from harnest_otel.rebuild.dialects.adk_thoughts import GUESSED, count_thoughts
 from harnest_otel.rebuild.dialects.genai import CAPTURE_CONTENT, OPERATION, GenAIStep, read_usage
 from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Role, Step
@@ -129,6 +129,8 @@ class AdkStep(GenAIStep):
         return super().user_id() or (as_name(self.find("user.id")) if self.logs else None)
 
     def cure(self, lacks: Lack) -> str | None:
+        if lacks is Lack.MARKED_THOUGHTS and self._guessed:
+            return GUESSED
         if lacks not in (Lack.CONTENT, Lack.TOOL_RESULTS):
             return None
         if _REQUEST in self.attributes:

@@ -4,6 +4,11 @@ from collections.abc import Sequence
 from itertools import accumulate
 from math import log
 
+GUESSED = (
+    "ADK does not mark thoughts, and the token counts do not tell where they end, so the start of the answer is a "
+    "guess. With `include_thoughts=False` in the agent's ThinkingConfig, no thought can be taken for the answer."
+)
+
 _BYTES_PER_TOKEN = 4
 _MARGIN = log(1.5)
 """The length of a text predicts its tokens only to within about this factor."""
