@@ -1,17 +1,21 @@
-"""Sends export requests to the trace backend, once. Queueing and retrying are the outbox's business."""
+"""Sends export requests to the trace backend, in parts that it takes. Queueing and retrying are the outbox's job."""
 
+import logging
 import ssl
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import urlsplit
 
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
 from harnest_otel.config import Forward
-from harnest_otel.config.headers import headers_from
-from harnest_otel.export.transports import GrpcTransport, HttpTransport, Target, Transport
+from harnest_otel.config.headers import parse_headers
+from harnest_otel.config.secrets import Secret
+from harnest_otel.export.parts import ExportItem, items_of, request_of
+from harnest_otel.export.transports import BackendAnswer, GrpcTransport, HttpTransport, Target, Transport
 from harnest_otel.model import ConfigError, Signal
+
+logger = logging.getLogger(__name__)
 
 HEADERS_VARIABLE = "HARNEST_OTEL_FORWARD_HEADERS"
 
@@ -19,12 +23,9 @@ MAX_PART_BYTES = 4_000_000
 """Just under the 4 MiB that gRPC servers take by default."""
 _MIN_PART_BYTES = 2**16
 """A backend that finds this too large is refusing for another reason, and smaller parts would only flood it."""
+_SUCCESSES_TO_GROW = 20
+_MOST_HANG_UPS = 3
 _MAX_RETRY_AFTER_SECONDS = 300
-
-_SHAPES: dict[Signal, tuple[Any, str, str, str]] = {
-    Signal.TRACES: (ExportTraceServiceRequest, "resource_spans", "scope_spans", "spans"),
-    Signal.LOGS: (ExportLogsServiceRequest, "resource_logs", "scope_logs", "log_records"),
-}
 
 
 @dataclass(slots=True, frozen=True)
@@ -41,71 +42,133 @@ class Delivery:
 class Forwarder:
     def __init__(self, config: Forward, timeout_seconds: float = 10) -> None:
         """Contacts nothing yet. Raises ConfigError."""
-        headers = headers_from(HEADERS_VARIABLE)
+        self._config, self._timeout_seconds = config, timeout_seconds
+        self._headers = Secret(HEADERS_VARIABLE)
+        self._credentials = self._read_credentials()
+        self._senders = {signal: _PartSender(signal, each) for signal, each in self._connect().items()}
+
+    def send(self, signal: Signal, payload: bytes) -> Delivery:
+        """Never raises. After `retry`, the next call leaves out the parts that the backend has already taken."""
+        if not payload:
+            return Delivery("delivered")
+        if signal not in self._senders:
+            return Delivery("rejected", len(items_of(signal, payload)), f"no endpoint is set for {signal}")
+        self._follow_credentials()
+        return self._senders[signal].send(payload)
+
+    def close(self) -> None:
+        for sender in self._senders.values():
+            sender.transport.close()
+
+    def _read_credentials(self) -> tuple[list[str], bytes | None]:
+        with suppress(OSError):
+            return self._headers.lines(), self._config.ca_file.read_bytes() if self._config.ca_file else None
+        return self._headers.lines(), None
+
+    def _follow_credentials(self) -> None:
+        if (credentials := self._read_credentials()) == self._credentials:
+            return
+        self._credentials = credentials
+        try:
+            transports = self._connect()
+        except ConfigError as error:
+            logger.warning("The old credentials for the backend stay in use: %s", error)
+            return
+        self.close()
+        for signal, transport in transports.items():
+            self._senders[signal].transport = transport
+
+    def _connect(self) -> dict[Signal, Transport]:
+        config, transports = self._config, dict[Signal, Transport]()
+        headers = parse_headers(",".join(self._credentials[0]), HEADERS_VARIABLE)
         if config.ca_file:
             try:
                 ssl.create_default_context(cafile=config.ca_file)
             except OSError as error:
                 raise ConfigError(f"forward.ca_file: no certificate in {config.ca_file}: {error.strerror}") from error
-        transport = GrpcTransport if config.protocol == "grpc" else HttpTransport
-        self._transports: dict[Signal, Transport] = {}
+        kind = GrpcTransport if config.protocol == "grpc" else HttpTransport
         implied_scheme = "https" if config.ca_file else "http"
         for signal, endpoint in ((Signal.TRACES, config.endpoint), (Signal.LOGS, config.logs_endpoint)):
             if endpoint:
                 url = urlsplit(endpoint if "://" in endpoint else f"{implied_scheme}://{endpoint}")
-                self._transports[signal] = transport(Target(signal, url, headers, config.ca_file, timeout_seconds))
-
-    def send(self, signal: Signal, payload: bytes) -> Delivery:
-        """Never raises. A large payload goes in parts, so after `retry` the backend may get some of it twice."""
-        if not payload:
-            return Delivery("delivered")
-        if signal not in self._transports:
-            return Delivery("rejected", _count(signal, payload), f"no endpoint is set for {signal}")
-        if len(payload) > MAX_PART_BYTES and _count(signal, payload) > 1:
-            return self._send_halves(signal, payload)
-        answer = self._transports[signal].send(payload)
-        if answer.verdict == "retry":
-            delay = answer.retry_after and min(max(answer.retry_after, 0), _MAX_RETRY_AFTER_SECONDS)
-            return Delivery("retry", 0, answer.detail, delay)
-        if answer.verdict == "delivered":
-            return Delivery("delivered", answer.rejected_items, answer.detail)
-        items = _count(signal, payload)
-        if answer.verdict == "too_large" and items > 1 and len(payload) > _MIN_PART_BYTES:
-            return self._send_halves(signal, payload)
-        return Delivery("rejected", items, answer.detail)
-
-    def close(self) -> None:
-        for transport in self._transports.values():
-            transport.close()
-
-    def _send_halves(self, signal: Signal, payload: bytes) -> Delivery:
-        total, halves = _count(signal, payload), []
-        for start, stop in ((0, total // 2), (total // 2, total)):
-            halves.append(self.send(signal, _part(signal, payload, start, stop)))
-            if halves[-1].status == "retry":
-                return halves[-1]
-        first, second = halves
-        status = first.status if first.status == second.status else "delivered"
-        return Delivery(status, first.rejected_items + second.rejected_items, first.detail or second.detail)
+                transports[signal] = kind(Target(signal, url, headers, config.ca_file, self._timeout_seconds))
+        return transports
 
 
-def _count(signal: Signal, payload: bytes) -> int:
-    request_type, resources, scopes, items = _SHAPES[signal]
-    blocks = getattr(request_type.FromString(payload), resources)
-    return sum(len(getattr(scope, items)) for block in blocks for scope in getattr(block, scopes))
+class _PartSender:
+    """Learns the size that one endpoint takes, since many do not say that a request was too large."""
 
+    def __init__(self, signal: Signal, transport: Transport) -> None:
+        self.transport = transport
+        self._signal = signal
+        self._part_bytes = MAX_PART_BYTES
+        self._successes = 0
+        self._taken: Counter[bytes] = Counter()
+        """The digests of the items that were delivered from a payload which is to come again."""
+        self._taken_but_rejected = 0
+        self._hang_ups: Counter[bytes] = Counter()
 
-def _part(signal: Signal, payload: bytes, start: int, stop: int) -> bytes:
-    """The request with only its items from `start` up to `stop`, under their own resources and scopes."""
-    request_type, resources, scopes, items = _SHAPES[signal]
-    part, seen = request_type(), 0
-    for block in getattr(request_type.FromString(payload), resources):
-        kept = []
-        for scope in getattr(block, scopes):
-            listed = getattr(scope, items)
-            first, last, seen = max(0, start - seen), max(0, stop - seen), seen + len(listed)
-            if chosen := listed[first:last]:
-                kept.append(type(scope)(scope=scope.scope, schema_url=scope.schema_url, **{items: chosen}))
-        if kept:
-            getattr(part, resources).add(resource=block.resource, schema_url=block.schema_url, **{scopes: kept})
-    return bytes(part.SerializeToString())
+    def send(self, payload: bytes) -> Delivery:
+        everything = items_of(self._signal, payload)
+        parts = [rest] if (rest := self._not_yet_taken(everything)) else []
+        taken: list[ExportItem] = []
+        rejected, detail, postponed = 0, "", None
+        while parts:
+            part = parts.pop()
+            whole = len(part) == len(everything)
+            body = payload if whole else request_of(self._signal, part)
+            answer = self._try(part, body)
+            if whole and answer and answer.verdict in ("rejected", "too_large"):
+                return Delivery("rejected", len(part), answer.detail)
+            # The caller can narrow a whole payload down to what is refused in it, but it does not see our parts.
+            if answer is None or (answer.verdict == "rejected" and len(part) > 1):
+                parts += part[len(part) // 2 :], part[: len(part) // 2]
+            elif answer.verdict == "delivered":
+                taken += part
+                self._taken_but_rejected += answer.rejected_items
+                detail = detail or answer.detail
+            elif answer.verdict in ("rejected", "too_large"):
+                rejected, detail = rejected + len(part), detail or answer.detail
+            else:
+                # One large item may be the whole trouble, so those behind it get a turn.
+                alone = postponed is None and answer.verdict != "retry" and len(body) > _MIN_PART_BYTES
+                postponed = answer
+                if not alone or answer.verdict == "timeout":
+                    break
+        if postponed:
+            self._taken.update(item.digest() for item in taken)
+            delay = postponed.retry_after and min(max(postponed.retry_after, 0), _MAX_RETRY_AFTER_SECONDS)
+            return Delivery("retry", 0, postponed.detail, delay)
+        rejected += self._taken_but_rejected
+        self._taken, self._taken_but_rejected, self._hang_ups = Counter(), 0, Counter()
+        return Delivery("delivered", rejected, detail)
+
+    def _not_yet_taken(self, items: list[ExportItem]) -> list[ExportItem]:
+        if not self._taken:
+            return items
+        left, rest = self._taken.copy(), []
+        for item in items:
+            left[digest := item.digest()] -= 1
+            if left[digest] < 0:
+                rest.append(item)
+        return rest
+
+    def _try(self, part: list[ExportItem], body: bytes) -> BackendAnswer | None:
+        """Returns None when the part should go in halves."""
+        if len(body) > self._part_bytes and len(part) > 1:
+            return None
+        answer = self.transport.send(body)
+        self._successes = self._successes + 1 if answer.verdict == "delivered" else 0
+        if self._successes >= _SUCCESSES_TO_GROW:
+            self._part_bytes, self._successes = min(2 * self._part_bytes, MAX_PART_BYTES), 0
+        if answer.verdict in ("delivered", "rejected", "retry") or len(body) <= _MIN_PART_BYTES:
+            return answer
+        if len(part) > 1:
+            self._part_bytes = max(len(body) // 2, _MIN_PART_BYTES)
+            return answer if answer.verdict == "timeout" else None
+        # An empty request tells a backend that hangs up on this item from one that is away.
+        if answer.verdict == "hung_up" and self.transport.send(b"").verdict in ("delivered", "rejected"):
+            self._hang_ups[digest := part[0].digest()] += 1
+            if self._hang_ups[digest] >= _MOST_HANG_UPS:
+                return BackendAnswer("too_large", f"the backend closes the connection on {len(body):,} bytes")
+        return answer

@@ -1,6 +1,11 @@
-"""One OTLP request over HTTP or gRPC, and what the answer means by the specification."""
+"""One OTLP request over HTTP or gRPC, and what the answer means.
+
+The specification lets a sender drop all but a few refusals. We keep whatever was refused for a cause other than its
+content, such as a token, an address or a rate limit, since someone can put that right.
+"""
 
 import gzip
+import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,8 +25,11 @@ from harnest_otel.model import Signal
 
 _USER_AGENT = f"{SCOPE.name}/{SCOPE.version}"
 _MAX_REPLY_BYTES = 4 * 2**20
-_RETRYABLE_HTTP = {408, 429, 502, 503, 504}
-_RETRYABLE_GRPC = {"CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS"}
+_RETRYABLE_HTTP = {401, 402, 403, 404, 405, 407, 408, 415, 421, 429, 501, 502, 503, 504}
+_RETRYABLE_GRPC = {"CANCELLED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS"}
+_MISCONFIGURED_GRPC = {"UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED", "NOT_FOUND"}
+_TOO_LARGE_GRPC = re.compile("larger than max|exceeds maximum size|message length too large")
+"""These are the words of gRPC's own libraries, which use the same code as a rate limit does."""
 _METHODS = {
     Signal.TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
     Signal.LOGS: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
@@ -29,8 +37,9 @@ _METHODS = {
 
 
 @dataclass(slots=True, frozen=True)
-class Answer:
-    verdict: Literal["delivered", "retry", "rejected", "too_large"]
+class BackendAnswer:
+    verdict: Literal["delivered", "rejected", "too_large", "retry", "exhausted", "hung_up", "timeout"]
+    """The last three also call for a retry, but the request's size may have been their cause."""
     detail: str = ""
     """In our words: the backend's own could quote a trace or a credential."""
     rejected_items: int = 0
@@ -38,7 +47,7 @@ class Answer:
 
 
 class Transport(Protocol):
-    def send(self, payload: bytes) -> Answer: ...
+    def send(self, payload: bytes) -> BackendAnswer: ...
 
     def close(self) -> None: ...
 
@@ -69,7 +78,7 @@ class HttpTransport:
             follow_redirects=False,
         )
 
-    def send(self, payload: bytes) -> Answer:
+    def send(self, payload: bytes) -> BackendAnswer:
         try:
             with self._client.stream("POST", self._url, content=gzip.compress(payload, compresslevel=1)) as response:
                 reply = bytearray()
@@ -79,25 +88,31 @@ class HttpTransport:
                         break
         except httpx.HTTPError as error:
             cause = str(error) if isinstance(error, httpx.ConnectError) else type(error).__name__
-            return Answer("retry", f"no answer from the backend: {cause}")
+            return BackendAnswer(_verdict_on_silence(error), f"no answer from the backend: {cause}")
         return _http_answer(response, bytes(reply))
 
     def close(self) -> None:
         self._client.close()
 
 
-def _http_answer(response: httpx.Response, reply: bytes) -> Answer:
+def _verdict_on_silence(error: httpx.HTTPError) -> Literal["hung_up", "timeout", "retry"]:
+    if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
+        return "hung_up"
+    return "timeout" if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout) else "retry"
+
+
+def _http_answer(response: httpx.Response, reply: bytes) -> BackendAnswer:
     detail = f"HTTP {response.status_code}"
     if response.is_success:
         if response.headers.get("content-type", "").startswith("text/html"):
-            return Answer("rejected", f"{detail} with a web page: the endpoint is not an OTLP receiver")
+            return BackendAnswer("retry", f"{detail} with a web page: the endpoint is not an OTLP receiver")
         return _taken(reply)
     if response.status_code in _RETRYABLE_HTTP:
         delay = response.headers.get("retry-after", "")
-        return Answer("retry", detail, retry_after=float(delay) if delay.isdecimal() else None)
+        return BackendAnswer("retry", detail, retry_after=float(delay) if delay.isdecimal() else None)
     if response.is_redirect:
-        return Answer("rejected", f"{detail}: redirects are not followed, so name the final address")
-    return Answer("too_large" if response.status_code == 413 else "rejected", detail)
+        return BackendAnswer("retry", f"{detail}: redirects are not followed, so name the final address")
+    return BackendAnswer("too_large" if response.status_code == 413 else "rejected", detail)
 
 
 class GrpcTransport:
@@ -115,17 +130,28 @@ class GrpcTransport:
         self._metadata = tuple((name.lower(), value) for name, value in target.headers.items())
         self._timeout = target.timeout_seconds
 
-    def send(self, payload: bytes) -> Answer:
+    def send(self, payload: bytes) -> BackendAnswer:
         try:
             return _taken(self._export(payload, timeout=self._timeout, metadata=self._metadata))
         except grpc.RpcError as error:
-            code, delay = error.code().name, _grpc_delay(error)
-        if code in _RETRYABLE_GRPC or (code == "RESOURCE_EXHAUSTED" and delay is not None):
-            return Answer("retry", f"gRPC {code}", retry_after=delay)
-        return Answer("too_large" if code == "RESOURCE_EXHAUSTED" else "rejected", f"gRPC {code}")
+            return _grpc_answer(error)
 
     def close(self) -> None:
         self._channel.close()
+
+
+def _grpc_answer(error: grpc.RpcError) -> BackendAnswer:
+    code, delay = error.code().name, _grpc_delay(error)
+    detail = f"gRPC {code}"
+    if code in ("RESOURCE_EXHAUSTED", "OUT_OF_RANGE") and _TOO_LARGE_GRPC.search(error.details() or ""):
+        return BackendAnswer("too_large", detail)
+    if code == "RESOURCE_EXHAUSTED":
+        return BackendAnswer("exhausted", detail, retry_after=delay)
+    if code == "DEADLINE_EXCEEDED":
+        return BackendAnswer("timeout", detail)
+    return BackendAnswer(
+        "retry" if code in _RETRYABLE_GRPC | _MISCONFIGURED_GRPC else "rejected", detail, retry_after=delay
+    )
 
 
 def _grpc_delay(error: grpc.RpcError) -> float | None:
@@ -139,10 +165,10 @@ def _grpc_delay(error: grpc.RpcError) -> float | None:
         return None
 
 
-def _taken(reply: bytes) -> Answer:
+def _taken(reply: bytes) -> BackendAnswer:
     """Both signals' replies have the same fields. Some backends answer in JSON, which counts as whole success."""
     try:
         rejected = max(0, ExportTraceServiceResponse.FromString(reply).partial_success.rejected_spans)
     except DecodeError:
         rejected = 0
-    return Answer("delivered", f"the backend refused {rejected} of the items" if rejected else "", rejected)
+    return BackendAnswer("delivered", f"the backend refused {rejected} of the items" if rejected else "", rejected)

@@ -27,9 +27,11 @@ SERVICES = {
     "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
 }
 GRPC_CODES = {
+    0: grpc.StatusCode.RESOURCE_EXHAUSTED,
     400: grpc.StatusCode.INVALID_ARGUMENT,
     401: grpc.StatusCode.UNAUTHENTICATED,
     403: grpc.StatusCode.PERMISSION_DENIED,
+    404: grpc.StatusCode.UNIMPLEMENTED,
     413: grpc.StatusCode.RESOURCE_EXHAUSTED,
     429: grpc.StatusCode.RESOURCE_EXHAUSTED,
     503: grpc.StatusCode.UNAVAILABLE,
@@ -57,6 +59,8 @@ class Backend:
         self.reply_headers = {}
         self.rejected_items = 0
         self.max_bytes = None
+        self.too_large_status = 413
+        """With 0, HTTP closes the connection and gRPC answers RESOURCE_EXHAUSTED with no cause."""
         self.delay_seconds = 0
         self.attempts = 0
         self.received = []
@@ -100,7 +104,7 @@ class Backend:
     def take(self, signal, body, headers):
         self.attempts += 1
         time.sleep(self.delay_seconds)
-        status = 413 if self.max_bytes and len(body) > self.max_bytes else self.status
+        status = self.too_large_status if self.max_bytes and len(body) > self.max_bytes else self.status
         reply = ExportTraceServiceResponse()
         if status == 200:
             self.received.append(Received(signal, REQUESTS[signal].FromString(body), headers))
@@ -113,6 +117,8 @@ class Backend:
             status, reply = self.take(signal, body, dict(context.invocation_metadata()))
             if status == 200:
                 return reply
+            if status == 413:
+                return context.abort(GRPC_CODES[status], "grpc: received message larger than max")
             if self.retry_after or status == 429:
                 details = Status(code=GRPC_CODES[status].value[0], message="refused")
                 details.details.add().Pack(RetryInfo(retry_delay=Duration(seconds=self.retry_after or 0)))
@@ -140,6 +146,9 @@ class _Handler(BaseHTTPRequestHandler):
         signal = self.path.removeprefix("/v1/")
         headers = {name.lower(): value for name, value in self.headers.items()}
         status, reply = backend.take(signal, body, headers) if signal in REQUESTS else (404, b"")
+        if not status:
+            self.close_connection = True
+            return
         sent = {"content-type": "application/x-protobuf", "content-length": len(reply), **backend.reply_headers}
         if backend.retry_after:
             sent["retry-after"] = backend.retry_after
