@@ -1,13 +1,12 @@
 """The same spans give the same invocations and results from files, live and by backfill."""
 
 import json
+import random
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 import sqlalchemy as sa
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 from harnest_otel.model import AGGREGATE, Origin, Signal
 from harnest_otel.model.record import Selection
@@ -46,15 +45,10 @@ SCORED = {
 }
 RECORDED = ("adk_span_content/*", "openai_otel_genai/*", "double_openinference/one_tool", "langgraph_openinference/*")
 
-conversations = st.lists(
-    st.tuples(
-        st.lists(st.sampled_from((*EXPECTED, "No.", None)), min_size=1, max_size=3),
-        st.sampled_from(("acme", "globex", None)),
-        st.sampled_from(("", "ot=th:8")),
-    ),
-    min_size=1,
-    max_size=3,
-)
+
+def random_conversation(rng):
+    answers = rng.choices((*EXPECTED, "No.", None), k=rng.randint(1, 3))
+    return answers, rng.choice(("acme", "globex", None)), rng.choice(("", "ot=th:8"))
 
 
 def conversation_spans(number, answers, tenant, trace_state):
@@ -102,21 +96,21 @@ def now(rig):
         return transaction.now
 
 
-@settings(max_examples=8, phases=[Phase.generate])  # Shrinking would take minutes.
-@given(conversations, st.sampled_from((0, 2, 9)), st.data())
-def test_files_live_traffic_and_backfill_agree(tmp_path_factory, chats, loops, data):
-    folder = tmp_path_factory.mktemp("paths")
+@pytest.mark.parametrize("seed", range(9))
+def test_files_live_traffic_and_backfill_agree(tmp_path, seed):
+    folder, rng, loops = tmp_path, random.Random(seed), (0, 2, 9)[seed % 3]
+    chats = [random_conversation(rng) for _ in range(4)]
     (folder / "shop.evalset.json").write_text(json.dumps(EVAL_SET))
     spans = [each for number, chat in enumerate(chats) for each in conversation_spans(number, *chat)]
     spans += [each for number in range(loops) for each in bare_loop_spans(number)]
-    recorded = data.draw(st.sampled_from([each for pattern in RECORDED for each in captures(pattern)]))
+    recorded = rng.choice([each for pattern in RECORDED for each in captures(pattern)])
     (recorded.write(folder / "traces") / "own.pb").write_bytes(traces(*spans).SerializeToString())
 
     def in_any_order_and_batching():
-        shuffled, size = data.draw(st.permutations(spans)), data.draw(st.integers(1, len(spans)))
-        requests = [("traces", traces(*shuffled[at : at + size])) for at in range(0, len(spans), size)]
+        shuffled, size = rng.sample(spans, len(spans)), rng.choice((1, 3, 10, len(spans)))
+        requests = [(Signal.TRACES, traces(*shuffled[at : at + size])) for at in range(0, len(spans), size)]
         requests += [(each.signal, each.message()) for each in recorded.requests]
-        return [(Signal(signal), each) for signal, each in data.draw(st.permutations(requests + requests[:1]))]
+        return rng.sample([*requests, rng.choice(requests)], len(requests) + 1)
 
     dimensions = {"dimensions": ["tenant.id"]}
     with (
@@ -136,9 +130,9 @@ def test_files_live_traffic_and_backfill_agree(tmp_path_factory, chats, loops, d
         from_files = comparable(score_records(invocations, scorer, Selection()))
 
     assert len(from_files) == sum(len(answers) for answers, _, _ in chats) + loops + len(recorded.truth["invocations"])
-    assert from_live == from_files
-    assert from_backfill.keys() == from_files.keys()
+    assert from_live.keys() == from_backfill.keys() == from_files.keys()
     for key, record in from_files.items():
+        assert asdict(from_live[key]) == asdict(record)
         # The two stores mask with different keys, and a backfill adds no aggregate.
         names = {each.metric for each in record.results} - {AGGREGATE, "pii"}
         assert results_of(from_backfill[key], names) == results_of(record, names)
