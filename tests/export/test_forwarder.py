@@ -130,9 +130,11 @@ def test_one_span_that_is_too_large_lets_the_others_pass_once(backend, protocol,
 
 
 def test_a_span_that_is_refused_in_one_part_costs_no_other(backend, monkeypatch):
-    take = backend.take
-    monkeypatch.setattr(backend, "take", lambda *given: (400, b"") if b"unwelcome" in given[1] else take(*given))
-    backend.max_bytes = 100_000
+    def refuse_it(signal, body, headers):
+        return (400, b"") if b"unwelcome" in body and len(body) < backend.max_bytes else take(signal, body, headers)
+
+    take, backend.max_bytes = backend.take, 100_000
+    monkeypatch.setattr(backend, "take", refuse_it)
     payload = padded(12) + traces(span(2, name="unwelcome")).SerializeToString()
     assert send(backend, payload=payload) == Delivery("delivered", 1, "HTTP 400")
     assert len(backend.spans()) == 12
