@@ -49,16 +49,16 @@ def command(
     from harnest_otel.cli.backfill_report import print_lines, print_quotes, print_reports
     from harnest_otel.cli.terminal import console, progress_bar, sigterm_as_ctrl_c
     from harnest_otel.config import load_config
-    from harnest_otel.pipeline.plan.profiles import make_plan
+    from harnest_otel.pipeline.plan.profiles import make_plan, plan_without_calls
     from harnest_otel.pipeline.stored.backfill import Backfill
     from harnest_otel.pipeline.stored.backlog import Backlog, Quote
 
     context, out, selection = click.get_current_context(), console(stderr=as_json), selection_of(**chosen)
     context.with_resource(sigterm_as_ctrl_c())
     store = context.with_resource(closing(existing_store(data, database)))
-    plan, metrics = make_plan(load_config(config_path))
+    plan, metrics = (plan_without_calls if dry_run else make_plan)(load_config(config_path))
     backlog = Backlog(store, plan, names, selection, rate)
-    quotes = backlog.quotes()
+    quotes = backlog.quotes(metrics)
     if all(quote == Quote() for quote in quotes.values()):
         raise InputError("no stored invocation fits these options and criteria. Text is kept for a limited time")
     print_quotes(out, quotes, backlog)

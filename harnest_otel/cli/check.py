@@ -10,6 +10,7 @@ from harnest_otel.cli.options import config_option
 from harnest_otel.model import ConfigError, Criterion
 
 if TYPE_CHECKING:
+    from harnest_otel.metrics.protocol import Bound
     from harnest_otel.pipeline.plan.profiles import Metrics, Plan
 
 
@@ -31,7 +32,7 @@ def command(config_path: Path | None, call_judge: bool) -> None:
         if call_judge:
             raise
         found.append(f"`serve` and `score` would not start here. {error}")
-    _print_criteria(plan)
+    _print_criteria(plan, metrics)
     for key in dict.fromkeys([*loaded.ignored, *_unread_options(plan)]):
         click.echo(f"Not used: {key}")
     found += [*notices(metrics), *warnings(plan)]
@@ -47,7 +48,7 @@ def _warn(warning: str) -> None:
     click.echo(f"{click.style('Warning:', fg='yellow')} {warning}")
 
 
-def _print_criteria(plan: "Plan") -> None:
+def _print_criteria(plan: "Plan", metrics: "Metrics") -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -64,6 +65,8 @@ def _print_criteria(plan: "Plan") -> None:
         screens = ", ".join(criterion.name for criterion in profile.criteria.values() if criterion.implicit)
         console.print(title, style="bold")
         console.print(table if named else "No criteria.")
+        if paid := [metrics[profile.name, criterion.name] for criterion in named if criterion.info.paid]:
+            console.print(_cost_of_a_thousand(paid, plan), soft_wrap=True)
         console.print(f"Default screens: {screens or 'none'}.")
         eval_sets = profile.goldens.eval_sets
         for file, count in eval_sets.taken.items():
@@ -80,6 +83,25 @@ def _unread_options(plan: "Plan") -> Iterator[str]:
                 from harnest_otel.metrics.adk.options import unread_options
 
                 yield from (f"{settings.origin}: criteria.{name}.{key}" for key in unread_options(settings))
+
+
+def _cost_of_a_thousand(paid: list["Bound"], plan: "Plan") -> str:
+    from contextlib import closing
+
+    from harnest_otel.metrics.estimate import typical_case
+    from harnest_otel.pipeline.evaluate.costs import CostEstimator
+    from harnest_otel.rebuild import PriceBook
+
+    with closing(CostEstimator(PriceBook(plan.config.prices), {})) as estimator:
+        found = {
+            each.criterion.name: estimator.estimate(each, typical_case(each.criterion.info.scope)) for each in paid
+        }
+    known = {name: 1000 * usd for name, (calls, usd) in found.items() if calls and usd is not None}
+    if not known:
+        return "The cost of 1,000 judged invocations is unknown. A judge with no list price needs one under `prices`."
+    parts = ", ".join(f"{name} ${known[name]:,.2f}" if name in known else f"{name} unknown" for name in found)
+    total = f"{'about' if len(known) == len(found) else 'over'} ${sum(known.values()):,.2f}"
+    return f"1,000 judged invocations cost {total} ({parts}), at 1,000 tokens a turn and before any hidden thinking."
 
 
 def _row(criterion: Criterion) -> tuple[str, ...]:

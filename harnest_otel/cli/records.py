@@ -53,7 +53,10 @@ class FileRecords:
         ):
             self.plan = scorer.plan
             yield from score_records(invocations, scorer, self.selection)
-            print_input_notes(console(stderr=True), invocations)
+            print_input_notes(out := console(stderr=True), invocations)
+            if scorer.over_budget:
+                cut = f"The judge's budget cut this run short: {scorer.over_budget:,} of its evaluations were not made."
+                out.print(cut, style="yellow", soft_wrap=True)
 
 
 @dataclass(slots=True)

@@ -51,6 +51,7 @@ class ScriptedJudge:
         self._requests_kept = requests_kept
         self.fault: Fault | None = None
         self.requests: list[JudgeRequest] = []
+        self.models: list[dict[str, Any]] = [{"id": MODEL}]
         self.most_at_once = 0
         self._at_once = 0
         self._lock = threading.Lock()
@@ -128,7 +129,12 @@ class _Handler(BaseHTTPRequestHandler):
         if len(sent) < size:
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        fault, body = self.server.judge.respond(JudgeRequest(self.path, headers, json.loads(sent)))
+        self._send(*self.server.judge.respond(JudgeRequest(self.path, headers, json.loads(sent))))
+
+    def do_GET(self) -> None:
+        self._send(Fault(), json.dumps({"data": self.server.judge.models}).encode())
+
+    def _send(self, fault: Fault, body: bytes) -> None:
         self.send_response(fault.status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -14,8 +14,10 @@ from harnest_otel.pipeline.stored.purge import purge
 from harnest_otel.store.monitoring import drift
 from harnest_otel.store.records import invocations, reader, results, retention
 from harnest_otel.store.records.purging import Subject
+from tests.support.criteria import rubric
 from tests.support.export_requests import agent_turn
 from tests.support.programs import eventually
+from tests.support.providers import completion, counted_thinking
 from tests.support.rig import turn_spans
 from tests.support.service import Service
 
@@ -103,10 +105,42 @@ def test_it_states_the_cost_asks_scores_once_and_leaves_the_counters_alone(rig, 
     assert before
     assert traffic_series(rig.scrape()) == before
     assert rig.scrape().sum("harnest_judge_cost_usd_total") == pytest.approx(report["spent_usd"])
-    assert 0 < report["spent_usd"] <= quote["estimated_usd"]
+    assert quote["estimated_usd"] == pytest.approx(report["spent_usd"], rel=0.25)
 
     again = backfill("done", "--json")
     assert (again["quote"]["already_done"], again["outcomes"], len(judge.requests)) == (10, {}, 9)
+
+
+@on_sqlite
+@pytest.mark.parametrize("metric", ["toxicity", "hallucinations_v1", "rubric_based_tool_use_quality_v1"])
+def test_the_quote_is_near_the_bill_for_cheap_and_dear_metrics_alike(rig, backfill, judge, metric):
+    send(rig, 3, answer="It is four degrees in Oslo. It may snow later today, so take a coat.")
+    rubrics = {"rubrics": [rubric("brief", "It is brief.")]} if "rubric" in metric else {}
+    config = JUDGED | {"criteria": {metric: rubrics}, "judge": {"model": "gpt-6-luna"}}
+    judge.reply = None
+    report = backfill(metric, "--yes", "--json", config=config)
+    assert report["quote"]["judge_calls"] == report["judge_calls"] > 0
+    assert report["quote"]["estimated_usd"] == pytest.approx(report["spent_usd"], rel=0.25)
+
+
+@on_sqlite
+def test_the_quote_learns_how_much_the_judge_thinks(rig, backfill, judge):
+    reply = completion('{"score": 1, "reasoning": "So."}', 300, usage=counted_thinking(300))
+    judge.fault = Fault(body=json.dumps(reply[1]).encode())
+    send(rig, 2)
+    backfill("done", "--yes")
+    send(rig, 3, 3)
+    rig.scrape()
+    report = backfill("done", "--yes", "--json")
+    assert report["quote"]["estimated_usd"] == pytest.approx(report["spent_usd"], rel=0.25)
+
+
+@on_sqlite
+def test_a_model_that_is_gone_stops_it_and_leaves_the_work_open(rig, backfill, judge):
+    send(rig, 3)
+    judge.fault = Fault(status=404, text="The model `scripted-judge` does not exist.")
+    assert "this model no longer exists" in backfill("done", "--yes", exit_code=1)
+    assert stored(rig) == {}
 
 
 def test_it_keeps_to_the_budget_and_half_the_slots_and_continues_later(rig, backfill, judge):

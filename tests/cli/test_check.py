@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -95,6 +96,30 @@ def test_the_judge_is_called_once_and_only_when_asked(check, judge):  # noqa: F8
     judge.fault = Fault(status=404, text="No such model.")
     refused = check("", "--judge")
     assert (refused.exit_code, "No such model." in refused.output) == (2, True)
+
+
+def test_each_overrides_judge_is_called_with_the_criterions_own_settings(check, judge):  # noqa: F811
+    config = (
+        "criteria: {bias: {judgeModelOptions: {judgeModelConfig: {seed: 7}}}}\njudge: {model: gpt-all}\n"
+        "overrides: [{match: {agent: a}, judge: {model: gpt-other}}]"
+    )
+    assert check(config, "--judge").exit_code == 0
+    assert [(each.body["model"], each.body["seed"]) for each in judge.requests] == [("gpt-all", 7), ("gpt-other", 7)]
+
+
+def test_a_shutdown_is_announced_from_our_table_or_from_the_servers_list(check, judge):  # noqa: F811
+    assert "shut down on 2026-12-01" in check("criteria: {bias: 1}\njudge: {model: gemini-2.5-flash}").output
+    judge.models = [{"id": "scripted-judge", "shutdown_date": "2099-01-31"}]
+    assert "scripted-judge is to be shut down on 2099-01-31" in check("preset: safety", "--judge").output
+
+
+def test_the_cost_of_a_thousand_judged_invocations_needs_no_key(check):
+    config = "criteria: {toxicity: 1, bias: 1}\nprices: {gpt-6-luna: {input_per_million: 10, output_per_million: 0}}"
+    total, toxicity, bias = map(float, re.findall(r"\$([\d.]+)", check(config).output))
+    assert 3 < toxicity < 5  # The prompt has about 400 tokens.
+    assert bias > 2 * toxicity
+    assert total == pytest.approx(toxicity + bias, abs=0.011)
+    assert "is unknown" in check("criteria: {bias: 1}\njudge: {model: gpt-unheard-of}").output
 
 
 def test_metrics_lists_the_catalogue():

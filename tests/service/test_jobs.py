@@ -80,6 +80,27 @@ def test_a_judge_that_is_away_gives_errors_then_jobs_wait_for_it(make_rig, judge
     assert outcomes(rig) == {"judge_unavailable": 3, "passed": 7}
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [
+        (Fault(status=404, text="model_not_found"), "model_not_found"),
+        (Fault(status=429, text="insufficient_quota"), "quota_spent"),
+    ],
+)
+def test_no_job_is_lost_while_the_model_is_gone_or_the_quota_spent(make_rig, judge, fault, status):
+    rig = make_rig(**JUDGED)
+    judge.fault = fault
+    send(rig, 5)
+    rig.evaluate(until=lambda: len(judge.requests) >= 5)
+    assert outcomes(rig) == {}
+    assert rig.scrape().sum("harnest_judge_calls_total", status=status) == len(judge.requests)
+
+    judge.fault = None
+    make_rig(**JUDGED, judge={"model": "gpt-next"}).evaluate()
+    assert outcomes(rig) == {"passed": 5}
+
+
 def test_jobs_expire_when_nobody_can_run_them(make_rig, judge):
     rig = make_rig(**JUDGED, judge={"queue_seconds": 100})
     send(rig, 2)

@@ -4,7 +4,7 @@ import pytest
 
 from harnest_otel.config import Budget
 from harnest_otel.store.coordination import spend
-from harnest_otel.store.coordination.spend import Refusal, Reservation, Unit
+from harnest_otel.store.coordination.spend import Denial, Reservation, Unit
 
 
 @pytest.fixture(autouse=True)
@@ -40,17 +40,17 @@ def test_a_call_waits_for_what_calls_in_flight_may_return_to_its_own_budget(data
     budgets = {"default": Budget(usd_per_day=10), "billing": Budget(usd_per_day=1)}
     reserve(database, 5.0, default=budgets["default"])
     first = reserve(database, 0.75, **budgets)
-    assert reserve(database, 0.75, **budgets) is Refusal.BUSY
-    assert reserve(database, 1.25, **budgets) is Refusal.SPENT
+    assert reserve(database, 0.75, **budgets) is Denial.BUSY
+    assert reserve(database, 1.25, **budgets) is Denial.SPENT
     settle(database, first, 0.5)
-    assert reserve(database, 0.75, **budgets) is Refusal.SPENT
+    assert reserve(database, 0.75, **budgets) is Denial.SPENT
     assert isinstance(reserve(database, 0.5, **budgets), Reservation)
 
 
 def test_an_override_is_held_to_both_budgets_and_a_refusal_charges_neither(database):
     budgets = {"default": Budget(calls_per_hour=2), "billing": Budget(calls_per_hour=1)}
     assert isinstance(reserve(database, **budgets), Reservation)
-    assert reserve(database, **budgets) is Refusal.SPENT
+    assert reserve(database, **budgets) is Denial.SPENT
     assert isinstance(reserve(database, default=budgets["default"]), Reservation)
     database.clock_offset += 3600
     assert isinstance(reserve(database, **budgets), Reservation)
@@ -58,11 +58,11 @@ def test_an_override_is_held_to_both_budgets_and_a_refusal_charges_neither(datab
 
 def test_a_dead_callers_slot_lapses_and_a_live_one_is_kept(database):
     dead, alive = reserve(database, slots=2), reserve(database, slots=2)
-    assert reserve(database, slots=2) is Refusal.BUSY
+    assert reserve(database, slots=2) is Denial.BUSY
     database.clock_offset += spend.SLOT_SECONDS - 1
     with database.write() as transaction:
         spend.renew_slots(transaction, alive.slots)
     database.clock_offset += 2
     assert isinstance(reserve(database, slots=2), Reservation)
-    assert reserve(database, slots=2) is Refusal.BUSY
+    assert reserve(database, slots=2) is Denial.BUSY
     assert not settle(database, dead, 0)

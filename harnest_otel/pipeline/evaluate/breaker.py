@@ -27,8 +27,9 @@ class Breaker:
 
     def note(self, evaluation: Evaluation, now: float) -> None:
         if isinstance(evaluation, Failure) and evaluation.reason in (*_OUTAGES, Reason.JUDGE_REJECTED):
-            self.failures += 1
+            self.failures = max(self.failures + 1, FAILURES_TO_OPEN if evaluation.outage else 0)
             # A rejection may be about one prompt alone, so the next is tried at once.
-            self.probe_at = now + (min(self.failures, _LONGEST_PAUSE_SECONDS) if evaluation.reason in _OUTAGES else 0)
+            pauses = evaluation.outage or evaluation.reason in _OUTAGES
+            self.probe_at = now + (min(self.failures, _LONGEST_PAUSE_SECONDS) if pauses else 0)
         elif isinstance(evaluation, Score | Failure):
             self.failures = 0

@@ -43,6 +43,8 @@ class CriterionSummary:
             return None
         if errors := self.outcomes[Outcome.ERROR]:
             return f"had {errors:,} error{'s' * (errors > 1)}"
+        if refused := self.reasons[Reason.BUDGET]:
+            return f"was cut short by the judge's budget, which left {refused:,} unscored"
         if mean is None:
             return "could score nothing"
         if threshold is not None and mean < threshold:

@@ -12,10 +12,13 @@ from secrets import token_bytes
 from harnest_otel.config import Config
 from harnest_otel.metrics.aggregate import aggregate
 from harnest_otel.metrics.running import run
-from harnest_otel.model import Case, Criterion, Invocation, Result, Skip
+from harnest_otel.model import Case, Criterion, Invocation, Reason, Result, Skip
 from harnest_otel.pipeline.evaluate.cases import MAX_TURNS, ListedConversation, case_for, user_key
+from harnest_otel.pipeline.evaluate.memory_accounts import MemoryAccounts
+from harnest_otel.pipeline.evaluate.spending import Accounts, Spending
 from harnest_otel.pipeline.evaluate.triage import Triage, triage
 from harnest_otel.pipeline.plan.profiles import Profile, make_plan
+from harnest_otel.rebuild import PriceBook
 from harnest_otel.redact import Redactor
 
 _BATCH = 32
@@ -39,10 +42,16 @@ class _PendingTurn:
 
 
 class Scorer:
-    """Raises ConfigError when a criterion cannot be built. Scorers with one `redaction_key` mask a value alike."""
+    """Raises ConfigError when a criterion cannot be built. Scorers with one `redaction_key` mask a value alike.
 
-    def __init__(self, config: Config, redaction_key: bytes | None = None) -> None:
+    Paid calls are charged to `accounts`, and otherwise to a budget of this scorer's own.
+    """
+
+    def __init__(self, config: Config, redaction_key: bytes | None = None, accounts: Accounts | None = None) -> None:
         self.plan, self._metrics = make_plan(config)
+        self._spending = Spending(accounts or MemoryAccounts(), PriceBook(config.prices))
+        self.over_budget = 0
+        """The number of evaluations that the budget refused."""
         self.redaction_key = redaction_key or token_bytes(32)
         self._redactor = Redactor(config.redaction, self.redaction_key)
         self._runner = asyncio.Runner()
@@ -95,9 +104,9 @@ class Scorer:
 
     async def _result(self, turn: _PendingTurn, criterion: Criterion) -> Result:
         case = case_for(criterion, turn.triage.case, turn.conversation)
-        evaluation = (
-            case if isinstance(case, Skip) else await run(self._metrics[turn.profile.name, criterion.name], case)
-        )
+        bound, gate = self._metrics[turn.profile.name, criterion.name], self._spending.gate(None, turn.profile.limits)
+        evaluation = case if isinstance(case, Skip) else await run(bound, case, gate)
+        self.over_budget += isinstance(evaluation, Skip) and evaluation.reason is Reason.BUDGET
         return self._redactor.result(criterion.conclude(evaluation, turn.triage.probability))
 
 

@@ -58,9 +58,11 @@ def _batches(index: Sequence[IndexEntry]) -> Iterator[_Batch]:
 
 
 def _process_count(plan: Plan) -> int:
-    """Each process needs at least one of the judge's slots."""
+    """Each process needs at least one of the judge's slots, and a budget is kept by one process alone."""
     if not any(criterion.info.paid for profile in plan.profiles for criterion in profile.criteria.values()):
         return cores()
+    if any(profile.limits.has_budget for profile in plan.profiles):
+        return 1
     return min(cores(), *(profile.settings.judge.max_concurrency for profile in plan.profiles))
 
 

@@ -12,7 +12,7 @@ from harnest_otel.metrics.running import run
 from harnest_otel.model import Case, Evaluation, Failure, Reason, Result, Skip, Unavailable
 from harnest_otel.pipeline.evaluate.breaker import Breaker
 from harnest_otel.pipeline.evaluate.cases import case_for, waits_for_conversation
-from harnest_otel.pipeline.evaluate.spending import RENEW_SECONDS, Spending, persistently
+from harnest_otel.pipeline.evaluate.spending import RENEW_SECONDS, Spending, StoreAccounts, persistently
 from harnest_otel.pipeline.evaluate.stored_conversations import StoredConversation
 from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
@@ -42,7 +42,7 @@ class Evaluator:
         self._plan = plan
         self._metrics = metrics
         self._redactor = redactor
-        self._spending = Spending(database, PriceBook(plan.config.prices))
+        self._spending = Spending(StoreAccounts(database), PriceBook(plan.config.prices))
         judge = plan.config.judge
         self._paid_jobs = min(judge.max_concurrency, judge.max_jobs_per_replica)
         self._breakers: dict[str, Breaker] = defaultdict(Breaker)
@@ -116,10 +116,11 @@ class Evaluator:
         if job.criterion.info.paid:
             self._breakers[queue].note(evaluation, time.monotonic())
         if isinstance(evaluation, Failure):
-            logger.warning("The criterion %s gave an error: %s.", job.criterion.name, evaluation.reason)
+            cause = evaluation.explanation if evaluation.outage else f"{evaluation.reason}."
+            logger.warning("The criterion %s gave an error: %s", job.criterion.name, cause)
             # A probe that times out may just be too long for the judge, and would be paid for again and again.
             excused = (Reason.JUDGE_UNAVAILABLE,) if probing else (Reason.JUDGE_UNAVAILABLE, Reason.TIMEOUT)
-            if known_outage and evaluation.reason in excused:
+            if evaluation.outage or (known_outage and evaluation.reason in excused):
                 return await persistently(self._database, lambda tx: jobs.give_back(tx, [job]))
         return self._end(job, stored, evaluation)
 

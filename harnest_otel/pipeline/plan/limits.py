@@ -14,6 +14,14 @@ class Limits:
     budgets: dict[str, Budget]
     pools: dict[str, int]
 
+    @property
+    def caps_dollars(self) -> bool:
+        return any(budget.usd_per_day is not None for budget in self.budgets.values())
+
+    @property
+    def has_budget(self) -> bool:
+        return any(budget != Budget() for budget in self.budgets.values())
+
 
 def profile_name(match: Match) -> str:
     """Made from the match, not its position, so that reordering overrides keeps what each has spent."""

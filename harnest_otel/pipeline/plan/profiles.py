@@ -155,7 +155,7 @@ def _build(profile: Profile, config: Config, name: str, settings: CriterionConfi
 
 def _check_priced(bound: Bound, profile: Profile, config: Config) -> None:
     criterion = bound.criterion
-    if not criterion.info.paid or all(budget.usd_per_day is None for budget in profile.limits.budgets.values()):
+    if not criterion.info.paid or not profile.limits.caps_dollars:
         return
     if criterion.info.backend is Backend.VERTEX:
         raise ConfigError(

@@ -3,26 +3,23 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
-from harnest_otel.metrics.protocol import Gate, PaidCall
 from harnest_otel.metrics.running import run
-from harnest_otel.model import Case, Evaluation, ModelCall, Reason, Result, Skip
+from harnest_otel.model import Case, Evaluation, Failure, ModelCall, Reason, Result, Skip
 from harnest_otel.model.drift import Observation
 from harnest_otel.pipeline.alarms.detect import seed_baselines
 from harnest_otel.pipeline.alarms.observe import observations
 from harnest_otel.pipeline.evaluate.breaker import Breaker
-from harnest_otel.pipeline.evaluate.spending import Spending, persistently
+from harnest_otel.pipeline.evaluate.spending import Spending, StoreAccounts, persistently
 from harnest_otel.pipeline.live.record_results import ResultRecorder
 from harnest_otel.pipeline.plan.limits import Limits
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Metrics
 from harnest_otel.pipeline.stored.backlog import Backlog, Page, Task
-from harnest_otel.rebuild import PriceBook
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.records.agents import AgentName
 from harnest_otel.store.records.invocations import StoredInvocation
@@ -42,6 +39,11 @@ class Report:
     spent_usd: float | None = 0.0
     """None when the judge has no price."""
     seeded: list[AgentName] = field(default_factory=list)
+
+    def add_call(self, call: ModelCall) -> None:
+        self.judge_calls += 1
+        if call.input_tokens is not None and self.spent_usd is not None:
+            self.spent_usd = None if call.cost_usd is None else self.spent_usd + call.cost_usd
 
 
 class Backfill:
@@ -63,7 +65,7 @@ class Backfill:
                 self.reports[name].seeded.append(agent)
 
     async def _score(self, advance: Callable[[int], None]) -> None:
-        spending, judge = Spending(self._database, self._backlog.prices), self._backlog.plan.config.judge
+        spending, judge = Spending(StoreAccounts(self._database), self._backlog.prices), self._backlog.plan.config.judge
         room = asyncio.Semaphore(min(_half(judge.max_concurrency), judge.max_jobs_per_replica))
 
         async def score_one(task: Task, free: list[tuple[StoredInvocation, Result]]) -> None:
@@ -85,17 +87,19 @@ class Backfill:
                 await persistently(self._database, partial(reweigh, changed=page.reweighed))
 
     async def _result(self, task: Task, spending: Spending) -> Result | None:
-        """None when the budget refused it."""
+        """Returns None when the budget or the judge takes no call, so that the task stays open."""
         name, evaluation = task.criterion.name, task.case
         if isinstance(evaluation, Case):
-            gate = spending.gate(task.stored.agent_id, _yielding(task.profile.limits))
-            counting = _CountingGate(gate, self._backlog.prices, self.reports[name])
-            return self._concluded(task, await run(self._metrics[task.profile.name, name], evaluation, counting))
+            gate = spending.gate(task.stored.agent_id, _yielding(task.profile.limits), self.reports[name].add_call)
+            return self._concluded(task, await run(self._metrics[task.profile.name, name], evaluation, gate))
         return task.criterion.conclude(evaluation, task.probability)
 
     def _concluded(self, task: Task, evaluation: Evaluation) -> Result | None:
         if isinstance(evaluation, Skip) and evaluation.reason is Reason.BUDGET:
             self.stopped = "The judge's budget is spent for now."
+            return None
+        if isinstance(evaluation, Failure) and evaluation.outage:
+            self.stopped = evaluation.explanation
             return None
         result = self._backlog.redactor.result(task.criterion.conclude(evaluation, task.probability))
         breaker = self._breakers[result.metric]
@@ -129,31 +133,6 @@ class Backfill:
             if observation := observations(stored.case.invocation, criteria, own, first=False):
                 observation.time = stored.at
                 yield observation
-
-
-@dataclass(slots=True, frozen=True)
-class _CountingGate:
-    gate: Gate
-    prices: PriceBook
-    report: Report
-
-    @asynccontextmanager
-    async def admit(self, call: PaidCall) -> AsyncIterator[None]:
-        async with self.gate.admit(call):
-            try:
-                yield
-            finally:
-                self.report.judge_calls += 1
-                if call.input_tokens is not None and self.report.spent_usd is not None:
-                    usd = self.prices.cost(
-                        ModelCall(
-                            model=call.model,
-                            input_tokens=call.input_tokens,
-                            output_tokens=call.output_tokens or 0,
-                            cached_input_tokens=call.cached_input_tokens,
-                        )
-                    )
-                    self.report.spent_usd = None if usd is None else self.report.spent_usd + usd
 
 
 def _yielding(limits: Limits) -> Limits:

@@ -1,18 +1,19 @@
 """Works out which stored invocations still lack a criterion's result, and what scoring them would cost."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import msgspec
-
 from harnest_otel.config import Sampling
-from harnest_otel.model import Case, Criterion, ModelCall, Outcome, Reason, Result, Skip, UserError
+from harnest_otel.metrics.protocol import Bound
+from harnest_otel.model import Case, Criterion, Outcome, Reason, Result, Skip, UserError
 from harnest_otel.model.record import Record, Selection
 from harnest_otel.pipeline.evaluate.cases import case_for, golden_for, waits_for_conversation
+from harnest_otel.pipeline.evaluate.costs import CostEstimator, mean_reply_tokens
 from harnest_otel.pipeline.evaluate.stored_conversations import StoredConversation, earlier_turn_keys
 from harnest_otel.pipeline.plan.overrides import profile_of
-from harnest_otel.pipeline.plan.profiles import Plan, Profile
+from harnest_otel.pipeline.plan.profiles import Metrics, Plan, Profile
 from harnest_otel.rebuild import PriceBook
 from harnest_otel.redact import Redactor
 from harnest_otel.sampling import Sampler, Steering
@@ -26,9 +27,6 @@ from harnest_otel.store.records.reader import WHOLE, as_stored, read_pages
 from harnest_otel.store.records.search import ids_with_text, search_for
 
 _CURABLE = (Reason.BUDGET, Reason.EXPIRED, Reason.CRITERION_CHANGED, Reason.NO_GOLDEN, Reason.NO_SCENARIO)
-_BYTES_PER_TOKEN = 4
-_PROMPT_TOKENS, _REPLY_TOKENS = 800, 250
-"""A judge's instructions and its answer, roughly."""
 
 
 @dataclass(slots=True)
@@ -62,6 +60,16 @@ class Quote:
     judge_calls: int = 0
     estimated_usd: float | None = 0.0
     """None when the judge has no price."""
+
+    def add(self, bound: Bound, case: Case | Skip, estimator: CostEstimator) -> None:
+        if isinstance(case, Skip):
+            self.to_skip += 1
+            return
+        self.to_score += 1
+        if bound.criterion.info.paid:
+            calls, usd = estimator.estimate(bound, case)
+            self.judge_calls += calls
+            self.estimated_usd = None if usd is None or self.estimated_usd is None else self.estimated_usd + usd
 
 
 class Backlog:
@@ -98,15 +106,19 @@ class Backlog:
                 page = self._page(transaction, found)
             yield page
 
-    def quotes(self) -> dict[str, Quote]:
+    def quotes(self, metrics: Metrics) -> dict[str, Quote]:
         quotes = {name: Quote() for name in self.names}
-        for page in self.pages():
-            for name in page.done:
-                quotes[name].already_done += 1
-            for name in page.left:
-                quotes[name].left_to_service += 1
-            for task in page.tasks:
-                self._add(quotes[task.criterion.name], task.criterion, task.case)
+        with self.database.read() as transaction:
+            reply_tokens = mean_reply_tokens(transaction)
+        with closing(CostEstimator(self.prices, reply_tokens)) as estimator:
+            for page in self.pages():
+                for name in page.done:
+                    quotes[name].already_done += 1
+                for name in page.left:
+                    quotes[name].left_to_service += 1
+                for task in page.tasks:
+                    name = task.criterion.name
+                    quotes[name].add(metrics[task.profile.name, name], task.case, estimator)
         return quotes
 
     def budgets_left(self) -> dict[tuple[str, spend.Unit], float]:
@@ -169,25 +181,3 @@ class Backlog:
             turn, profile, self.redactor, partial(earlier_turn_keys, transaction, turn), stored.turn_key
         )
         return Case(turn, golden) if golden and golden.case_id else stored.case
-
-    def _add(self, quote: Quote, criterion: Criterion, case: Case | Skip) -> None:
-        if isinstance(case, Skip):
-            quote.to_skip += 1
-            return
-        quote.to_score += 1
-        if criterion.info.paid:
-            calls, tokens = max(1, criterion.judge_calls), _PROMPT_TOKENS + _text_bytes(case) // _BYTES_PER_TOKEN
-            usd = self.prices.cost(
-                ModelCall(model=criterion.judge_model, input_tokens=tokens, output_tokens=_REPLY_TOKENS)
-            )
-            quote.judge_calls += calls
-            so_far = quote.estimated_usd
-            quote.estimated_usd = None if usd is None or so_far is None else so_far + calls * usd
-
-
-def _text_bytes(case: Case) -> int:
-    shown = [
-        (each.user_text, each.intermediate_responses, each.final_response, each.context, each.tool_calls)
-        for each in (turn.invocation for turn in case.turns)
-    ]
-    return len(msgspec.json.encode([shown, case.invocation.agents, case.invocation.history]))

@@ -29,7 +29,7 @@ class Unit(StrEnum):
         return int(now) // self.period * self.period
 
 
-class Refusal(StrEnum):
+class Denial(StrEnum):
     BUSY = "busy"
     SPENT = "spent"
 
@@ -42,32 +42,40 @@ class Reservation:
     at: float
 
 
-def reserve(
-    transaction: Transaction, pools: Mapping[str, int], budgets: Mapping[str, Budget], usd: float
-) -> Reservation | Refusal:
-    """Takes a slot in each pool, and charges one call and `usd` to each budget. A crash leaves the charge standing."""
-    transaction.lock("spend")
-    now = transaction.now
-    amounts = {Unit.USD: usd, Unit.CALLS: 1.0}
-    transaction.execute(sa.delete(judge_slots).where(judge_slots.c.until < now))
-    in_flight = transaction.execute(_IN_FLIGHT).all()
+def denial(
+    pools: Mapping[str, int],
+    budgets: Mapping[str, Budget],
+    usd: float,
+    in_flight: Sequence[tuple[str, int, float]],
+    so_far: Mapping[tuple[str, Unit], float],
+) -> Denial | None:
+    """Returns why one more call may not start. `in_flight` has each pool's calls, and their reserved dollars."""
     busy = any(pool in pools and calls >= pools[pool] for pool, calls, _ in in_flight)
     # Most of what calls in flight have reserved will come back, so a call that would then fit waits for them.
     returnable = {(pool, Unit.USD): reserved for pool, _, reserved in in_flight}
-    so_far = used(transaction)
     for name, budget in budgets.items():
-        for unit, amount in amounts.items():
+        for unit, amount in ((Unit.USD, usd), (Unit.CALLS, 1.0)):
             limit = unit.limit(budget)
             if limit is not None and (excess := so_far.get((name, unit), 0.0) + amount - limit) > 0:
                 if excess > returnable.get((name, unit), 0.0):
-                    return Refusal.SPENT
+                    return Denial.SPENT
                 busy = True
-    if busy:
-        return Refusal.BUSY
+    return Denial.BUSY if busy else None
 
+
+def reserve(
+    transaction: Transaction, pools: Mapping[str, int], budgets: Mapping[str, Budget], usd: float
+) -> Reservation | Denial:
+    """Takes a slot in each pool, and charges one call and `usd` to each budget. A crash leaves the charge standing."""
+    transaction.lock("spend")
+    now = transaction.now
+    transaction.execute(sa.delete(judge_slots).where(judge_slots.c.until < now))
+    in_flight = transaction.execute(_IN_FLIGHT).tuples().all()
+    if denied := denial(pools, budgets, usd, in_flight, used(transaction)):
+        return denied
     for name in budgets:
-        for unit, amount in amounts.items():
-            _charge(transaction, name, unit, now, amount)
+        _charge(transaction, name, Unit.USD, now, usd)
+        _charge(transaction, name, Unit.CALLS, now, 1)
     rows = [{"pool": name, "usd": usd, "until": now + SLOT_SECONDS} for name in {*pools, *budgets}]
     slots = transaction.execute(sa.insert(judge_slots).returning(judge_slots.c.id), rows).scalars().all()
     return Reservation(slots, list(budgets), usd, now)
@@ -91,7 +99,7 @@ def renew_slots(transaction: Transaction, slots: Sequence[int]) -> None:
 
 
 def used(transaction: Transaction) -> dict[tuple[str, Unit], float]:
-    """What each budget has spent or reserved in the current period."""
+    """Returns what each budget has spent or reserved in the current period."""
     current = sa.or_(
         *((spend.c.unit == unit.value) & (spend.c.period_start == unit.period_start(transaction.now)) for unit in Unit)
     )
