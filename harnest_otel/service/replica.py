@@ -16,10 +16,10 @@ from harnest_otel.config import Config
 from harnest_otel.console.access import Access
 from harnest_otel.console.middleware import CLOSED, ConsoleMiddleware
 from harnest_otel.console.site import STORE_SIZE_SECONDS, Receivers, Reload, ReplicaState, Site
-from harnest_otel.export.forwarder import Forwarder
 from harnest_otel.export.health import ProcessHealth
 from harnest_otel.export.prometheus import Snapshot
-from harnest_otel.model import Signal, Unavailable
+from harnest_otel.export.sinks import DESTINATIONS, sinks_of
+from harnest_otel.model import Unavailable
 from harnest_otel.otlp.grpc import grpc_server
 from harnest_otel.otlp.http import http_app
 from harnest_otel.otlp.messages import Rejection
@@ -156,8 +156,8 @@ class Replica:
         self._start_thread(watching(database, self.config), while_true=lease.held)
         steer = PeriodicTask("Steering sampling", SamplingControl(database, self.config).step, STEER_SECONDS)
         self._start_thread(steer, while_true=lease.held)
-        for kind in Signal:
-            self._start_thread(PeriodicTask(f"Forwarding {kind}", OutboxSender(database, self.config, kind).step, 0.25))
+        for name in DESTINATIONS:
+            self._start_thread(PeriodicTask(f"Sending to {name}", OutboxSender(database, self.config, name).step, 0.25))
 
     async def _start_receiving(self, stack: AsyncExitStack) -> None:
         settings = self._settings
@@ -241,4 +241,5 @@ class Replica:
 def _check_config(config: Config) -> None:
     """Raises UserError for what only these parts can tell, such as a certificate that cannot be read."""
     Redactor(config.redaction, b"")
-    Forwarder(config.forward).close()
+    for sink in sinks_of(config).values():
+        sink.connect().close()

@@ -11,8 +11,7 @@ import sqlalchemy as sa
 
 from harnest_otel.model import Unavailable, UserError
 from harnest_otel.store.database import Database, Transaction
-from harnest_otel.store.migrations import VERSION_TABLE
-from harnest_otel.store.schema import REVISION, secrets
+from harnest_otel.store.schema import REVISION, VERSION_TABLE, secrets
 
 _version = sa.table(VERSION_TABLE, sa.column("version_num"))
 # Release 1 kept its revision in Alembic's default table, which another application in the database may use too.

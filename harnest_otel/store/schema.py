@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
 REVISION = "0002"
+VERSION_TABLE = "harnest_otel_version"
 
 # A query must repeat a partial index's condition word for word for SQLite to use it.
 NOT_OK = "status <> 'ok'"
@@ -187,13 +188,13 @@ outbox = _serial(
     "outbox",
     _required("trace_id", Text),
     Column("held_span", Text),  # set while an inline span can still be given attributes
-    _required("signal", Text),
+    _required("destination", Text),
     _required("items", Integer),
     _required("size", Integer),
     _required("queued_at", Double),
     _required("due_at", Double),
     _required("payload", LargeBinary),
-    Index("outbox_due", "signal", "due_at", "queued_at", "size"),
+    Index("outbox_due", "destination", "due_at", "queued_at", "size"),
     _partial("outbox_held", "trace_id", "held_span", where="held_span IS NOT NULL", unique=True),
 )
 

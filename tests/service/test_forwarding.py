@@ -1,5 +1,10 @@
+from dataclasses import dataclass, field
+
 import pytest
 
+from harnest_otel.export import sinks
+from harnest_otel.export.forwarder import Delivery
+from harnest_otel.export.sink import Payload, QueueLimits
 from harnest_otel.model import Signal, Unavailable
 from harnest_otel.otlp.decode import decode_spans
 from harnest_otel.service.export.forwarding import trim_outbox
@@ -93,7 +98,7 @@ def test_the_outbox_outlasts_a_short_outage_and_counts_a_long_one(forwarding, ba
         rig.evaluate()
         rig.forward()
     rig.skip(50)
-    trim_outbox(rig.database, rig.config.forward)
+    trim_outbox(rig.database, rig.config)
     backend.status = 200
     rig.forward()
     assert [int(each.trace_id, 16) for each in backend.spans()] == [2]
@@ -119,5 +124,73 @@ def test_a_full_outbox_stops_intake_only_inline(forwarding):
     rig = forwarding(max_queue_mib=1e-5)
     rig.pressure.check()
     rig.receiver.check_room()
-    trim_outbox(rig.database, rig.config.forward)
+    trim_outbox(rig.database, rig.config)
     assert forwarded(rig) == {"dropped": 2}
+
+
+@pytest.mark.parametrize("mode", ["beside", "inline"])
+def test_a_dead_log_store_costs_no_span_and_refuses_no_sender(forwarding, backend, mode):
+    with Backend() as dead:
+        dead.status = 503
+        rig = forwarding(mode=mode, logs_endpoint=dead.url(), max_queue_mib=0.01)
+        for trace in range(1, 5):
+            rig.receive_turn(trace)
+            rig.wait(11)
+            rig.evaluate()
+            rig.pressure.check()
+            rig.receiver.check_room()
+            trim_outbox(rig.database, rig.config)
+            rig.forward()
+    assert forwarded(rig) == {"delivered": 4 if mode == "beside" else 8}
+    assert rig.scrape().by("harnest_forwarded_items_total", "outcome", signal="logs").keys() == {"dropped"}
+
+
+@dataclass(frozen=True)
+class ListSink:
+    """All that a new destination takes."""
+
+    taken: list = field(default_factory=list)
+    limits = QueueLimits(seconds=100, size=2**20, batch=2)
+
+    def payloads(self, progress, now):
+        return [Payload(result.metric.encode(), 1) for result in progress.new]
+
+    def connect(self):
+        return self
+
+    def send(self, payloads):
+        if b"latency" in payloads:
+            return Delivery("rejected")
+        self.taken.append(payloads)
+        return Delivery("delivered")
+
+    def close(self):
+        pass
+
+
+def test_another_sink_has_its_own_queue_limits_and_counts(forwarding, backend, monkeypatch):
+    sink = ListSink()
+    monkeypatch.setitem(sinks.DESTINATIONS, "list", lambda _: sink)
+    rig, backend.status = forwarding(), 503
+    for trace in (1, 2):
+        rig.receive_turn(trace)
+        rig.wait(60)
+        rig.evaluate()
+    names = rig.results()[0].keys()
+    assert rig.scrape().sum("harnest_backlog_items", queue="list") == 2 * len(names)
+    rig.skip(50)
+    trim_outbox(rig.database, rig.config)
+    rig.forward()
+
+    assert {name.decode() for batch in sink.taken for name in batch} == names - {"latency"}
+    assert max(map(len, sink.taken)) == 2
+    counted = rig.scrape().by("harnest_forwarded_items_total", "outcome", signal="list")
+    assert counted == {"expired": len(names), "delivered": len(names) - 1, "rejected": 1}
+    assert forwarded(rig) == {}
+
+    rig.receive_turn(3)
+    rig.wait(11)
+    monkeypatch.delitem(sinks.DESTINATIONS, "list")
+    rig.skip(3601)
+    trim_outbox(rig.database, rig.config)
+    assert rig.scrape().sum("harnest_backlog_items", queue="list") == 0

@@ -15,9 +15,8 @@ from harnest_otel.model import UserError
 from harnest_otel.store import migrations
 from harnest_otel.store.coordination import leases
 from harnest_otel.store.database import Database, url_of_folder
-from harnest_otel.store.migrations import VERSION_TABLE
 from harnest_otel.store.opening import open_database, redaction_key
-from harnest_otel.store.schema import REVISION, metadata
+from harnest_otel.store.schema import REVISION, VERSION_TABLE, metadata
 from tests.store.release1.archive import restore
 from tests.support.programs import free_port
 

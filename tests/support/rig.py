@@ -8,6 +8,7 @@ from prometheus_client import generate_latest
 
 from harnest_otel.config import load_config
 from harnest_otel.export.health import ProcessHealth
+from harnest_otel.export.sinks import DESTINATIONS
 from harnest_otel.model import Signal
 from harnest_otel.pipeline.live.assemble import Assembler
 from harnest_otel.pipeline.live.run_jobs import Evaluator
@@ -82,8 +83,8 @@ class Rig:
         asyncio.run(run())
 
     def forward(self):
-        for signal in Signal:
-            sender = OutboxSender(self.database, lambda: self.config, signal)
+        for destination in DESTINATIONS:
+            sender = OutboxSender(self.database, lambda: self.config, destination)
             while sender.step():
                 pass
 

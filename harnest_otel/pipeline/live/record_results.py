@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harnest_otel.config import Forward
+from harnest_otel.config import Config, Forward
+from harnest_otel.export.sink import ScoringProgress
 from harnest_otel.metrics.aggregate import aggregate
 from harnest_otel.model import Criterion, ModelCall, Origin, Reason, Result, ToolCall
 from harnest_otel.model.drift import Observation
 from harnest_otel.model.tally import Tally
 from harnest_otel.pipeline.alarms.observe import observations
-from harnest_otel.pipeline.live.queue_outgoing import Outgoing, ScoringProgress
+from harnest_otel.pipeline.live.queue_outgoing import Outgoing
 from harnest_otel.pipeline.plan.profiles import Profile
 from harnest_otel.pipeline.totals.count import count_calls, count_invocation, count_result
 from harnest_otel.sampling import upstream_probability
@@ -48,7 +49,7 @@ class ResultRecorder:
     _outgoing: Outgoing = field(init=False)
 
     def __post_init__(self) -> None:
-        self._outgoing = Outgoing(self.forward, self.now)
+        self._outgoing = Outgoing(Config(forward=self.forward), self.now)
 
     def add_backfilled(self, stored: StoredInvocation, result: Result) -> None:
         """It was chosen after the fact, so it is kept, and no total, aggregate, detector or backend hears of it."""

@@ -1,18 +1,17 @@
-"""Empties the outbox into the trace backend. What waits too long is dropped and counted."""
+"""Empties each destination's queue in the outbox. What waits too long, or finds no room, is dropped and counted."""
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 
-from harnest_otel.config import Config, Forward
-from harnest_otel.export.forwarder import Forwarder
-from harnest_otel.model import Signal
+from harnest_otel.config import Config
+from harnest_otel.export.sink import QueueLimits, Sink, SinkClient
+from harnest_otel.export.sinks import sinks_of
 from harnest_otel.model.tally import NO_AGENT, Family, Tally
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.queues import outbox
-from harnest_otel.store.queues.outbox import Parcel
+from harnest_otel.store.queues.outbox import Queued, QueueState
 
 logger = logging.getLogger(__name__)
 
@@ -20,82 +19,88 @@ _LONGEST_PAUSE_SECONDS = 10.0
 
 
 class OutboxSender:
-    """Carries one signal, so that a log store that is away does not hold up traces."""
+    """Serves one destination on a thread of its own, so that one that is away holds up no other."""
 
-    def __init__(self, database: Database, config: Callable[[], Config], signal: Signal) -> None:
+    def __init__(self, database: Database, config: Callable[[], Config], destination: str) -> None:
         self._database = database
         self._config = config
-        self._signal = signal
-        self._client: tuple[Forward, Forwarder] | None = None
+        self._destination = destination
+        self._connected: tuple[Sink, SinkClient] | None = None
         self._pause = 0.0
         self._paused_until = 0.0
 
     def step(self) -> bool:
-        settings = self._config().forward
-        endpoint = settings.endpoint if self._signal is Signal.TRACES else settings.logs_endpoint
-        if endpoint is None or time.monotonic() < self._paused_until:
+        """Returns True when it sent something, since more may be due."""
+        sink = sinks_of(self._config()).get(self._destination)
+        if sink is None or time.monotonic() < self._paused_until:
             return False
         with self._database.read() as transaction:
-            if not outbox.any_due(transaction, self._signal):
+            if not outbox.any_due(transaction, self._destination):
                 return False
         with self._database.write() as transaction:
-            parcels = outbox.claim(transaction, self._signal)
-        if parcels:
-            self._deliver(self._forwarder(settings), parcels)
-        return bool(parcels)
+            batch = outbox.claim(transaction, self._destination, sink.limits.batch)
+        if batch:
+            self._deliver(self._client(sink), batch)
+        return bool(batch)
 
-    def _forwarder(self, settings: Forward) -> Forwarder:
-        if self._client and self._client[0] != settings:
-            self._client[1].close()
-            self._client = None
-        self._client = self._client or (settings, Forwarder(settings))
-        return self._client[1]
+    def _client(self, sink: Sink) -> SinkClient:
+        if self._connected and self._connected[0] != sink:
+            self._connected[1].close()
+            self._connected = None
+        self._connected = self._connected or (sink, sink.connect())
+        return self._connected[1]
 
-    def _deliver(self, forwarder: Forwarder, parcels: Sequence[Parcel]) -> None:
-        # Serialised requests merge when they are laid end to end.
-        delivery = forwarder.send(self._signal, b"".join(parcel.payload for parcel in parcels))
+    def _deliver(self, client: SinkClient, batch: Sequence[Queued]) -> None:
+        name, delivery = self._destination, client.send([each.payload for each in batch])
         if delivery.status == "retry":
-            logger.warning("The backend is not taking %s, which will be sent again: %s", self._signal, delivery.detail)
+            logger.warning("Sending to the destination %s failed, and will be tried again: %s", name, delivery.detail)
             self._pause = min(max(0.5, self._pause * 2), _LONGEST_PAUSE_SECONDS)
             self._paused_until = time.monotonic() + max(self._pause, min(delivery.retry_after or 0, 60))
             with self._database.write() as transaction:
-                outbox.make_due(transaction, parcels)
+                outbox.make_due(transaction, batch)
             return
         self._pause = 0.0
-        if delivery.status == "rejected" and len(parcels) > 1:
-            # One that the backend dislikes must not cost the others.
-            self._deliver(forwarder, parcels[: len(parcels) // 2])
-            self._deliver(forwarder, parcels[len(parcels) // 2 :])
+        if delivery.status == "rejected" and len(batch) > 1:
+            # One payload that the destination dislikes must not cost the others.
+            self._deliver(client, batch[: len(batch) // 2])
+            self._deliver(client, batch[len(batch) // 2 :])
             return
         with self._database.write() as transaction:
-            items = outbox.remove(transaction, parcels)
+            items = outbox.remove(transaction, batch)
             rejected = items if delivery.status == "rejected" else min(items, delivery.rejected_items)
-            _count(transaction, "delivered", Counter({self._signal.value: items - rejected}))
-            _count(transaction, "rejected", Counter({self._signal.value: rejected}))
+            _count(transaction, name, {"delivered": items - rejected, "rejected": rejected})
         if rejected:
-            logger.warning("The backend rejected %d of our %s: %s", rejected, self._signal, delivery.detail)
+            logger.warning("The destination %s rejected %d items: %s", name, rejected, delivery.detail)
 
 
-def trim_outbox(database: Database, settings: Forward) -> bool:
+def trim_outbox(database: Database, config: Config) -> bool:
+    """Holds each queue to its own limits. Returns True when it dropped something, since there may be more."""
     with database.read() as transaction:
-        waiting = outbox.backlog(transaction)
-    patience = settings.queue_seconds + (settings.hold_seconds if settings.mode == "inline" else 0)
-    excess = waiting.size - settings.max_queue_mib * 2**20 if settings.mode == "beside" else 0
-    if waiting.age_seconds <= patience and excess <= 0:
-        return False
+        backlogs = outbox.backlogs(transaction)
+    limits = {name: sink.limits for name, sink in sinks_of(config).items()}
+    # A destination that has left the config may come back, so its queue is kept as long as forwarding's.
+    others = QueueLimits(config.forward.queue_seconds, config.forward.max_queue_mib * 2**20)
+    return sum(_trim(database, name, waiting, limits.get(name, others)) for name, waiting in backlogs.items()) > 0
+
+
+def _trim(database: Database, destination: str, waiting: QueueState, limits: QueueLimits) -> int:
+    excess = 0 if limits.stops_intake else waiting.size - limits.size
+    if waiting.age_seconds <= limits.seconds and excess <= 0:
+        return 0
     with database.write() as transaction:
-        if waiting.age_seconds > patience:
-            outcome, lost = "expired", outbox.discard(transaction, queued_before=transaction.now - patience)
+        if waiting.age_seconds > limits.seconds:
+            outcome, lost = "expired", outbox.discard(transaction, destination, transaction.now - limits.seconds)
         else:
-            outcome, lost = "dropped", outbox.discard(transaction, most_bytes=excess)
-        _count(transaction, outcome, lost)
+            outcome, lost = "dropped", outbox.discard(transaction, destination, most_bytes=excess)
+        _count(transaction, destination, {outcome: lost})
     if lost:
-        logger.warning("%d spans or log records were never forwarded (%s).", lost.total(), outcome)
-    return bool(lost)
+        logger.warning("%d items never reached the destination %s (%s).", lost, destination, outcome)
+    return lost
 
 
-def _count(transaction: Transaction, outcome: str, by_signal: Counter[str]) -> None:
+def _count(transaction: Transaction, destination: str, by_outcome: dict[str, int]) -> None:
     tally = Tally()
-    for signal, items in (+by_signal).items():
-        tally.counts(NO_AGENT, transaction.now).count(Family.FORWARDED, (signal, outcome), items)
+    for outcome, items in by_outcome.items():
+        if items:
+            tally.counts(NO_AGENT, transaction.now).count(Family.FORWARDED, (destination, outcome), items)
     totals.add(transaction, tally)

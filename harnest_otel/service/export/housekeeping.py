@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from harnest_otel.config import Config, Retention
-from harnest_otel.model import Signal
+from harnest_otel.export.sinks import DESTINATIONS
 from harnest_otel.model.tally import LATENESS_BOUNDS, NO_AGENT, Family, Tally
 from harnest_otel.pipeline.totals.merge import expire_labels, fold
 from harnest_otel.service.export.forwarding import trim_outbox
@@ -24,7 +24,7 @@ def housekeeping(database: Database, config: Callable[[], Config]) -> list[Perio
 
     return [
         PeriodicTask("Folding totals", lambda: fold(database, config().labels), 2),
-        PeriodicTask("Trimming the outbox", lambda: trim_outbox(database, config().forward), 2),
+        PeriodicTask("Trimming the outbox", lambda: trim_outbox(database, config()), 2),
         PeriodicTask("Expiring spans", partial(expire, retention.expire_spans), 5),
         PeriodicTask("Expiring text", partial(expire, retention.expire_texts), 5),
         PeriodicTask("Expiring results", partial(expire, retention.expire_results), 5),
@@ -42,7 +42,7 @@ def start_own_counts_at_zero(database: Database) -> None:
         counts.row(Family.LATENESS, (), len(LATENESS_BOUNDS) + 2)
         for label in ("agent", "tool", "model", "scope"):
             counts.row(Family.OVERFLOW, (label,))
-        for signal in Signal:
+        for destination in DESTINATIONS:
             for outcome in ("delivered", "rejected", "expired", "dropped"):
-                counts.row(Family.FORWARDED, (signal, outcome))
+                counts.row(Family.FORWARDED, (destination, outcome))
         totals.add(transaction, tally)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from harnest_otel.config import Config
 from harnest_otel.export import series
 from harnest_otel.export.prometheus import Snapshot
+from harnest_otel.model import Signal
 from harnest_otel.model.tally import NO_AGENT
 from harnest_otel.pipeline.plan.limits import limits_by_profile
 from harnest_otel.pipeline.totals.merge import fold
@@ -72,12 +73,16 @@ def _add_drift(shown: Snapshot, transaction: Transaction, names: dict[int, tuple
 
 
 def _add_queues(shown: Snapshot, transaction: Transaction) -> None:
-    outgoing = outbox.backlog(transaction)
     queues = {
         "traces": traces.backlog(transaction, _MOST_COUNTED_TRACES),
         "jobs": jobs.backlog(transaction),
-        "outbox": (outgoing.items, outgoing.age_seconds),
+        "outbox": (0, 0.0),
     }
+    for destination, waiting in outbox.backlogs(transaction).items():
+        # Forwarded spans and log records share the name that alerts know them by. Any other destination has its own.
+        queue = "outbox" if destination in (Signal.TRACES, Signal.LOGS) else destination
+        count, age = queues.get(queue, (0, 0.0))
+        queues[queue] = count + waiting.items, max(age, waiting.age_seconds)
     for queue, (count, age) in queues.items():
         shown.levels[series.BACKLOG].append(((queue,), count))
         shown.levels[series.BACKLOG_AGE].append(((queue,), age))

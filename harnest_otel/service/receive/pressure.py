@@ -1,8 +1,9 @@
-"""Whether there is room for more. Only our own store, or a full inline outbox, is a reason to refuse."""
+"""Whether there is room for more. Only our own store, or a full queue of inline spans, is a reason to refuse."""
 
 from collections.abc import Callable
 
 from harnest_otel.config import Config
+from harnest_otel.export.sinks import sinks_of
 from harnest_otel.model import Unavailable
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import outbox, traces
@@ -30,7 +31,8 @@ class Pressure:
         with self._database.read() as transaction:
             if traces.backlog(transaction, config.assembly.max_backlog)[0] >= config.assembly.max_backlog:
                 return "too many traces are waiting to be evaluated"
-            forward = config.forward
-            if forward.mode == "inline" and outbox.backlog(transaction).size > forward.max_queue_mib * 2**20:
+            limits = {name: sink.limits for name, sink in sinks_of(config).items() if sink.limits.stops_intake}
+            waiting = outbox.backlogs(transaction, limits) if limits else {}
+            if any(each.size > limits[name].size for name, each in waiting.items()):
                 return "the trace backend is not taking spans, and the outbox is full"
         return "the store's disk is nearly full" if self._database.low_on_disk() else None

@@ -1,3 +1,1 @@
 """Alembic's migrations. `opening.py` runs them, and `__main__.py` writes a new one."""
-
-VERSION_TABLE = "harnest_otel_version"

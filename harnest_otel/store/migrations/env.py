@@ -2,8 +2,7 @@
 
 from alembic import context
 
-from harnest_otel.store.migrations import VERSION_TABLE
-from harnest_otel.store.schema import metadata
+from harnest_otel.store.schema import VERSION_TABLE, metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

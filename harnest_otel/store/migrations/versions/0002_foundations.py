@@ -15,6 +15,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.alter_column("jobs", "lane", new_column_name="queue")
+    op.alter_column("outbox", "signal", new_column_name="destination")
     _add_origins()
     _turn_marks_into_labels()
     _add_dimensions()
