@@ -58,11 +58,11 @@ def monitor(folder, port):
             "--cluster.listen-address=",
         ]
         stack.enter_context(running([programs[1], *flags], folder / "alertmanager.log"))
-        eventually(lambda: _ready(prometheus) and _ready(alertmanager), what="Prometheus and Alertmanager")
+        eventually(lambda: is_ready(prometheus) and is_ready(alertmanager), what="Prometheus and Alertmanager")
         yield monitoring
 
 
-def _ready(address):
+def is_ready(address):
     with suppress(httpx.TransportError):
         return httpx.get(f"http://{address}/-/ready").is_success
 

@@ -27,14 +27,14 @@ class Collector:
         if not PROGRAM.exists():
             pytest.skip("run `make collector` first")
         folder.mkdir()
-        self.port, self._metrics_port, self._log = free_port(), free_port(), folder / "log"
+        self.port, self.metrics_port, self._log = free_port(), free_port(), folder / "log"
         changes = {
             "receivers::otlp::protocols::grpc::endpoint": f"127.0.0.1:{self.port}",
             "receivers::otlp::protocols::http::endpoint": f"127.0.0.1:{free_port()}",
             "extensions::file_storage::directory": str(folder),
             "extensions::file_storage::compaction::directory": str(folder),
             "service::telemetry::metrics::readers": [
-                {"pull": {"exporter": {"prometheus": {"host": "127.0.0.1", "port": self._metrics_port}}}}
+                {"pull": {"exporter": {"prometheus": {"host": "127.0.0.1", "port": self.metrics_port}}}}
             ],
         }
         for name in ("evaluator", "backend") if "beside" in pipelines else ("evaluator",):
@@ -69,7 +69,7 @@ class Collector:
         self._process.wait()
 
     def scrape(self):
-        return Samples(httpx.get(f"http://127.0.0.1:{self._metrics_port}/metrics", timeout=30).text)
+        return Samples(httpx.get(f"http://127.0.0.1:{self.metrics_port}/metrics", timeout=30).text)
 
     def queued(self, **labels):
         return self.scrape().sum("otelcol_exporter_queue_size", **labels)
