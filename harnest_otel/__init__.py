@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from harnest_otel.api import read, score
+from harnest_otel.api import GateResult, gate, read, score
 from harnest_otel.metrics.own.declaration import metric
 from harnest_otel.model import (
     AgentDetails,
@@ -37,6 +37,7 @@ __all__ = [
     "ConfigError",
     "Dialect",
     "Failure",
+    "GateResult",
     "Golden",
     "InputError",
     "Invocation",
@@ -56,6 +57,7 @@ __all__ = [
     "ToolCall",
     "ToolDefinition",
     "Verdict",
+    "gate",
     "metric",
     "read",
     "score",

@@ -1,6 +1,5 @@
 """`score`'s tables."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -11,7 +10,8 @@ from harnest_otel.cli.inspect_report import exchange
 from harnest_otel.cli.json_lines import started
 from harnest_otel.cli.terminal import plain, table
 from harnest_otel.model import Invocation, Outcome, Result
-from harnest_otel.pipeline.evaluate.scorecard import CriterionSummary
+from harnest_otel.pipeline.evaluate.scorecard import CriterionSummary, labelled
+from harnest_otel.pipeline.evaluate.verdict import RunVerdict
 from harnest_otel.pipeline.plan.profiles import Plan
 
 _SHOWN = 30
@@ -86,28 +86,28 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.3f}".rstrip("0").rstrip(".")
 
 
-def print_summaries(out: Console, standings: Sequence[CriterionSummary]) -> None:
-    if not standings:
+def print_summaries(out: Console, summaries: Sequence[CriterionSummary]) -> None:
+    if not summaries:
         return
     outcomes = (Outcome.PASSED, Outcome.FAILED, Outcome.SKIPPED, Outcome.ERROR)
     headings = ("Mean", "Needs", "Scored", "Pass", "Fail", "Skip", "Error")
-    summary = table(Column("Criterion"), *(Column(heading, justify="right", no_wrap=True) for heading in headings))
-    labels = _labels(standings)
-    for standing, label in zip(standings, labels, strict=True):
-        counts = [Text(f"{n:,}", _STYLES[each] if n else "dim") for each in outcomes for n in [standing.outcomes[each]]]
-        mean = Text(_number(standing.mean), "bold red" if standing.fault else "")
-        name = plain(label, style="" if standing.criterion.implicit else "bold")
-        summary.add_row(name, mean, _number(standing.criterion.threshold), f"{standing.scored:,}", *counts)
-    out.print(summary, "")
-    _print_reasons(out, standings, labels)
+    listing = table(Column("Criterion"), *(Column(heading, justify="right", no_wrap=True) for heading in headings))
+    labels = [label for label, _ in labelled(summaries)]
+    for summary, label in zip(summaries, labels, strict=True):
+        counts = [Text(f"{n:,}", _STYLES[each] if n else "dim") for each in outcomes for n in [summary.outcomes[each]]]
+        mean = Text(_number(summary.mean), "bold red" if summary.fault else "")
+        name = plain(label, style="" if summary.criterion.implicit else "bold")
+        listing.add_row(name, mean, _number(summary.criterion.threshold), f"{summary.scored:,}", *counts)
+    out.print(listing, "")
+    _print_reasons(out, summaries, labels)
 
 
-def _print_reasons(out: Console, standings: Sequence[CriterionSummary], labels: Sequence[str]) -> None:
+def _print_reasons(out: Console, summaries: Sequence[CriterionSummary], labels: Sequence[str]) -> None:
     """Criteria that went unscored for the same cause share a line."""
     causes: dict[tuple[str, str], list[str]] = {}
-    for standing, label in zip(standings, labels, strict=True):
-        for reason, count in standing.reasons.most_common():
-            causes.setdefault((reason, standing.explanations[reason]), []).append(f"{label} ({count:,})")
+    for summary, label in zip(summaries, labels, strict=True):
+        for reason, count in summary.reasons.most_common():
+            causes.setdefault((reason, summary.explanations[reason]), []).append(f"{label} ({count:,})")
     for (cause, explanation), names in causes.items():
         out.print(Text.assemble((cause, "yellow"), ": ", plain(", ".join(names), 1000)), soft_wrap=True)
         if explanation:
@@ -116,17 +116,17 @@ def _print_reasons(out: Console, standings: Sequence[CriterionSummary], labels: 
         out.print()
 
 
-def print_verdict(out: Console, standings: Sequence[CriterionSummary]) -> None:
-    for standing, label in zip(standings, _labels(standings), strict=True):
-        if standing.fault:
-            out.print(Text.assemble(("Failed: ", "bold red"), plain(f"{label} {standing.fault}.")), soft_wrap=True)
-    if all(standing.criterion.implicit for standing in standings):
+def print_verdict(out: Console, verdict: RunVerdict) -> None:
+    for note in verdict.notes():
+        out.print(Text.assemble(("Note: ", "yellow"), plain(note, 1000)), soft_wrap=True)
+    reasons = verdict.reasons()
+    for first, *examples in (reason.split("\n") for reason in reasons[:_SHOWN]):
+        out.print(Text.assemble(("Failed: ", "bold red"), plain(first, 1000)), soft_wrap=True)
+        for example in examples:
+            out.print(Text.assemble("  ", plain(example, 1000)), soft_wrap=True)
+    if len(reasons) > _SHOWN:
+        out.print(f"These are {_SHOWN} of {len(reasons):,} reasons. --junit reports them all.")
+    if all(summary.criterion.implicit for summary in verdict.scorecard.summaries()):
         out.print("No criterion is configured, and default screens never fail a run. Name criteria with --config.")
-    elif not any(standing.fault for standing in standings):
+    elif not reasons:
         out.print(Text.assemble(("Passed: ", "bold green"), "every configured criterion holds."))
-
-
-def _labels(standings: Sequence[CriterionSummary]) -> list[str]:
-    """An override that changes a criterion gives it a row of its own."""
-    uses = Counter(standing.criterion.name for standing in standings)
-    return [each.criterion.name + (f" [{each.profile}]" if uses[each.criterion.name] > 1 else "") for each in standings]

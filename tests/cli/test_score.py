@@ -55,7 +55,7 @@ def results(run, name):
     return [each for line in run.stdout.splitlines() for each in json.loads(line)["results"] if each["metric"] == name]
 
 
-def test_the_mean_decides_the_exit_code_as_in_adk(score):
+def test_the_mean_decides_the_exit_code(score):
     run = score({"criteria": {"brand": BRAND}}, *answers("Acme", "Other"))
     assert run.exit_code == 0
     assert [{**each, "explanation": None} for each in results(run, "brand")] == [

@@ -1,12 +1,46 @@
 """Each criterion's results over a set of invocations, and whether it holds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from harnest_otel.model import Criterion, Invocation, Outcome, Reason, Result
+from harnest_otel.pipeline.evaluate.scorer import Scored
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
+
+_EXAMPLES = 5
+_LONGEST_QUESTION = 80
+_LONGEST_EXPLANATION = 300
+
+
+@dataclass(slots=True)
+class Examples:
+    """The first few invocations that went wrong. As text, each has an indented line."""
+
+    lines: list[str] = field(default_factory=list)
+    count: int = 0
+
+    def add(self, invocation: Invocation, result: Result | None = None) -> None:
+        """The invocation must be redacted. Without a result, its own error is what went wrong."""
+        self.count += 1
+        if self.count > _EXAMPLES:
+            return
+        question = f" “{_shortened(invocation.user_text, _LONGEST_QUESTION)}”" if invocation.user_text else ""
+        why = invocation.error or "It failed."
+        if result:
+            outcome = result.reason if result.score is None else f"scored {result.score:.6g}"
+            why = f"{outcome}. {result.explanation or ''}"
+        self.lines.append(f"trace {invocation.trace_id}{question}: {_shortened(why, _LONGEST_EXPLANATION)}")
+
+    def __str__(self) -> str:
+        more = [f"and {self.count - _EXAMPLES:,} more"] if self.count > _EXAMPLES else []
+        return "".join(f"\n  {line}" for line in self.lines + more)
+
+
+def _shortened(text: str, limit: int) -> str:
+    line = " ".join(text[: 4 * limit].split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
 
 
 @dataclass(slots=True)
@@ -14,6 +48,7 @@ class CriterionSummary:
     criterion: Criterion
     profile: str
     """The first override, or the top level, that has the criterion with these settings."""
+    max_failure_rate: float | None = None
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     reasons: Counter[Reason] = field(default_factory=Counter)
     explanations: dict[Reason, str] = field(default_factory=dict)
@@ -21,6 +56,13 @@ class CriterionSummary:
     scored: int = 0
     total: Fraction = Fraction(0)
     """Exact, or ten scores of 0.9 would have a mean under a threshold of 0.9."""
+    examples: dict[Outcome, Examples] = field(default_factory=lambda: defaultdict(Examples))
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Overrides that agree in all of this share one summary."""
+        criterion = self.criterion
+        return criterion.name, criterion.version, criterion.threshold, criterion.implicit, self.max_failure_rate
 
     def add(self, result: Result) -> None:
         self.outcomes[result.outcome] += 1
@@ -49,21 +91,38 @@ class CriterionSummary:
             return "could score nothing"
         if threshold is not None and mean < threshold:
             return "has a mean under its threshold"
+        if self.max_failure_rate is not None and self.outcomes[Outcome.FAILED] / self.scored > self.max_failure_rate:
+            return f"fails more often than its max_failure_rate of {self.max_failure_rate:g}"
         return None
+
+    @property
+    def finding(self) -> str:
+        """The fault, with its figures and the invocations behind it."""
+        if self.outcomes[Outcome.ERROR]:
+            return f"{self.fault}.{self.examples[Outcome.ERROR]}"
+        if self.mean is None or self.reasons[Reason.BUDGET]:
+            return f"{self.fault}.{self.examples[Outcome.SKIPPED]}"
+        failed = f"{self.outcomes[Outcome.FAILED]:,} of {self.scored:,} failed"
+        figures = f"{failed}, with a mean of {self.mean:.6g} and a threshold of {self.criterion.threshold:g}"
+        return f"{self.fault}: {figures}.{self.examples[Outcome.FAILED]}"
 
 
 class Scorecard:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._summaries: dict[tuple[str, str, float | None, bool], CriterionSummary] = {}
+        self._summaries: dict[tuple[object, ...], CriterionSummary] = {}
+        self._by_profile: dict[tuple[str, str], CriterionSummary] = {}
         self.invocations = 0
 
-    def add(self, invocation: Invocation, results: Sequence[Result]) -> None:
+    def add(self, scored: Scored) -> None:
         self.invocations += 1
-        profile = self._plan.profile(invocation)
-        for result in results:
+        profile = self._plan.profile(scored.invocation)
+        for result in scored.results:
             if criterion := profile.criterion(result.metric):
-                self._summary(profile, criterion).add(result)
+                summary = self._summary(profile, criterion)
+                summary.add(result)
+                if result.outcome not in (Outcome.PASSED, Outcome.MEASURED):
+                    summary.examples[result.outcome].add(scored.case.invocation, result)
 
     def summaries(self) -> list[CriterionSummary]:
         """Configured criteria first. Those of an override that matched no invocation are left out."""
@@ -74,7 +133,17 @@ class Scorecard:
         return sorted(self._summaries.values(), key=lambda summary: summary.criterion.implicit)
 
     def _summary(self, profile: Profile, criterion: Criterion) -> CriterionSummary:
-        key = (criterion.name, criterion.version, criterion.threshold, criterion.implicit)
-        if key not in self._summaries:
-            self._summaries[key] = CriterionSummary(criterion, profile.name)
-        return self._summaries[key]
+        if (summary := self._by_profile.get((profile.name, criterion.name))) is None:
+            settings = profile.settings.criteria.get(criterion.name)
+            summary = CriterionSummary(criterion, profile.name, settings.max_failure_rate if settings else None)
+            summary = self._by_profile[profile.name, criterion.name] = self._summaries.setdefault(summary.key, summary)
+        return summary
+
+
+def labelled(summaries: Sequence[CriterionSummary]) -> list[tuple[str, CriterionSummary]]:
+    """Gives each its name, and also its override's if several have that name."""
+    uses = Counter(summary.criterion.name for summary in summaries)
+    return [
+        (each.criterion.name + (f" [{each.profile}]" if uses[each.criterion.name] > 1 else ""), each)
+        for each in summaries
+    ]

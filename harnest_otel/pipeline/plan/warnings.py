@@ -57,7 +57,7 @@ def _free_under_a_dollar_cap(plan: Plan) -> list[str]:
 def _of_profile(profile: Profile, redactor: Redactor) -> Iterator[str]:
     stated = _stated_by_eval_sets(profile)
     for criterion in profile.criteria.values():
-        causes = [*_lacks(criterion, stated), _never_sampled(criterion, profile), _toothless(criterion)]
+        causes = [*_lacks(criterion, stated), _never_sampled(criterion, profile), _never_fails(criterion, profile)]
         causes.append(_masked(criterion, profile.settings, redactor))
         yield from (f"{criterion.name} {cause}" for cause in causes if cause)
     yield from profile.goldens.eval_sets.warnings
@@ -124,10 +124,12 @@ def _never_sampled(criterion: Criterion, profile: Profile) -> str | None:
     return None
 
 
-def _toothless(criterion: Criterion) -> str | None:
+def _never_fails(criterion: Criterion, profile: Profile) -> str | None:
     if criterion.info.range and criterion.threshold == criterion.info.range[0]:
         return "can never fail: its threshold is the lowest possible score."
-    if criterion.info.range and criterion.threshold is None and criterion.info.source == "adk":
+    settings = profile.settings.criteria.get(criterion.name)
+    meant_to_fail = criterion.info.source == "adk" or (settings and settings.max_failure_rate is not None)
+    if criterion.info.range and criterion.threshold is None and meant_to_fail:
         return "can never fail: it has no threshold, so it is only measured."
     return None
 

@@ -1,0 +1,74 @@
+"""The verdict on a set of scored invocations, which `score` gives as its exit code and `gate` as an object."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from harnest_otel.pipeline.evaluate.case_verdicts import CaseVerdict
+from harnest_otel.pipeline.evaluate.scorecard import Scorecard, labelled
+from harnest_otel.pipeline.evaluate.scorer import Scored
+from harnest_otel.pipeline.plan.profiles import Plan
+
+
+@dataclass(slots=True, frozen=True)
+class ReportedTest:
+    """One criterion for one agent, or one eval case."""
+
+    group: str
+    name: str
+    failure: str | None = None
+    skipped: str | None = None
+
+
+class RunVerdict:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.scorecard = Scorecard(plan)
+        self._by_agent: dict[str, Scorecard] = defaultdict(partial(Scorecard, plan))
+        self._cases: dict[tuple[tuple[Path, ...], str], CaseVerdict] = {
+            (profile.settings.eval_sets, case.name): CaseVerdict(case.name)
+            for profile in reversed(plan.profiles)
+            for case in profile.goldens.eval_sets.cases
+        }
+
+    def add(self, scored: Scored) -> None:
+        redacted, golden = scored.case.invocation, scored.case.golden
+        self.scorecard.add(scored)
+        self._by_agent["/".join(filter(None, (redacted.service, redacted.environment, redacted.agent)))].add(scored)
+        if golden:
+            profile = self._plan.profile(scored.invocation)
+            for name in golden.case_names:
+                case = self._cases[profile.settings.eval_sets, name]
+                if golden.case_id is None:
+                    case.ambiguous = True
+                else:
+                    case.add(scored, profile)
+
+    def reasons(self) -> list[str]:
+        """Why the run fails. Each reason's first line says what failed, and the others name the invocations."""
+        summaries = labelled(self.scorecard.summaries())
+        found = [f"{label} {summary.finding}" for label, summary in summaries if summary.fault]
+        return found + [f"The eval case {case.name}: {fault}" for case in self._cases.values() for fault in case.faults]
+
+    def notes(self) -> list[str]:
+        """What was left unchecked, though it does not fail the run."""
+        found = [warning for profile in self._plan.profiles for warning in profile.goldens.eval_sets.warnings]
+        if unmatched := [case.name for case in self._cases.values() if not case.ran]:
+            names = ", ".join(unmatched[:5]) + ", …" * (len(unmatched) > 5)
+            found.append(f"No invocation matched {len(unmatched):,} of the {len(self._cases):,} eval cases: {names}")
+        return list(dict.fromkeys(found))
+
+    def tests(self) -> Iterator[ReportedTest]:
+        """Some test fails exactly when the run does, so an agent's test fails only if its criterion does."""
+        failing = {summary.key for summary in self.scorecard.summaries() if summary.fault}
+        for agent, scorecard in (self._by_agent or {"no invocations": self.scorecard}).items():
+            for label, summary in labelled(scorecard.summaries()):
+                if summary.fault and summary.key in failing:
+                    yield ReportedTest(agent, label, failure=f"{label} {summary.finding}")
+                elif not summary.criterion.implicit:
+                    yield ReportedTest(agent, label, skipped=None if summary.scored else "It could score nothing.")
+        for case in self._cases.values():
+            cause = "Other cases ask the same and expect something else." if case.ambiguous else "Nothing matched it."
+            yield ReportedTest("eval cases", case.name, "\n".join(case.faults) or None, None if case.ran else cause)
