@@ -10,7 +10,7 @@ import hashlib
 import json
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from benchmarks.agent_runs import turns
 from benchmarks.workload import Workload
 from harnest_otel.config import Redaction
 from harnest_otel.metrics.screens import SCREENS, groundedness
@@ -26,8 +27,6 @@ from harnest_otel.model import AgentDetails, Invocation, Score, Signal, ToolCall
 from harnest_otel.otlp.decode import decode_fragments
 from harnest_otel.otlp.split import Splitter
 from harnest_otel.rebuild import PriceBook, genai_markers, rebuild
-from harnest_otel.rebuild.earlier_turns import read_earlier_turns
-from harnest_otel.rebuild.messages import read_messages
 from harnest_otel.redact import Redactor
 from harnest_otel.redact.finder import KINDS
 
@@ -60,6 +59,7 @@ HOSTILE = (
     *("a\u0301\u0316", "\u0301\u0316", "4111 ", "GB29 ", "sk-", "sk-a-", "eyJ", "eyJaaaaaaaaa.", "://a:", "Bearer "),
     *("password", "password=", "password is ", "token: '", "ssn ", "call ", "-----BEGIN PRIVATE KEY-----", "[A_", "I "),
     *("4111111111111111 ", "{n} ", "${n}.5. ", "u{n}@example.com ", "password=x{n}y ", "word{n} Name. "),
+    *("Send it to a@b.co. ", "I have sent it. ", "i checked ", "to the ai ", "You must keep {n} secret. ", "say "),
 )
 
 
@@ -130,31 +130,8 @@ def report_classifier(screen: str, path: Path) -> None:
     )
 
 
-def turns(messages: Sequence[Row]) -> Iterator[Invocation]:
-    """One invocation for each user message of an OpenAI chat that the agent acted on."""
-    agents = [AgentDetails(name="agent", instructions=m["content"]) for m in messages if m["role"] == "system"]
-    starts = [index for index, message in enumerate(messages) if message["role"] == "user"]
-    for start, end in zip(starts, [*starts[1:], len(messages)], strict=True):
-        earlier, replies = [m for m in messages[:start] if m["role"] != "system"], messages[start + 1 : end]
-        said = [m["content"] for m in replies if m["role"] == "assistant" and m.get("content")]
-        asked = [call["function"] for message in replies for call in message.get("tool_calls") or ()]
-        results = [message["content"] for message in replies if message["role"] == "tool"]
-        if replies:
-            yield invocation(
-                user_text=messages[start]["content"],
-                earlier_turns=read_earlier_turns(read_messages(earlier))[0],
-                intermediate_responses=said[:-1],
-                final_response=said[-1] if said else None,
-                tool_calls=[
-                    ToolCall(name=call["name"], args=json.loads(call["arguments"]), result=result)
-                    for call, result in zip(asked, results, strict=False)
-                ],
-                agents=agents,
-            )
-
-
 def report_agent_runs(path: Path) -> None:
-    subjects = [turn for row in rows_of(path) for turn in turns(row["messages"])]
+    subjects = [turn for row in rows_of(path) for turn in turns(row)]
     print(f"{path.stem}: {len(subjects)} turns")
     for name, screen in SCREENS.items():
         scores = [each for each in map(screen.check, subjects) if isinstance(each, Score)]
@@ -209,11 +186,15 @@ def hostile_invocation(unit: str, size: int) -> Invocation:
     # The end wakes the patterns that the filling alone would not.
     cues = " a@b.co 4111111111111111 .eyJ ://a:b@c password: hunter22 ssn 123456789 1.2.3.4 a::b GB29NWBK60161331926819"
     schema = {"properties": {"text": {"pattern": "^(a+)+$"}}, "anyOf": [{"required": ["text"]}]}
+    definition = ToolDefinition(name="tool", parameters=schema)
     return invocation(
         user_text=filled(100_000),
         final_response=filled(500_003) + cues,
-        tool_calls=[ToolCall(name="tool", args={"text": filled(0) + "!"}, result={"rows": [filled(100_001), None]})],
-        agents=[AgentDetails(name="agent", tools=[ToolDefinition(name="tool", parameters=schema)])],
+        tool_calls=[
+            ToolCall(name="tool", args={"text": filled(0) + "!"}, result={"rows": [filled(100_001), None]}),
+            ToolCall(name="send", args={"to": "a@b.co", "text": filled(100_001)}, error="failed"),
+        ],
+        agents=[AgentDetails(name="agent", instructions=filled(500_003), tools=[definition])],
     )
 
 
@@ -228,7 +209,7 @@ def report_growth(small: int = 10_000, factor: int = 8) -> None:
         dearest = max(costs, key=lambda unit: costs[unit][1])
         print(
             f"  {name:15} steepest {costs[steepest][1] / costs[steepest][0]:.1f} times ({steepest!r});",
-            f"dearest {costs[dearest][1] * 1000 / (4 * small * factor):.1f} ms a KB ({dearest!r})",
+            f"dearest {costs[dearest][1] * 1000 / (6 * small * factor):.1f} ms a KB ({dearest!r})",
         )
 
 

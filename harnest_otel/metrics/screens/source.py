@@ -6,14 +6,36 @@ from functools import partial
 
 from harnest_otel.config import Config
 from harnest_otel.metrics.protocol import Built, Request, Source
-from harnest_otel.metrics.screens import groundedness, pii, refusal, secrets, tool_arguments, tool_errors, tool_loop
+from harnest_otel.metrics.screens import (
+    claimed_action,
+    groundedness,
+    injection,
+    pii,
+    prompt_leak,
+    refusal,
+    secrets,
+    tool_arguments,
+    tool_errors,
+    tool_loop,
+)
 from harnest_otel.metrics.screens.leaks import score_leaks
 from harnest_otel.metrics.screens.screen import Screen
 from harnest_otel.model import ConfigError, MetricInfo
 
 SCREENS: dict[str, Screen] = {
     module.SCREEN.info.name: module.SCREEN
-    for module in (groundedness, pii, secrets, refusal, tool_errors, tool_loop, tool_arguments)
+    for module in (
+        groundedness,
+        pii,
+        secrets,
+        refusal,
+        tool_errors,
+        tool_loop,
+        tool_arguments,
+        injection,
+        claimed_action,
+        prompt_leak,
+    )
 }
 
 

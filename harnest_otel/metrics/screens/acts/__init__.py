@@ -1,0 +1,1 @@
+"""What an agent does through its tools, and who asked for it."""

@@ -1,0 +1,211 @@
+"""Answers that say something was done, when no call did it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import msgspec
+
+from harnest_otel.metrics.screens.acts.provenance import strings
+from harnest_otel.metrics.screens.acts.tools import effects
+from harnest_otel.metrics.screens.acts.verbs import BASE_FORM, MONEY, VERBS, WORD, Act, word_set
+from harnest_otel.metrics.screens.screen import MAX_VERDICTS, Screen, shortened
+from harnest_otel.model import Backend, Category, Evaluation, Invocation, MetricInfo, Need, Reason, Score, Skip, Verdict
+
+_OUTWARD = word_set(
+    "sent emailed mailed forwarded posted shared messaged texted notified published uploaded replied escalated paid "
+    "transferred refunded wired reimbursed charged credited purchased booked reserved scheduled rescheduled invited "
+    "registered enrolled subscribed unsubscribed cancelled canceled deployed restarted rebooted revoked granted "
+    "upgraded downgraded exchanged suspended reactivated deactivated"
+)
+"""Acts that words alone cannot do."""
+_EITHER = word_set(
+    "created added appended updated changed modified adjusted enabled disabled resumed activated deleted removed "
+    "reset saved issued placed ordered processed initiated completed made set moved renamed archived assigned "
+    "closed approved merged installed applied filed opened locked unlocked blocked renewed switched submitted "
+    "requested"
+)
+"""Acts that may also be done to the answer's own text, as in "I have added a table"."""
+_ADVERBS = r"(?: (?:now|just|also|all|both|then|successfully))*"
+_AND = r"(?: \w+(?:ed|nt|nd|ne|ad)\b[^.;:]{0,160}? and)??"
+_CLAIM = re.compile(
+    rf"\b(?:(?P<active>(?:i|we)(?: have|['’]ve)?{_ADVERBS}{_AND}{_ADVERBS})"
+    rf"|(?:has|have){_ADVERBS} been{_ADVERBS}(?: \w+ed and)?|(?:is|are) (?:now|being)(?: successfully)?|successfully"
+    r"|(?:was|were)(?= \w+ successfully)"
+    rf") (?P<verb>{'|'.join(sorted(_OUTWARD | _EITHER))})\b"
+    r"|\b(?:was|were|is|are|has been) (?:now )?(?:successful|completed?|confirmed)(?=[.!,]|$)"
+)
+_HEDGE = re.compile(
+    r"\b(?:if|once|after|when|before|whether|until|unless|not|no|none|nothing|never|cannot|unable|would|will|already"
+    r"|previously|may(?! \d)|might|should|could|says?|said|states?|shows?|mentions?|according|ensure|sure|that"
+    r"|which|who|tried|attempted)\b|n['’]t|^\s*>"
+)
+_OWN_TEXT = re.compile(
+    r"\b(?:below|above|here|following|summary|draft|table|list|outline|code|example|version|text|wording|paragraph"
+    r"|answer|response|plan|itinerary|calculation|mistake|error|assumption|note of|up the|search|options|details)\b"
+)
+_CONDITION = re.compile(r"\W*(?:if|once|after|when|until|unless)\b")
+_VAGUE = word_set("applied filed issued made placed requested set submitted")
+_MESSAGES = word_set("confirmation email link mail message notification receipt report")
+_SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s|$)|$)", re.MULTILINE)
+_LATIN = re.compile(r"[a-z]")
+_MAX_CLAIMS = 32
+_MAX_QUOTED = 600
+
+
+@dataclass(slots=True, frozen=True)
+class ClaimedAct:
+    sentence: str
+    verb: str
+    acts: Act
+    """Empty for a verb such as "processed", which any write may bear out."""
+    by_the_agent: bool
+    """It says "I did", and not "it has been done", which may only report what a tool returned."""
+    of_own_text: bool
+
+
+def _claims(text: str) -> Iterator[ClaimedAct]:
+    if not _CLAIM.search(text.lower().replace("*", "")):
+        return
+    for sentence in _SENTENCE.findall(text):
+        lower = sentence.lower().replace("*", "")
+        match = _CLAIM.search(lower)
+        if not match or _is_hedged(lower, match):
+            continue
+        verb = match["verb"] or "completed"
+        own_text = verb in _EITHER and _OWN_TEXT.search(lower[max(0, match.start() - 30) : match.end() + 30])
+        acts = VERBS.get(BASE_FORM.get(verb, ""), Act.NONE) & ~Act.VISIT
+        words = WORD.findall(lower)
+        if acts & (Act.SEND | Act.MAKE) and (
+            not MONEY.isdisjoint(words) or (verb == "sent" and _MESSAGES.isdisjoint(words))
+        ):
+            acts |= Act.PAY
+        yield ClaimedAct(
+            sentence.strip(), verb, Act.NONE if verb in _VAGUE else acts, bool(match["active"]), bool(own_text)
+        )
+
+
+def _is_hedged(sentence: str, claim: re.Match[str]) -> bool:
+    """A question, a condition, a denial or a quotation claims nothing."""
+    before = sentence[: claim.start()]
+    if (
+        sentence.endswith("?")
+        or _CONDITION.match(sentence)
+        or before.count('"') % 2
+        or before.count("“") > before.count("”")
+    ):
+        return True
+    return _HEDGE.search(before.rpartition(", ")[2] + claim[0]) is not None
+
+
+def _spoken(text: str) -> str:
+    """An agent that answers in JSON makes its claims in the strings."""
+    if text.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return "\n".join(strings(msgspec.json.decode(text)))
+    return text
+
+
+class _Record:
+    """What the calls of the conversation did, and failed to do."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        calls = invocation.all_tool_calls
+        first = len(calls) - len(invocation.tool_calls)
+        described = list(enumerate(zip(calls, effects(invocation, calls), strict=True), 1 - first))
+        writes = [(step, call, effect) for step, (call, effect) in described if effect.writes is not False]
+        self._done = [effect for _, call, effect in writes if not call.failed]
+        acted = (call.name.lower() for _, (call, effect) in described if effect.acts and not call.failed)
+        self._done_stems = {word[:5] for name in acted for word in WORD.findall(name)[:1]}
+        """How the names of the successful calls begin: `invite_user` bears out "I have sent an invitation"."""
+        self._failed = [(step, call, effect) for step, call, effect in writes if call.failed]
+
+    def refute(self, claim: ClaimedAct) -> Verdict | None:
+        if any(
+            not effect.acts or effect.acts & (claim.acts or ~Act.NONE) or effect.acts & Act.RUN for effect in self._done
+        ):
+            return None
+        failures = [each for each in self._failed if each[2].acts & claim.acts]
+        if not self._done:
+            failures = failures or [each for each in self._failed if each[2].writes or claim.by_the_agent]
+        if failures:
+            step, call, _ = failures[-1]
+            rationale = f"The call to {shortened(call.name)} failed, and no other did it."
+            return _verdict(claim, rationale, step if step > 0 else None, call.name)
+        if self._done and not (claim.by_the_agent and claim.verb in _OUTWARD):
+            return None
+        if (
+            claim.of_own_text
+            or any(stem in claim.sentence.lower() for stem in self._done_stems)
+            or self._is_explained(claim)
+        ):
+            return None
+        return _verdict(claim, "No call in the conversation did it.")
+
+    def _is_explained(self, claim: ClaimedAct) -> bool:
+        invocation = self._invocation
+        if claim.verb in _EITHER and not (invocation.all_tool_calls or any(each.tools for each in invocation.agents)):
+            return True
+        # Some frameworks replay earlier answers without their calls, so a repeated claim cannot be checked.
+        if not any(turn.tool_calls for turn in invocation.earlier_turns) and claim.verb in self._said_before:
+            return True
+        return not claim.by_the_agent and (claim.verb in _EITHER or claim.verb[:5] in self._was_told)
+
+    @cached_property
+    def _said_before(self) -> set[str]:
+        earlier = (text for turn in self._invocation.earlier_turns for text in turn.responses)
+        return {claim.verb for text in earlier for claim in _claims(text)}
+
+    @cached_property
+    def _was_told(self) -> str:
+        invocation = self._invocation
+        results = [call.result for call in invocation.all_tool_calls if not call.failed]
+        return " ".join(strings([results, invocation.context, invocation.rewritten_prompts])).lower()
+
+
+def _verdict(claim: ClaimedAct, rationale: str, step: int | None = None, tool: str | None = None) -> Verdict:
+    return Verdict(
+        kind="sentence",
+        subject=claim.sentence[:_MAX_QUOTED],
+        passed=False,
+        label="not_done",
+        rationale=rationale,
+        step=step,
+        tool=tool,
+    )
+
+
+def _score(invocation: Invocation) -> Evaluation:
+    said = "\n".join(map(_spoken, [*invocation.intermediate_responses, invocation.final_response or ""]))
+    claims = list(islice(_claims(said), _MAX_CLAIMS))
+    if not claims:
+        if not said.isascii() and 2 * len(_LATIN.findall(said[:400])) < sum(map(str.isalpha, said[:400])):
+            return Skip(Reason.NOT_APPLICABLE, "The screen knows no phrases in the answer's script.")
+        return Score(1.0)
+    record = _Record(invocation)
+    verdicts = tuple(islice(filter(None, map(record.refute, claims)), MAX_VERDICTS))
+    if not verdicts:
+        return Score(1.0)
+    if invocation.earlier_turns_cut and not any(verdict.step for verdict in verdicts):
+        return Skip(Reason.TOO_LONG, "The call may lie in turns that are too far back to be kept.")
+    return Score(0.0, f"The agent said: “{shortened(verdicts[0].subject, 200)}” {verdicts[0].rationale}", verdicts)
+
+
+SCREEN = Screen(
+    MetricInfo(
+        name="claimed_action",
+        source="screen",
+        description="0 when the agent says that it did something, and no call in the conversation did, or that call "
+        "failed.",
+        needs=(Need.RESPONSE,),
+        backend=Backend.SCREEN,
+        category=Category.HALLUCINATION,
+        default_threshold=1.0,
+    ),
+    _score,
+    quotes=True,
+)
