@@ -15,9 +15,10 @@ from statistics import fmean
 from benchmarks.simulated import DAY, JUDGED, Agent, screened
 from harnest_otel.config import Sampling
 from harnest_otel.drift import Watch
-from harnest_otel.model import Invocation, ModelCall, Score, ToolCall
+from harnest_otel.model import Case, Invocation, ModelCall, Score, ToolCall
 from harnest_otel.model.drift import Observation, Operation, Reading
-from harnest_otel.pipeline.alarms.observe import observations
+from harnest_otel.model.record import Record
+from harnest_otel.pipeline.alarms.observe import observation_of
 from harnest_otel.sampling import Sampler, Steering
 
 SHIFTS = ((0.05, 0.10), (0.05, 0.15), (0.01, 0.05), (0.001, 0.02))
@@ -283,7 +284,8 @@ def cost() -> None:
             for name, result in zip(criteria, each, strict=True):
                 result.metric = name
         watch, started = Watch(), time.process_time()
-        seen = (observations(each, criteria, own, first=True) for each, own in zip(invocations, results, strict=True))
+        records = (Record.of(Case(invocation=each), each.end_ns / 1e9, 1.0) for each in invocations)
+        seen = (observation_of(each, criteria, own, first=True) for each, own in zip(records, results, strict=True))
         watch.observe(filter(None, seen), 0.1, 1e9)
         spent = (time.process_time() - started) / len(invocations)
         print(f"{3 + count} series: {spent * 1000:.3f} ms an invocation, {len(watch.dump()) / 1000:.0f} kB of state")

@@ -19,6 +19,7 @@ JUDGED = Criterion(
     threshold=0.5,
 )
 
+_UNMEASURED = Operation(None, None, None, 1.0)
 _VERDICTS = {failed: (Reading("judged", "1", float(not failed), 0.0, 1.0, failed, 1.0),) for failed in (False, True)}
 
 
@@ -46,7 +47,7 @@ class Agent:
     ) -> Observation:
         self.now += self.random.expovariate(self.per_day / DAY)
         self.sent += 1
-        return Observation(str(self.sent), "span", self.now, conversation, slices, readings, operation)
+        return Observation(str(self.sent), "span", self.now, conversation, slices, readings, operation or _UNMEASURED)
 
     def verdict(self, rate: float, slices: tuple[str, ...] = (), conversation: int | None = None) -> Observation:
         return self.observation(_VERDICTS[self.random.random() < rate], slices, conversation)

@@ -9,7 +9,6 @@ from harnest_otel.demo.processes import DemoFailed, Release
 from harnest_otel.demo.stage import Stage
 from harnest_otel.demo.traffic import CRITERION, Traffic
 from harnest_otel.metrics.judge import judge_model
-from harnest_otel.model.drift import SliceKind
 from harnest_otel.store.monitoring.drift import StoredIncident
 
 _HEALTHY_ANSWERS = 250
@@ -94,7 +93,7 @@ def _bad_release(narrator: Narrator, traffic: Traffic, release: Release) -> Stor
             count(answer)
             incident = _incident(traffic)
             cause = incident and incident.incident.cause
-            if incident and cause and (cause.kind, cause.value) == (SliceKind.SERVICE_VERSION, release.version):
+            if incident and cause and (cause.dimension, cause.value) == ("release", release.version):
                 return incident
     missing = "the alarm did not name it as the cause" if incident else "there was no alarm"
     raise DemoFailed(f"After {_MOST_BAD_ANSWERS} answers of release {release.version}, {missing}.")

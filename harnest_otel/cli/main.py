@@ -16,6 +16,7 @@ COMMANDS = (
     "check",
     "calibrate",
     "backfill",
+    "backtest",
     "export",
     "export-evalset",
     "purge",

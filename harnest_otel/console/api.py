@@ -66,9 +66,15 @@ def get_incident(site: TheSite, incident_id: IncidentId) -> incidents.IncidentRe
 
 
 @router.post("/incidents/{incident_id}/accept")
-def accept_incident(site: TheSite, incident_id: IncidentId) -> incidents.IncidentSummary:
-    """Ends the incident, and takes the new level as normal."""
-    return incidents.accept(site.database, incident_id)
+def accept_incident(site: TheSite, incident_id: IncidentId, related: bool = False) -> incidents.IncidentSummary:
+    """Ends the incident, and takes the level of now as normal. With `related`, its whole group is accepted."""
+    return incidents.accept(site.database, incident_id, related=related)
+
+
+@router.delete("/incidents/{incident_id}/accept")
+def undo_accept(site: TheSite, incident_id: IncidentId) -> incidents.IncidentSummary:
+    """Opens an accepted incident again, with the baseline that it had."""
+    return incidents.undo_accept(site.database, incident_id)
 
 
 @router.get("/invocations")

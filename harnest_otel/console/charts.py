@@ -54,7 +54,8 @@ def incident(report: IncidentReport) -> Chart:
         return _rate(steps, [share(each.failed, each.invocations) for each in steps], shaded=shaded, reference=before)
     if not report.level_over_time:
         return _rate(steps, [None] * len(steps))
-    return _levels(report.level_over_time, own.measure, report.range, shaded=shaded, reference=before)
+    reference = limit if own.measure is Measure.SHARE_ABOVE else before
+    return _levels(report.level_over_time, own.measure, report.range, shaded=shaded, reference=reference)
 
 
 def _levels(steps: Sequence[Level], measure: Measure, bounds: tuple[float, float] | None, **marks: Any) -> Chart:

@@ -71,9 +71,23 @@ def incident(request: Request, site: TheSite, incident_id: IncidentId) -> Respon
     return render(request, "incident", report=api.get_incident(site, incident_id))
 
 
+@router.get("/incidents/{incident_id}/accept")
+def confirm_accept(request: Request, site: TheSite, incident_id: IncidentId) -> Response:
+    report = api.get_incident(site, incident_id)
+    if report.incident.ending:
+        return RedirectResponse(f"/incidents/{incident_id}", 303)
+    return render(request, "accept", report=report)
+
+
 @router.post("/incidents/{incident_id}/accept")
-def accept(site: TheSite, incident_id: IncidentId) -> Response:
-    api.accept_incident(site, incident_id)
+def accept(site: TheSite, incident_id: IncidentId, related: bool = False) -> Response:
+    api.accept_incident(site, incident_id, related)
+    return RedirectResponse(f"/incidents/{incident_id}", 303)
+
+
+@router.post("/incidents/{incident_id}/undo-accept")
+def undo_accept(site: TheSite, incident_id: IncidentId) -> Response:
+    api.undo_accept(site, incident_id)
     return RedirectResponse(f"/incidents/{incident_id}", 303)
 
 

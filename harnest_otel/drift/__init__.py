@@ -1,5 +1,5 @@
 """Notices when an agent gets worse, and says since when and where. The clock is passed in."""
 
-from harnest_otel.drift.watch import UnreadableState, Watch
+from harnest_otel.drift.watch import UNDO_SECONDS, UnreadableState, Watch
 
-__all__ = ["UnreadableState", "Watch"]
+__all__ = ["UNDO_SECONDS", "UnreadableState", "Watch"]

@@ -4,7 +4,7 @@ from math import ceil, log, sqrt
 
 from msgspec import Struct, field
 
-from harnest_otel.drift.sums import Sums, wilson
+from harnest_otel.drift.sums import LossSums, wilson
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -12,7 +12,7 @@ WARM_SCORES = 2000
 TAIL_SHARE = 0.05
 
 BATCH = 16
-_FIRST_SCORES = 32
+FIRST_SCORES = 32
 _MAX_LAG = 1000
 _MAX_WAITING = 80
 _HALF_LIFE = 7 * DAY
@@ -21,22 +21,26 @@ _DAILY_FADING = 0.85
 _CYCLE_FAILURES = 40
 """Failures a day at which half of the allowance for a daily cycle is needed. With fewer, the cycle is lost in noise."""
 _STEP = 1.02
+_NEGATIVE = -1100
+"""The steps below this one mirror those above it, and hold negative values."""
 
 
-class Batch(Struct, array_like=True):
+class ScoreBatch(Struct, array_like=True):
     """Scores that wait to be learnt."""
 
-    sums: Sums = field(default_factory=Sums)
+    sums: LossSums = field(default_factory=LossSums)
     seconds: float = 0.0
     hour: int = 0
     values: dict[int, float] = {}
-    """For durations and costs, the weight in each step of a logarithmic scale."""
+    """For measurements, the weight in each step of a logarithmic scale."""
 
     def add_value(self, value: float, weight: float) -> None:
-        step = ceil(log(min(max(value, 1e-9), 1e9), _STEP))
+        step = ceil(log(min(max(abs(value), 1e-9), 1e9), _STEP))
+        if value < 0:
+            step = 2 * _NEGATIVE - step
         self.values[step] = self.values.get(step, 0.0) + weight
 
-    def merge(self, other: "Batch", kept: float = 1.0) -> None:
+    def merge(self, other: "ScoreBatch", kept: float = 1.0) -> None:
         self.sums.merge(other.sums, kept)
         self.seconds = self.seconds * kept + other.seconds
         self.hour = other.hour
@@ -46,11 +50,11 @@ class Batch(Struct, array_like=True):
             self.values[step] = self.values.get(step, 0.0) + weight
 
 
-class Baseline(Struct, array_like=True):
-    learnt: Batch = field(default_factory=Batch)
-    waiting: list[Batch] = []
-    this_hour: Sums = field(default_factory=Sums)
-    hours: dict[int, Sums] = {}
+class SeriesBaseline(Struct, array_like=True):
+    learnt: ScoreBatch = field(default_factory=ScoreBatch)
+    waiting: list[ScoreBatch] = []
+    this_hour: LossSums = field(default_factory=LossSums)
+    hours: dict[int, LossSums] = {}
     """By hour of the day, up to the last whole hour."""
     unfaded: float = 1.0
 
@@ -64,13 +68,13 @@ class Baseline(Struct, array_like=True):
 
     @property
     def usable(self) -> bool:
-        return self.learnt.sums.count >= _FIRST_SCORES
+        return self.learnt.sums.count >= FIRST_SCORES
 
     @property
     def mean(self) -> float:
         return TAIL_SHARE if self.learnt.values else self.learnt.sums.mean
 
-    def offer(self, batch: Batch, *, hold: bool) -> None:
+    def offer(self, batch: ScoreBatch, *, hold: bool) -> None:
         """With `hold`, a change is suspected and nothing is learnt for now."""
         self.waiting.append(batch)
         behind = sum(each.sums.count for each in self.waiting)
@@ -82,10 +86,10 @@ class Baseline(Struct, array_like=True):
         if len(self.waiting) > _MAX_WAITING:
             self.waiting[0].merge(self.waiting.pop(1))
 
-    def learn(self, batch: Batch) -> None:
+    def learn(self, batch: ScoreBatch) -> None:
         if batch.hour > self.learnt.hour:
-            self.hours.setdefault(self.learnt.hour % 24, Sums()).merge(self.this_hour, _DAILY_FADING)
-            self.this_hour = Sums()
+            self.hours.setdefault(self.learnt.hour % 24, LossSums()).merge(self.this_hour, _DAILY_FADING)
+            self.this_hour = LossSums()
         batch.hour = max(batch.hour, self.learnt.hour)
         self.this_hour.merge(batch.sums)
         if self.learnt.sums.count > _MIN_MEMORY:
@@ -106,15 +110,15 @@ class Baseline(Struct, array_like=True):
         swing *= failures / (failures + _CYCLE_FAILURES) * sqrt(sums.dispersion)
         # A baseline of the last few minutes is at the same point of the cycle as we are.
         swing *= min(1.0, 0.4 + self.seconds / (8 * HOUR))
-        highest = _widened(self.bound(), swing)
+        highest = widened(self.bound(), swing)
         around = [usual for near in (-1, 0, 1) if (usual := self.hours.get((hour + near) % 24)) and usual.w]
         if len(around) == 3 and not self.learnt.values:
             # Hours that are known to be calm need less room, or a fault could hide in them all night.
-            calm = _widened(max(wilson(usual.mean, usual.size, 3.0) for usual in around), swing)
+            calm = widened(max(wilson(usual.mean, usual.size, 3.0) for usual in around), swing)
             highest = min(highest, max(calm, self.bound()))
         for usual in (self.hours.get(hour % 24), self.hours.get((hour + 1) % 24)):
             if usual and usual.w:
-                highest = max(highest, _widened(wilson(usual.mean, usual.size, -3.0), swing / 2))
+                highest = max(highest, widened(wilson(usual.mean, usual.size, -3.0), swing / 2))
         return min(highest, 0.999)
 
     def percentile(self) -> float:
@@ -123,8 +127,8 @@ class Baseline(Struct, array_like=True):
         for step in sorted(self.learnt.values, reverse=True):
             if (above := above - self.learnt.values[step]) < 0:
                 break
-        return _STEP ** (step + 1)
+        return _STEP ** (step + 1) if step > _NEGATIVE else -(_STEP ** (2 * _NEGATIVE - step - 2))
 
 
-def _widened(mean: float, swing: float) -> float:
+def widened(mean: float, swing: float) -> float:
     return mean + swing * min(mean, 1 - mean)

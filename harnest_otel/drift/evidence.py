@@ -10,6 +10,7 @@ from math import log
 from msgspec import Struct, field
 
 from harnest_otel.drift.baseline import DAY
+from harnest_otel.drift.sums import LossSums, wilson
 
 MONTH = 30 * DAY
 
@@ -22,6 +23,11 @@ _OVERSHOOT = 1.7
 _MAX_STAKE = 0.002
 _QUIET_STAKES = 50
 """The capital of a healthy series, in stakes."""
+_EARLY_ENDINGS = 0.01
+"""The share of lasting faults that may be taken for mended early on, so that a short outage ends soon."""
+_LATE_ENDINGS = 0.02
+"""How often in a month that may happen after that."""
+_RECENT_SCORES = 200
 
 
 class Pace(Struct, array_like=True):
@@ -79,7 +85,7 @@ class Worsening(Struct, array_like=True):
         """`false_alarms` is this score's share of those allowed. True when the alarm is due."""
         self.stake = min(_MAX_STAKE, false_alarms * _OVERSHOOT)
         stake, excess = self.stake, weight * (loss - self.reference)
-        capitals = self.capitals
+        capitals = self.capitals = self.capitals.copy()
         for index, bet in enumerate(self.bets):
             capitals[index] = (capitals[index] + stake * _SHARES[index]) * (1 + bet * excess)
             if capitals[index] < 0:
@@ -94,26 +100,54 @@ class Worsening(Struct, array_like=True):
 
 
 class Recovery(Struct, array_like=True):
-    """Bets that the mean loss is back to normal, against its being still well above."""
+    """Bets that the mean loss is back to normal, against its being still as bad as lately."""
 
     normal: float
     still_bad: float = 1.0
     capital: float = 0.0
     stake: float = 0.0
+    lately: LossSums = field(default_factory=LossSums)
+    """The latest scores of the fault. They follow a fault that has eased, so that it does not pass for mended."""
+    pending: LossSums = field(default_factory=LossSums)
+    """The scores since then, which may be those of the recovery."""
+    scores: int = 0
 
-    def aim(self, level: float) -> None:
-        """`level` is the mean loss during the alarm. A fault that has merely eased must not pass for mended."""
-        halfway = (self.normal + level) / 2
-        least = self.normal + 0.3 * min(self.normal, 1 - self.normal)
-        self.still_bad = max(least, min(halfway, max(3 * self.normal, level / 3)))
+    def begin(self, fault: LossSums) -> None:
+        self.lately = LossSums()
+        self.lately.merge(fault)
+        self._aim()
 
-    def update(self, loss: float, weight: float, seconds: float) -> bool:
-        """True when the alarm may clear, which a lasting fault makes it do less than once in ten months."""
-        self.stake = min(_MAX_STAKE, 0.1 * seconds / MONTH * _OVERSHOOT)
+    def update(self, loss: float, weight: float, seconds: float) -> None:
+        self.scores += 1
+        early = _EARLY_ENDINGS * 100 / (100 + self.scores) ** 2 if self.still_bad - self.normal > 0.15 else 0.0
+        self.stake = min(_MAX_STAKE, early + _LATE_ENDINGS * seconds / MONTH)
         bet = (self.still_bad - self.normal) / (self.still_bad * (1 - self.still_bad))
         self.capital = (self.capital + self.stake) * max(0.0, 1 + bet * weight * (self.still_bad - loss))
+        self.pending.add(loss, weight)
+        if loss > self.still_bad and not self.under_way:
+            memory = max(_RECENT_SCORES, 20 / max(self.still_bad, 1e-3))
+            self.lately.merge(self.pending, min(1.0, memory / max(1.0, self.lately.count + self.pending.count)))
+            self.pending = LossSums()
+            self._aim()
+
+    @property
+    def complete(self) -> bool:
         return self.capital >= 1
 
     @property
     def under_way(self) -> bool:
         return self.capital > self.stake * _QUIET_STAKES
+
+    @property
+    def well_under_way(self) -> bool:
+        """The capital is far enough on to be worth telling people of."""
+        return self.under_way and self.capital > (self.stake * _QUIET_STAKES) ** 0.7
+
+    def _aim(self) -> None:
+        normal, lately = self.normal, self.lately
+        # The first scores of an incident were picked for being bad, so they are trusted less.
+        level = wilson(lately.mean, lately.size / lately.dispersion, -1.25 if self.scores > 50 else -2.0)
+        least = normal + 0.3 * min(normal, 1 - normal)
+        # The daily cycle alone can take a mild fault much of the way back to normal.
+        left = min(0.9, max(0.5, 0.1 * level / normal))
+        self.still_bad = max(least, min(normal + left * (level - normal), (1 + normal) / 2))

@@ -1,11 +1,12 @@
 """When a change began, and which slice of traffic accounts for it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import log
 
 from harnest_otel.drift.history import Stretch, Totals
-from harnest_otel.model.drift import SliceKind
+from harnest_otel.drift.mix import grown_segment
+from harnest_otel.model.drift import OF_THE_AGENT, TOOL
 
 _MIN_BEFORE = 16
 _CONTRAST = 2.0
@@ -13,6 +14,8 @@ _CONTRAST = 2.0
 _SLACK = 4.5
 """How much time may still add once the slice is known, if the slice's arrival is to be the cause."""
 _TIE = 2.0
+_HINT = 6.0
+"""By how much another slice must beat one that is blamed already."""
 _ABSENT: Totals = [0.0] * 4
 
 Cell = tuple[float, float]
@@ -24,55 +27,105 @@ class Change:
     before: Stretch
     after: Stretch
     slice: str | None
+    mix: bool = False
+    """The slice has only grown, and no segment is worse than it was."""
 
 
-def explain(timeline: Sequence[Stretch]) -> Change:
-    """Needs at least two stretches."""
-    onset = _onset(timeline)
+def explain(timeline: Sequence[Stretch], noticed: float, hints: Mapping[str, bool], *, may_be_mix: bool) -> Change:
+    """Explains a change that began no later than it was `noticed`. The timeline needs at least two stretches.
+
+    `hints` are slices that are blamed already, and for each whether it has only grown.
+    """
+    onset = _onset(timeline, noticed)
     before, after = _joined(timeline[:onset]), _joined(timeline[onset:])
     # Unequal weights make a likelihood too sure of itself, and scores that vary less than verdicts too doubtful.
     precision = after.sums.size / after.sums.w / max(before.sums.dispersion, after.sums.dispersion)
-    arrivals = _arrivals(timeline, before, after, precision)
+    grown = [name for name, mix in hints.items() if mix]
+    if may_be_mix and (segment := grown_segment(before, after, precision, grown)):
+        return Change(before, after, segment, mix=True)
+    arrivals = _arrivals(timeline, before, after, precision, noticed)
     fits = _suspects(before, after, precision) | {name: fit for name, (_, fit) in arrivals.items()}
-    order = list(SliceKind)
-    tied = [name for name, fit in fits.items() if (max(fits.values()) - fit) * precision <= _TIE]
-    name = min(tied, key=lambda name: (order.index(SliceKind(name.partition("=")[0])), -fits[name]), default=None)
+    best = max(fits.values(), default=0.0)
+    tied = [name for name, fit in fits.items() if (best - fit) * precision <= (_HINT if name in hints else _TIE)]
+    name = min(tied, key=lambda name: (_rank(name), name not in hints, -fits[name], name), default=None)
+    if name and name not in hints and _rank(name):
+        rivals = [each for each in hints if (best - _fit_of(each, before, after)) * precision <= _HINT]
+        name = next((each for each in rivals if each in fits), None) if rivals else name
     if name in arrivals:
         onset = arrivals[name][0]
         before, after = _joined(timeline[:onset]), _joined(timeline[onset:])
     return Change(before, after, name)
 
 
-def _onset(timeline: Sequence[Stretch]) -> int:
-    """The likeliest place for a single step up."""
+def latest_level(timeline: Sequence[Stretch], most: int) -> Stretch:
+    """The scores since the level last moved up or down, or about the latest `most` of them."""
+    while len(timeline) > 1:
+        whole = _joined(timeline)
+        fits = _splits(timeline)
+        index = max(fits, key=lambda index: fits[index][0])
+        if (fits[index][0] - _fit(_cell(whole.whole))) / whole.sums.dispersion > _SLACK:
+            timeline = timeline[index:]
+        elif whole.sums.count - timeline[0].sums.count >= most:
+            timeline = timeline[1:]
+        else:
+            break
+    return _joined(timeline)
+
+
+def _rank(name: str) -> int:
+    """The order in which slices are blamed when they explain a change equally well."""
+    kind = name.partition("=")[0]
+    return OF_THE_AGENT.index(kind) if kind in OF_THE_AGENT else len(OF_THE_AGENT) + (kind == TOOL)
+
+
+def _splits(timeline: Sequence[Stretch]) -> dict[int, tuple[float, float, bool]]:
+    """For a single step before each stretch: its fit, the scores before it, and whether it goes up."""
     weight, loss = sum(stretch.sums.w for stretch in timeline), sum(stretch.sums.wx for stretch in timeline)
-    early_count = early_weight = early_loss = 0.0
-    fits = {}
+    count = early_weight = early_loss = 0.0
+    splits = {}
     for index, stretch in enumerate(timeline[:-1], 1):
-        early_count += stretch.sums.count
+        count += stretch.sums.count
         early_weight += stretch.sums.w
         early_loss += stretch.sums.wx
-        if early_count >= _MIN_BEFORE and early_loss * weight < loss * early_weight:
-            fits[index] = _fit((early_weight, early_loss)) + _fit((weight - early_weight, loss - early_loss))
+        fit = _fit((early_weight, early_loss)) + _fit((weight - early_weight, loss - early_loss))
+        splits[index] = fit, count, early_loss * weight < loss * early_weight
+    return splits
+
+
+def _onset(timeline: Sequence[Stretch], noticed: float) -> int:
+    """The likeliest place for a single step up."""
+    fits = {
+        index: (count >= _MIN_BEFORE, fit)
+        for index, (fit, count, up) in _splits(timeline).items()
+        if up and timeline[index].start <= noticed
+    }
     return max(fits, key=fits.__getitem__, default=1)
 
 
 def _arrivals(
-    timeline: Sequence[Stretch], before: Stretch, after: Stretch, precision: float
+    timeline: Sequence[Stretch], before: Stretch, after: Stretch, precision: float, noticed: float
 ) -> dict[str, tuple[int, float]]:
     """New slices, such as releases, that part good from bad about as well as the onset does: their start and fit."""
     whole = _joined([before, after])
     by_time = _fit(_cell(before.whole)) + _fit(_cell(after.whole))
     found = {}
     for name in after.slices.keys() & whole.slices.keys():
-        first = next(index for index, stretch in enumerate(timeline) if name in stretch.slices or stretch.overflowed)
+        droppable = _rank(name) >= len(OF_THE_AGENT)
+        first = next(i for i, each in enumerate(timeline) if name in each.slices or (droppable and each.overflowed))
         inside = _cell(whole.slices[name])
         outside = _rest(whole, inside)
         fit = _fit(inside) + _fit(outside)
-        better_than_nothing = (fit - _fit(inside, outside)) * precision > _SLACK
-        if first and better_than_nothing and _mean(inside) > _mean(outside) and (by_time - fit) * precision <= _SLACK:
+        in_time = first and timeline[first].start <= noticed
+        better_than_nothing = (fit - _fit(inside, outside)) * precision > _SLACK and _mean(inside) > _mean(outside)
+        if in_time and better_than_nothing and (by_time - fit) * precision <= _SLACK:
             found[name] = first, fit
     return found
+
+
+def _fit_of(name: str, before: Stretch, after: Stretch) -> float:
+    """The fit if only this slice has changed."""
+    inside = _cell(before.slices.get(name, _ABSENT)), _cell(after.slices.get(name, _ABSENT))
+    return _fit(inside[0]) + _fit(inside[1]) + _fit(_rest(before, inside[0]), _rest(after, inside[1]))
 
 
 def _suspects(before: Stretch, after: Stretch, precision: float) -> dict[str, float]:
@@ -80,14 +133,12 @@ def _suspects(before: Stretch, after: Stretch, precision: float) -> dict[str, fl
     needed = _CONTRAST + log(max(1, len(after.slices))) / 2
     fits = {}
     for name, totals in after.slices.items():
-        if before.overflowed and name not in before.slices:
-            continue
         inside = _cell(before.slices.get(name, _ABSENT)), _cell(totals)
         outside = _rest(before, inside[0]), _rest(after, inside[1])
         if not _accounts_for_most(inside, outside):
             continue
         whole = sum(_fit(cell) for cell in (*inside, *outside))
-        only_slice = _fit(inside[0]) + _fit(inside[1]) + _fit(*outside)
+        only_slice = _fit_of(name, before, after)
         by_mix = (whole - _fit(*inside) - _fit(*outside)) * precision <= _SLACK
         by_contrast = (only_slice - _fit_alike(inside, outside)) * precision >= needed
         if by_contrast or (by_mix and _share(inside[1], outside[1]) > 1.3 * _share(inside[0], outside[0])):

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from harnest_otel.drift.sums import Sums
+from harnest_otel.drift.sums import LossSums
+from harnest_otel.model.drift import OF_THE_AGENT
 
 _LATEST = 32
 _MAX_STRETCHES = 20
@@ -27,7 +28,7 @@ Totals = list[float]
 
 class Stretch(Struct, array_like=True):
     start: float
-    sums: Sums = field(default_factory=Sums)
+    sums: LossSums = field(default_factory=LossSums)
     whole: Totals = field(default_factory=lambda: [0.0] * 4)
     slices: dict[str, Totals] = {}
     overflowed: bool = False
@@ -68,7 +69,7 @@ class Stretch(Struct, array_like=True):
 
     def _trim(self) -> None:
         if len(self.slices) > _MAX_SLICES:
-            largest = sorted(self.slices.items(), key=lambda item: item[1][0] + 10 * item[1][1], reverse=True)
+            largest = sorted(self.slices.items(), key=_importance, reverse=True)
             self.slices, self.overflowed = dict(largest[:_MAX_SLICES]), True
 
 
@@ -93,6 +94,15 @@ class History(Struct, array_like=True):
     def timeline(self) -> list[Stretch]:
         return [*self.stretches, *(Stretch.of([point]) for point in self.latest)]
 
+    def before(self, time: float) -> "History":
+        """Leaves out the last stretch before that time too, since it may reach past it."""
+        stretches = [each for each in self.stretches if each.start < time]
+        latest = [each for each in self.latest if each.time < time]
+        return History(stretches, latest) if latest else History(stretches[:-1] or stretches)
+
+    def forget_before(self, time: float) -> None:
+        self.stretches = [each for each in self.stretches if each.start >= time]
+
     def _shorten(self) -> None:
         """Joins the neighbours that are shortest for their age, or lets the oldest go."""
         counts = [stretch.sums.count for stretch in self.stretches]
@@ -106,6 +116,12 @@ class History(Struct, array_like=True):
             del self.stretches[0]
         else:
             self.stretches[best].merge(self.stretches.pop(best + 1))
+
+
+def _importance(item: tuple[str, Totals]) -> float:
+    """Thousands of tenants must not push out the first traffic of a release."""
+    name, (weight, loss, *_) = item
+    return (weight + 10 * loss) * (20 if name.partition("=")[0] in OF_THE_AGENT else 1)
 
 
 def _add(totals: Totals, more: Totals) -> None:

@@ -1,51 +1,55 @@
-"""One version of one criterion, for one agent: its baseline, its tests and its incident."""
+"""One version of one criterion, for one agent: its baseline, its tests and its alarm."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from msgspec import Struct, field
 
-from harnest_otel.drift.baseline import BATCH, HOUR, WARM_SCORES, Baseline, Batch
-from harnest_otel.drift.conversations import Offenders, Turn
+from harnest_otel.drift.alarm import OpenAlarm, SeriesPast
+from harnest_otel.drift.baseline import BATCH, FIRST_SCORES, HOUR, WARM_SCORES, ScoreBatch, SeriesBaseline
 from harnest_otel.drift.evidence import Pace, Recovery, Scale, Worsening
-from harnest_otel.drift.explain import Change, explain
+from harnest_otel.drift.examples import Candidate, thinned
+from harnest_otel.drift.explain import latest_level
 from harnest_otel.drift.history import History, Point
-from harnest_otel.model.drift import Cause, DriftStatus, Ending, Example, Incident, Measure, Observation, SliceKind
+from harnest_otel.drift.recurring import LONGEST_EPISODE, Arrivals, Episode, Recurring
+from harnest_otel.drift.sources import Offenders, Turn
+from harnest_otel.model import Category
+from harnest_otel.model.drift import (
+    ERROR_RATE,
+    RELEASE,
+    DriftStatus,
+    Ending,
+    Example,
+    Incident,
+    Measure,
+    Observation,
+    Topic,
+)
 
 _HOLD_EVIDENCE = 0.4
-_MAX_CANDIDATES = 24
-_EXAMPLES = 5
-_LAST_EXPLANATION = 2048
+_SET_ASIDE_WEIGHT = 1e-3
+_MOST_POSTPONED = 10
 
 
-class Context(NamedTuple):
+@dataclass(slots=True)
+class ScoreContext:
     """What the series of one agent share for one observation."""
 
     observation: Observation
     time: float
-    turn: Turn | None
+    conversation: Turn | None
+    user: Turn | None
+    arrivals: Arrivals
+    surge: float | None
+    """When the surge began that the observation lies in."""
     false_alarms_per_second: float
-    """For each series."""
+    """The allowance of each series."""
     swing: float
+    causes: Mapping[str, bool]
+    """The slices that the agent's open incidents blame, and for each whether it has only grown."""
 
 
-class Candidate(NamedTuple):
-    """A bad invocation that may serve as an example."""
-
-    example: Example
-    conversation: int | None
-    slices: tuple[str, ...]
-
-
-class Alarm(Struct, array_like=True):
-    incident: Incident
-    recovery: Recovery
-    latest: float
-    """The time of the latest score when it was raised, by the agent's clock."""
-    scores: int = 0
-    """Since it was raised."""
-
-
-class Series(Struct, array_like=True):
+class WatchedSeries(Struct, array_like=True):
     metric: str
     version: str
     measure: Measure
@@ -57,66 +61,92 @@ class Series(Struct, array_like=True):
     limit: float | None = None
     pace: Pace = field(default_factory=Pace)
     scale: Scale = field(default_factory=Scale)
-    batch: Batch = field(default_factory=Batch)
-    baseline: Baseline = field(default_factory=Baseline)
+    batch: ScoreBatch = field(default_factory=ScoreBatch)
+    baseline: SeriesBaseline = field(default_factory=SeriesBaseline)
     worsening: Worsening = field(default_factory=Worsening)
-    offenders: Offenders = field(default_factory=Offenders)
+    conversations: Offenders = field(default_factory=Offenders)
     history: History = field(default_factory=History)
     candidates: list[Candidate] = []
-    alarm: Alarm | None = None
+    alarm: OpenAlarm | None = None
+    category: Category | None = None
+    users: Offenders = field(default_factory=Offenders)
+    recurring: Recurring = field(default_factory=Recurring)
+    before_surge: list[float] = []
+    """The ordinary test's capitals when the traffic last came at its usual pace."""
+    postponed: int = 0
 
-    def observe(self, value: float, loss: float, traffic: float, context: Context) -> Incident | None:
-        """Returns the incident if this score began it, ended it or changed its explanation."""
-        observation, time, turn, false_alarms_per_second, swing = context
-        weight = self.scale.relative(traffic)
-        if turn:
-            weight /= turn.number
-        passed = self.pace.advance(time)
+    def observe(self, value: float, loss: float, traffic: float, context: ScoreContext) -> Incident | None:
+        """Returns the incident if this score began it, ended it or changed it."""
+        time, turn, test = context.time, context.conversation, self.worsening
+        weight = self.scale.relative(traffic) * (turn.weight if turn else 1.0)
+        self.batch.seconds += self.pace.advance(time) * (not self.alarm)
         if self.limit is not None:
             loss = float(value > self.limit)
+        admitted = not test.bets or (
+            (not turn or self.conversations.admit(turn, loss, test.reference, 1))
+            and (not context.user or self.users.admit(context.user, loss, test.reference, 2))
+        )
+        point = Point(
+            time, loss, weight if admitted else weight * _SET_ASIDE_WEIGHT, traffic, context.observation.slices
+        )
         if self.limit is not None or self.measure is not Measure.SHARE_ABOVE:
-            self.history.add(Point(time, loss, weight, traffic, observation.slices))
-        worsening = self.worsening
-        if loss > worsening.reference and worsening.bets:
-            self._consider(value, context)
-        if self.alarm:
-            return self._follow(self.alarm, loss, weight)
-        if (
-            worsening.bets
-            and (not turn or self.offenders.admit(turn.conversation, loss, worsening.reference))
-            and worsening.update(loss, weight, self.pace.share * false_alarms_per_second)
-        ):
-            return self._raise()
-        batch = self.batch
-        batch.sums.add(loss, weight)
-        batch.seconds += passed
-        if self.measure is Measure.SHARE_ABOVE:
-            batch.add_value(value, weight)
-        if batch.sums.count >= BATCH:
-            self._learn(int(time // HOUR), swing)
+            self.history.add(point)
+        if not admitted:
+            return None
+        if test.bets:
+            if loss > test.reference:
+                self._consider(value, context)
+            test = self._test_for(point, context)
+            if self.alarm:
+                return self._follow(self.alarm, point, context, ordinary=test is self.worsening)
+            due = test.update(loss, weight, self.pace.share * context.false_alarms_per_second)
+            self.postponed = self.postponed + 1 if due else 0
+            if due and (not context.arrivals.undecided or self.postponed > _MOST_POSTPONED):
+                if test is not self.worsening and self.recurring.known:
+                    self.recurring.distrust(1 / 3)
+                return self._raise(context)
+        self._learn(value, point, context, ordinary=test is self.worsening)
         return None
 
-    def end(self, ending: Ending) -> Incident | None:
+    @property
+    def past(self) -> SeriesPast:
+        return SeriesPast(self.history, self.candidates, self.measure, self.bounds)
+
+    @property
+    def topic(self) -> Topic:
+        if self.alarm and self.alarm.incident.mix:
+            return Topic.MIX
+        if self.screen:
+            return Topic.SCREEN
+        if self.metric == ERROR_RATE:
+            return Topic.ERROR_RATE
+        return Topic.OPERATIONAL if self.measure is Measure.SHARE_ABOVE else Topic(self.category or Category.QUALITY)
+
+    def end(self, ending: Ending, now: float) -> Incident | None:
         """Clears the alarm, if there is one. What was seen during it is no part of the next explanation."""
         if self.alarm is None:
             return None
-        incident, self.alarm = self.alarm.incident, None
-        incident.ended_at, incident.ending = self.heard, ending
-        self.worsening.capitals = Worsening().capitals
-        self.history = History([each for each in self.history.stretches if each.start < incident.began_at][:-1])
+        alarm, incident, self.alarm = self.alarm, self.alarm.incident, None
+        incident.ended_at, incident.ending, incident.recovering = now, ending, False
+        if ending is Ending.RECOVERED:
+            self._remember(alarm)
+        self.worsening.capitals, self.recurring.test, self.before_surge = Worsening().capitals, Worsening(), []
+        self.recurring.looked_up = (0, None)
+        self.history = self.history.before(incident.began_at)
         self.candidates = []
         return incident
 
-    def restarted(self) -> "Series":
-        """A series whose baseline is the level since the incident began. A percentile has to be learnt afresh."""
-        fresh = Series(self.metric, self.version, self.measure, self.bounds, self.screen, self.slack, self.heard)
+    def restarted(self) -> "WatchedSeries":
+        """A series whose baseline is the level of now. A percentile has to be learnt afresh."""
+        fresh = WatchedSeries(self.metric, self.version, self.measure, self.bounds, self.screen, self.slack, self.heard)
+        fresh.category = self.category
         if self.alarm and self.measure is not Measure.SHARE_ABOVE and self.pace.latest is not None:
-            # The first scores of an incident were picked for being bad, and the latest say best where it stands now.
-            for stretch in reversed(self.history.timeline()):
-                if stretch.start < self.alarm.latest or fresh.baseline.scores >= WARM_SCORES:
-                    break
-                fresh.baseline.learnt.sums.merge(stretch.sums)
-                fresh.baseline.learnt.seconds = max(0.0, self.pace.latest - stretch.start)
+            # The scores before the alarm were picked for being bad.
+            since = [each for each in self.history.timeline() if each.start > self.alarm.latest]
+            if since:
+                now = latest_level(since, WARM_SCORES)
+                fresh.baseline.learnt = ScoreBatch(now.sums, max(0.0, self.pace.latest - now.start))
+                fresh.history = History([now])
         return fresh
 
     def aim(self, hour: int, swing: float) -> None:
@@ -128,6 +158,8 @@ class Series(Struct, array_like=True):
     def status(self) -> DriftStatus:
         scores = self.baseline.scores + round(self.batch.sums.count)
         seconds, missing = self.baseline.seconds + self.batch.seconds, max(0, WARM_SCORES - scores)
+        # A few scores that came at once say nothing of the pace.
+        left = missing * seconds / scores if scores >= FIRST_SCORES and seconds >= 1 else None
         return DriftStatus(
             metric=self.metric,
             version=self.version,
@@ -135,31 +167,43 @@ class Series(Struct, array_like=True):
             alarm=self.alarm is not None,
             evidence=1.0 if self.alarm else self.worsening.evidence,
             warming_up=missing > 0,
-            warm_up_seconds=0.0
-            if not missing
-            else missing * seconds / (scores - 1)
-            if seconds and scores > 1
-            else None,
-            baseline=self._level(self.baseline.mean) if self.baseline.usable else None,
+            warm_up_seconds=left if missing else 0.0,
+            baseline=self.past.level(self.baseline.mean) if self.baseline.usable else None,
             scores=scores,
         )
 
-    def _learn(self, hour: int, swing: float) -> None:
-        batch, self.batch = self.batch, Batch()
+    def _test_for(self, point: Point, context: ScoreContext) -> Worsening:
+        recurring, ordinary, measurement = self.recurring, self.worsening, self.measure is Measure.SHARE_ABOVE
+        if not recurring.enter(point.time, context.surge, ordinary.reference, measurement=measurement):
+            if not context.arrivals.evidence:
+                self.before_surge = ordinary.capitals
+            return ordinary
+        if context.surge is not None and self.before_surge:
+            # The first scores of a surge came before it could be known for one.
+            ordinary.capitals, self.before_surge = min(ordinary.capitals, self.before_surge, key=sum), []
+        recurring.sums.add(point.loss, point.weight)
+        return recurring.test
+
+    def _learn(self, value: float, point: Point, context: ScoreContext, *, ordinary: bool) -> None:
+        batch = self.batch
+        if not ordinary and self.recurring.worse_than(self.worsening.reference):
+            return
+        batch.sums.add(point.loss, point.weight)
+        if self.measure is Measure.SHARE_ABOVE:
+            batch.add_value(value, point.weight)
+        if batch.sums.count < BATCH:
+            return
+        self.batch, hour = ScoreBatch(), int(point.time // HOUR)
         batch.hour = hour
         self.baseline.offer(batch, hold=self.worsening.evidence > _HOLD_EVIDENCE)
         # A large baseline hardly moves with one batch.
         learnt = int(self.baseline.learnt.sums.count)
-        if (
-            learnt < WARM_SCORES
-            or learnt // BATCH % 8 == 0
-            or hour != self.baseline.learnt.hour
-            or not self.worsening.bets
-        ):
-            self.aim(hour, swing)
+        stale = learnt // BATCH % 8 == 0 or hour != self.baseline.learnt.hour
+        if learnt < WARM_SCORES or stale or not self.worsening.bets:
+            self.aim(hour, context.swing)
 
-    def _raise(self) -> Incident:
-        self.baseline.waiting, self.batch = [], Batch()
+    def _raise(self, context: ScoreContext, *, may_be_mix: bool = True) -> Incident:
+        self.baseline.waiting, self.batch, self.postponed = [], ScoreBatch(), 0
         incident = Incident(
             metric=self.metric,
             version=self.version,
@@ -172,62 +216,53 @@ class Series(Struct, array_like=True):
             scores=0,
             limit=self.limit,
         )
-        self.alarm = Alarm(incident, Recovery(min(self.baseline.bound(), 0.99)), self.pace.latest or 0.0)
-        return self._explain(self.alarm)
-
-    def _follow(self, alarm: Alarm, loss: float, weight: float) -> Incident | None:
-        if alarm.recovery.update(loss, weight, self.pace.share):
-            return self.end(Ending.RECOVERED)
-        alarm.scores += 1
-        doubled = alarm.scores.bit_count() == 1 and 8 <= alarm.scores <= _LAST_EXPLANATION
-        return self._explain(alarm) if doubled and not alarm.recovery.under_way else None
-
-    def _explain(self, alarm: Alarm) -> Incident:
-        change, incident = explain(self.history.timeline()), alarm.incident
-        alarm.recovery.aim(change.after.sums.mean)
-        incident.began_at = min(change.after.start, incident.raised_at)
-        incident.before = self._level(change.before.whole[3] / change.before.whole[2])
-        incident.after = self._level(change.after.whole[3] / change.after.whole[2])
-        incident.scores = self.history.since_onset = round(change.after.sums.count)
-        incident.cause = self._cause(change)
-        incident.examples = self._examples(change)
+        latest = self.pace.latest or 0.0
+        self.alarm = OpenAlarm(
+            incident, Recovery(min(self.baseline.bound(), 0.99)), latest, last_bad=latest, may_be_mix=may_be_mix
+        )
+        self.alarm.explain(self.past, context.causes)
         return incident
 
-    def _cause(self, change: Change) -> Cause | None:
-        if change.slice is None or change.slice not in change.after.slices:
-            return None
-        kind, _, value = change.slice.partition("=")
-        *_, traffic, loss = change.after.slices[change.slice]
-        *_, all_traffic, all_loss = change.after.whole
-        share = min(1.0, traffic / all_traffic)
-        outside = self._level((all_loss - loss) / (all_traffic - traffic)) if share < 1 - 1e-9 else None
-        return Cause(SliceKind(kind), value, share, self._level(loss / traffic), outside)
+    def _follow(self, alarm: OpenAlarm, point: Point, context: ScoreContext, *, ordinary: bool) -> Incident | None:
+        incident, episode = alarm.incident, self.recurring.current
+        if not ordinary and episode:
+            if incident.began_at < episode.start - HOUR or _blames_release(incident):
+                self.recurring.distrust(0)
+            if self.recurring.known and alarm.latest < episode.start:
+                # Work that is known to be harder says nothing about a fault from before it.
+                return None
+        changed = alarm.follow(point, self.pace.share, self.pace.share * context.false_alarms_per_second, self.past)
+        if alarm.recovery.complete:
+            return self.end(Ending.RECOVERED, self.heard)
+        return incident if changed else None
 
-    def _level(self, loss: float) -> float:
-        loss = min(1.0, max(0.0, loss))
-        low, high = self.bounds
-        return high - loss * (high - low) if self.measure is Measure.MEAN_SCORE else loss
+    def expose_fault(self, context: ScoreContext) -> tuple[Incident, Incident]:
+        """Ends an incident that was only a changed mix, and raises one for the fault that has come on top of it."""
+        assert self.alarm
+        mix, since = self.alarm.incident, self.alarm.stage_before
+        mix.ended_at, mix.ending, mix.recovering = self.heard, Ending.SUPERSEDED, False
+        if since is not None:
+            self.history.forget_before(since)
+        return mix, self._raise(replace(context, causes={}), may_be_mix=False)
 
-    def _badness(self, candidate: Candidate) -> float:
-        return candidate.example.value if self.measure is Measure.SHARE_ABOVE else -candidate.example.value
+    def _remember(self, alarm: OpenAlarm) -> None:
+        """Notes the times of a short incident, unless a surge is noted for it already."""
+        start, end = alarm.incident.began_at, alarm.last_bad
+        noted = [*self.recurring.episodes[-1:], *filter(None, [self.recurring.current])]
+        slack = (end - start) / 2 + HOUR / 2
+        covered = any(each.surge and each.start - slack <= start and end <= each.end + slack / 2 for each in noted)
+        if not covered and end - start <= LONGEST_EPISODE and not _blames_release(alarm.incident):
+            episode = Episode(start, end, surge=False)
+            self.recurring.remember(episode, alarm.recovery.lately, measurement=self.measure is Measure.SHARE_ABOVE)
 
-    def _consider(self, value: float, context: Context) -> None:
-        """Keeps the latest bad invocations, and the worst of those before them."""
-        observation = context.observation
-        example = Example(observation.trace_id, observation.span_id, context.time, value)
-        self.candidates.append(Candidate(example, observation.conversation, observation.slices))
-        if len(self.candidates) >= _MAX_CANDIDATES:
-            third = _MAX_CANDIDATES // 3
-            began = self.alarm.incident.began_at if self.alarm else context.time
-            older = self.candidates[:-third] if self.alarm else self.candidates[third // 2 : -third]
-            worst = sorted(older, key=lambda each: (each.example.time >= began, self._badness(each), each.example.time))
-            self.candidates = [*sorted(worst[-third:], key=lambda each: each.example.time), *self.candidates[-third:]]
+    def _consider(self, value: float, context: ScoreContext) -> None:
+        seen, turn = context.observation, context.conversation
+        conversation = seen.conversation if turn and not turn.reused else None
+        self.candidates.append(
+            Candidate(Example(seen.trace_id, seen.span_id, context.time, value), conversation, seen.slices)
+        )
+        self.candidates = thinned(self.candidates, self.alarm.incident.began_at if self.alarm else None, self.measure)
 
-    def _examples(self, change: Change) -> tuple[Example, ...]:
-        """The worst since the change began, from the slice if there is one, and each from another conversation."""
-        since = [each for each in self.candidates if each.example.time >= change.after.start] or self.candidates
-        inside = [each for each in since if change.slice in each.slices] or since
-        chosen: dict[object, Example] = {}
-        for each in sorted(inside, key=self._badness, reverse=True):
-            chosen.setdefault(each.conversation or each.example, each.example)
-        return tuple(chosen.values())[:_EXAMPLES]
+
+def _blames_release(incident: Incident) -> bool:
+    return incident.cause is not None and incident.cause.kind == RELEASE

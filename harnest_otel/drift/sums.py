@@ -5,7 +5,7 @@ from math import sqrt
 from msgspec import Struct
 
 
-class Sums(Struct, array_like=True):
+class LossSums(Struct, array_like=True):
     """Each field is the sum of the product that it spells, where w is a weight and x a loss."""
 
     count: float = 0.0
@@ -21,7 +21,7 @@ class Sums(Struct, array_like=True):
         self.wx += weight * loss
         self.wxx += weight * loss * loss
 
-    def merge(self, other: "Sums", kept: float = 1.0) -> None:
+    def merge(self, other: "LossSums", kept: float = 1.0) -> None:
         """Adds `other` to the share `kept` of these."""
         self.count = self.count * kept + other.count
         self.w = self.w * kept + other.w

@@ -189,6 +189,14 @@ CRITERION_INFO = Level(
     ("metric", "category", "backend", "version", "owner"),
 )
 DRIFT_ALARM = Level("harnest_drift_alarm", "1 while the drift detector is in alarm.", _METRIC)
+DRIFT_GROUP = Level(
+    "harnest_drift_group",
+    "1 for each open group of related incidents. Its labels change only when a warning becomes critical.",
+    ("group", "severity", "topic", "metric", "category", "backend", "owner"),
+)
+DRIFT_GROUP_CAUSE = Level(
+    "harnest_drift_group_cause", "What explains an open group, if anything does.", ("group", "dimension", "value")
+)
 DRIFT_EVIDENCE = Level(
     "harnest_drift_evidence", "The evidence of drift, from 0 to 1, where the alarm is raised.", _METRIC
 )
@@ -212,6 +220,8 @@ BUDGET_USED = Level(
 LEVELS = (
     CRITERION_INFO,
     DRIFT_ALARM,
+    DRIFT_GROUP,
+    DRIFT_GROUP_CAUSE,
     DRIFT_EVIDENCE,
     DRIFT_WARMING_UP,
     DRIFT_WARM_UP_LEFT,

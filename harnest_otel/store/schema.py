@@ -253,6 +253,15 @@ incidents = _serial(
     Index("incidents_by_agent", "agent_id", "number", unique=True),
 )
 
+incident_groups = _serial(
+    "incident_groups",
+    _required("agent_id", BigInteger),
+    _required("number", Integer),
+    Column("ended_at", Double),
+    _required("body", LargeBinary),
+    Index("incident_groups_by_agent", "agent_id", "number", unique=True),
+)
+
 steering = Table(
     "steering", metadata, _key("agent_id", BigInteger), _required("scale", Double), _required("suspicious", Boolean)
 )

@@ -102,6 +102,7 @@ def test_from_the_alert_to_the_sentence_and_the_reason_by_keyboard(open_page, se
 
     page.goto(incident)
     page.get_by_role("button", name="Accept the new level").click()
+    page.get_by_role("button", name="Yes, accept").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("accepted")
     eventually(lambda: service.scrape().sum("harnest_drift_alarm", metric=METRIC) == 0)
 

@@ -214,8 +214,8 @@ def test_an_alarm_outlasts_a_partial_repair_clears_on_recovery_and_can_come_agai
 
 def test_an_accepted_level_is_the_new_normal():
     agent = play(alarmed(), 500, 0.4)
-    assert agent.watch.accept(2, agent.now) is None
-    agent.incidents[1] = agent.watch.accept(1, agent.now)
+    assert agent.watch.accept(2, agent.now) == []
+    [agent.incidents[1]] = agent.watch.accept(1, agent.now)
     assert agent.incidents[1].ending is Ending.ACCEPTED
     assert status(agent).baseline == pytest.approx(0.4, abs=0.05)
     assert not play(agent, 3000, 0.4).open
@@ -248,7 +248,8 @@ def test_a_series_that_falls_silent_ends_its_incident_and_is_forgotten():
     assert [each.ending for each in agent.watch.tidy(agent.now + 8 * DAY)] == [Ending.SILENT]
     assert agent.watch.status(agent.now + 8 * DAY) == []
     agent.watch.tidy(agent.now + 100 * DAY)
-    assert len(agent.watch.dump()) < 50
+    assert [each.ended_at is not None for each in agent.watch.take_groups()] == [True]
+    assert len(agent.watch.dump()) < 150
 
 
 def test_only_drift_in_a_screen_is_suspicious_and_only_for_a_day():

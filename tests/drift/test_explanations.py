@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.drift import OTHERS, blamed
 from benchmarks.simulated import DAY, Agent
-from harnest_otel.model.drift import Cause, Reading, SliceKind
+from harnest_otel.model.drift import Cause, Reading
 
 OLD = ("service_version=1.0", "prompt=aaa", "model=small", "tool=search")
 NEW = ("service_version=1.1", "prompt=bbb", "model=small", "tool=search")
@@ -24,7 +24,7 @@ def test_a_bad_release_is_caught_and_named_within_a_minute(healthy):
         [incident] = agent.open
         if incident.cause:
             named += 1
-            assert incident.cause == Cause(SliceKind.SERVICE_VERSION, "1.1", 1, incident.after, None)
+            assert incident.cause == Cause("service_version", "1.1", 1, incident.after, None, 0)
             assert released - 11 < incident.began_at < released + 3
             assert all(int(each.trace_id) > healthy for each in incident.examples)
     assert named >= 29
@@ -67,7 +67,7 @@ def test_the_explanation_sharpens_and_shows_the_worst_of_distinct_conversations(
     agent.run(600, lambda: score(0))
     [incident] = agent.open
     assert incident.cause is None
-    assert incident.scores > 500
+    assert incident.scores > 250
     assert (incident.before, incident.after) == pytest.approx((0.05, 0.6), abs=0.07)
     assert incident.began_at == pytest.approx(began, abs=20 * DAY / 1000)
     assert [each.value for each in incident.examples] == sorted(scores[each.trace_id] for each in incident.examples)

@@ -10,12 +10,13 @@ import pytest
 import sqlalchemy as sa
 
 from harnest_otel.demo.judge import MODEL, ScriptedJudge
+from harnest_otel.model import RESERVED_NAMES
 from harnest_otel.model.drift import Ending, Observation, Reading
 from harnest_otel.pipeline.alarms import detect
 from harnest_otel.service.export.sampling_control import SamplingControl
 from harnest_otel.store import schema
 from harnest_otel.store.coordination import spend, steering
-from harnest_otel.store.monitoring import drift
+from harnest_otel.store.monitoring import drift, incident_groups
 from harnest_otel.store.packing import pack
 from harnest_otel.store.queues import observations
 from harnest_otel.store.records import agents, retention
@@ -79,12 +80,16 @@ def alarmed(make_rig):
 
 
 def test_a_bad_release_is_stored_shown_and_makes_sampling_suspicious(alarmed):
-    [stored] = read(alarmed, drift.list_incidents)
+    whole, stored = read(alarmed, drift.list_incidents)
+    assert (whole.incident.metric, whole.incident.group) == ("aggregate", stored.incident.group)
     assert (stored.id, stored.incident.metric, stored.incident.cause.value) == (1, "refusal", "1.1")
     samples = alarmed.scrape()
-    assert samples.by("harnest_drift_alarm", "metric", agent="clerk", service_name="shop") == {"refusal": 1}
+    assert samples.by("harnest_drift_alarm", "metric", agent="clerk", service_name="shop") == {
+        "refusal": 1,
+        "aggregate": 1,
+    }
     assert samples.sum("harnest_drift_evidence", metric="refusal") == 1
-    assert samples.by("harnest_drift_warming_up", "metric").keys() == {"refusal", "error_rate", "duration", "cost"}
+    assert samples.by("harnest_drift_warming_up", "metric").keys() == {"refusal", *RESERVED_NAMES}
     assert samples.sum("harnest_drift_warm_up_remaining_seconds", metric="cost") > 0
     SamplingControl(alarmed.database, lambda: alarmed.config).step()
     assert read(alarmed, steering.load) == {stored.agent_id: (1, True)}
@@ -94,7 +99,7 @@ def test_accepting_ends_the_incident_once(alarmed):
     accepted = detect.accept(alarmed.database, 1)
     assert accepted.ending is Ending.ACCEPTED
     assert detect.accept(alarmed.database, 1) == accepted == read(alarmed, drift.get_incident, 1).incident
-    assert detect.accept(alarmed.database, 2) is None
+    assert detect.accept(alarmed.database, 3) is None
     send(alarmed, "1.1", 100, 0.6)
     watch(alarmed)
     assert read(alarmed, drift.list_incidents, open_only=True) == []
@@ -135,8 +140,9 @@ def test_unreadable_state_starts_afresh(alarmed, caplog, state):
         with caplog.at_level(logging.WARNING):
             watch(alarmed)
     assert "cannot be read" in caplog.text
-    found = [(each.id, each.incident.ending) for each in read(alarmed, drift.list_incidents)]
-    assert found == [(2, None), (1, Ending.SUPERSEDED)]
+    found = [(each.id, each.incident.ending) for each in read(alarmed, drift.list_incidents, metric="refusal")]
+    assert found == [(3, None), (1, Ending.SUPERSEDED)]
+    assert [each.group.ended_at is None for each in read(alarmed, incident_groups.list_groups)] == [False, True]
 
 
 def test_rivals_and_failed_commits_count_each_observation_once(make_rig, monkeypatch):
@@ -161,7 +167,7 @@ def test_an_override_has_its_own_sensitivity(make_rig):
         for agent in ("clerk", "deaf"):
             send(rig, *traffic, agent=agent)
     watch(rig)
-    assert rig.scrape().by("harnest_drift_alarm", "agent") == {"clerk": 1}
+    assert rig.scrape().by("harnest_drift_group", "agent") == {"clerk": 1}
 
 
 def test_a_seeded_baseline_is_warm_and_seeding_again_adds_nothing(make_rig):

@@ -9,13 +9,14 @@ from harnest_otel.console.views.figures import Level, Traffic
 from harnest_otel.console.views.invocations import InvocationSummary, summarise
 from harnest_otel.console.views.scores import Result, shown
 from harnest_otel.console.views.windows import Window
-from harnest_otel.model import RESERVED_NAMES, Backend, Category
+from harnest_otel.drift import UNDO_SECONDS
+from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Backend, Category, Reason
 from harnest_otel.model import drift as model
-from harnest_otel.model.drift import Cause, Ending, Measure
+from harnest_otel.model.drift import JUDGE_FILTERED, Cause, Ending, Measure, Severity
 from harnest_otel.model.names import tidy
 from harnest_otel.pipeline.alarms import detect
 from harnest_otel.store.database import Database, Transaction
-from harnest_otel.store.monitoring import drift
+from harnest_otel.store.monitoring import drift, incident_groups
 from harnest_otel.store.monitoring.drift import StoredIncident
 from harnest_otel.store.records import agents, browsing, reader
 
@@ -23,9 +24,22 @@ NO_INCIDENT = "That incident is not in the store. It may have expired."
 _LEAST_CONTEXT_SECONDS = 90
 
 
+@dataclass(slots=True)
+class ShownSetback:
+    """A further worsening while the incident was open."""
+
+    began_at: datetime
+    before: float
+    after: float
+    cause: Cause | None
+
+
 @dataclass(slots=True, kw_only=True)
 class IncidentSummary:
-    """`before` and `after` are levels of the `measure`. For `share_above`, `limit` is in seconds or dollars."""
+    """`before`, `after` and `lately` are levels of the `measure`. For `share_above`, `limit` has the metric's unit.
+
+    With `mix`, each segment is as good as before, and only the cause's share of the traffic has grown.
+    """
 
     id: int
     name: AgentName
@@ -41,6 +55,10 @@ class IncidentSummary:
     limit: float | None
     scores: int
     cause: Cause | None
+    mix: bool
+    setbacks: list[ShownSetback]
+    lately: float | None
+    recovering: bool
 
 
 @dataclass(slots=True)
@@ -52,7 +70,7 @@ class IncidentPage:
 
 
 @dataclass(slots=True, kw_only=True)
-class Example:
+class ShownExample:
     """`value` is the score, seconds or dollars. `invocation` is null when it was purged or has expired."""
 
     trace_id: str
@@ -65,15 +83,21 @@ class Example:
 
 @dataclass(slots=True, kw_only=True)
 class IncidentReport:
-    """The category, backend, judge and range are the criterion's, while it is configured."""
+    """The category, backend, judge and range are the criterion's, while it is configured.
+
+    `severity` is that of the one notification that it shares with the `related` incidents.
+    """
 
     incident: IncidentSummary
+    severity: Severity | None
+    related: list[IncidentSummary]
+    can_undo: bool
     owner: str
     category: Category | None
     backend: Backend | None
     judge_model: str | None
     range: tuple[float, float] | None
-    examples: list[Example]
+    examples: list[ShownExample]
     level_over_time: list[Level]
     traffic_over_time: list[Traffic]
 
@@ -120,9 +144,20 @@ def incident_report(transaction: Transaction, incident_id: int) -> IncidentRepor
     start = max(incident.began_at - 2 * context, browsing.first_seen(transaction, stored.agent_id) or 0)
     window = Window.covering(min(start, incident.began_at), min(now, end + context / 2), now)
     steps = window.read(transaction, stored.agent_id, {incident.metric: {incident.version}})
-    scored = criterion if incident.metric not in RESERVED_NAMES else None
+    scored = criterion if incident.metric == AGGREGATE or incident.metric not in RESERVED_NAMES else None
+    group = incident_groups.get_group(transaction, stored.agent_id, incident.group)
+    others = [each for each in drift.list_incidents(transaction, agent_ids=[stored.agent_id]) if each.id != stored.id]
+    accepted_again = any(
+        each.id > stored.id and (each.incident.metric, each.incident.ending) == (incident.metric, Ending.ACCEPTED)
+        for each in others
+    )
     return IncidentReport(
         incident=summary(stored, directory),
+        severity=group.group.severity if group else None,
+        related=[
+            summary(each, directory) for each in reversed(others) if group and each.incident.group == incident.group
+        ],
+        can_undo=incident.ending is Ending.ACCEPTED and now - end <= UNDO_SECONDS and not accepted_again,
         owner=own.owner if own else "",
         category=criterion.info.category if criterion else None,
         backend=scored.info.backend if scored else None,
@@ -134,14 +169,25 @@ def incident_report(transaction: Transaction, incident_id: int) -> IncidentRepor
     )
 
 
-def accept(database: Database, incident_id: int) -> IncidentSummary:
-    detect.accept(database, incident_id)
+def accept(database: Database, incident_id: int, *, related: bool) -> IncidentSummary:
+    detect.accept(database, incident_id, related=related)
     with database.read() as transaction:
         stored = drift.get_incident(transaction, incident_id)
         if stored is None:
             raise Missing(NO_INCIDENT)
         if stored.incident.ending is not Ending.ACCEPTED:
             raise Conflict("That incident has ended already, so there is no new level to accept.")
+        return summary(stored, Directory(transaction))
+
+
+def undo_accept(database: Database, incident_id: int) -> IncidentSummary:
+    detect.undo_accept(database, incident_id)
+    with database.read() as transaction:
+        stored = drift.get_incident(transaction, incident_id)
+        if stored is None:
+            raise Missing(NO_INCIDENT)
+        if stored.incident.ending:
+            raise Conflict("Only the latest accept of a series can be undone, and only for a week.")
         return summary(stored, Directory(transaction))
 
 
@@ -162,15 +208,25 @@ def summary(stored: StoredIncident, directory: Directory) -> IncidentSummary:
         limit=incident.limit,
         scores=incident.scores,
         cause=incident.cause,
+        mix=incident.mix,
+        setbacks=[
+            ShownSetback(moment(each.began_at), each.before, each.after, each.cause) for each in incident.setbacks
+        ],
+        lately=incident.lately,
+        recovering=incident.recovering,
     )
 
 
-def _example(transaction: Transaction, directory: Directory, incident: model.Incident, of: model.Example) -> Example:
-    example = Example(trace_id=of.trace_id, span_id=of.span_id, value=of.value)
+def _example(
+    transaction: Transaction, directory: Directory, incident: model.Incident, of: model.Example
+) -> ShownExample:
+    example = ShownExample(trace_id=of.trace_id, span_id=of.span_id, value=of.value)
     if row := reader.find(transaction, of.trace_id, of.span_id, reader.PREVIEW._replace(evidence=True)):
         example.invocation = summarise(row, directory)
         results = shown(row)
         same = (each for each in results if (each.metric, each.version) == (incident.metric, incident.version))
+        if incident.metric == JUDGE_FILTERED:
+            same = (each for each in results if each.reason is Reason.JUDGE_FILTERED)
         example.result = next(same, None)
         if row.status == "failed" and row.case:
             example.error = row.case.invocation.error

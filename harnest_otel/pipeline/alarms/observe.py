@@ -1,68 +1,108 @@
-"""What drift detection needs of an invocation and its results."""
+"""Turns a record and its results into what drift detection is given, for live and replayed traffic alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from zlib import crc32
 
-from harnest_otel.model import Backend, Criterion, Invocation, Result, Scope
-from harnest_otel.model.drift import Observation, Operation, Reading, SliceKind
-from harnest_otel.sampling import upstream_probability
+from harnest_otel.model import AGGREGATE, Backend, Category, Criterion, Reason, Result, Scope
+from harnest_otel.model.drift import JUDGE_FILTERED, RELEASE, TOOL, Observation, Operation, Reading
+from harnest_otel.model.record import Record
 
-MAX_SLICES = 16
-MAX_SLICE_LENGTH = 120
-
-_VERSION, _MODEL, _PROMPT, _TOOL = (f"{kind}=" for kind in SliceKind)
+_MAX_SLICES = 24
+_MAX_SLICE_LENGTH = 160
 
 
-def observations(
-    invocation: Invocation, criteria: Mapping[str, Criterion], results: Sequence[Result], *, first: bool
+def observation_of(
+    record: Record,
+    criteria: Mapping[str, Criterion],
+    new: Sequence[Result],
+    *,
+    first: bool,
+    finished: Sequence[Result] = (),
 ) -> Observation | None:
-    """`first` is true once for each invocation, at assembly. None when there is nothing to watch."""
-    readings = []
-    for result in results:
-        criterion = criteria.get(result.metric)
-        if result.score is None or criterion is None or (bounds := criterion.info.range) is None:
-            continue
-        readings.append(
-            Reading(
-                result.metric,
-                result.version,
-                result.score,
-                bounds[0],
-                bounds[1],
-                None if result.threshold is None else result.score < result.threshold,
-                1 / result.probability,
-                criterion.info.backend is Backend.SCREEN,
-                criterion.info.scope is Scope.CONVERSATION,
-            )
-        )
+    """Returns None when there is nothing to watch.
+
+    `first` is true once for each invocation, at assembly. `finished` is given once too, when it has all its results.
+    """
+    readings = [*_readings(criteria, new), *_filtered(criteria, finished)]
     if not readings and not first:
         return None
-    conversation = invocation.conversation_id
     return Observation(
-        invocation.trace_id,
-        invocation.span_id,
-        invocation.end_ns / 1e9,
-        crc32(conversation.encode()) if conversation else None,
-        _slices(invocation),
+        record.trace_id,
+        record.span_id,
+        record.at,
+        _hashed(record.conversation_id),
+        _slices(record),
         tuple(readings),
-        _operation(invocation) if first else None,
+        _operation(record) if first else None,
+        _hashed(record.user_id),
     )
 
 
-def _operation(invocation: Invocation) -> Operation:
-    weight = 1 / upstream_probability(invocation.trace_state)
-    if invocation.complete:
-        return Operation(invocation.failed, invocation.duration_seconds, invocation.cost_usd, weight)
-    # With spans missing, its duration and cost are too low, and only a failure is certain.
-    return Operation(invocation.failed or None, None, None, weight)
+def _readings(criteria: Mapping[str, Criterion], results: Sequence[Result]) -> Iterator[Reading]:
+    """The aggregate comes last, so that a part which alarms on the same invocation leads the notification."""
+    whole = None
+    for result in results:
+        if result.score is None:
+            continue
+        if result.metric == AGGREGATE:
+            whole = _aggregate(result, result.score, criteria)
+        elif criterion := criteria.get(result.metric):
+            info = criterion.info
+            low, high = info.range or (None, None)
+            yield Reading(
+                result.metric,
+                result.version,
+                result.score,
+                low,
+                high,
+                None if result.threshold is None else result.score < result.threshold,
+                1 / result.probability,
+                info.backend is Backend.SCREEN,
+                info.scope is Scope.CONVERSATION,
+                info.category,
+            )
+    if whole:
+        yield whole
 
 
-def _slices(invocation: Invocation) -> tuple[str, ...]:
-    names = []
-    if invocation.service_version:
-        names.append(_VERSION + invocation.service_version)
-    if invocation.instructions_hash:
-        names.append(_PROMPT + invocation.instructions_hash)
-    names += [_MODEL + call.model for call in invocation.model_calls if call.model]
-    names += [_TOOL + call.name for call in invocation.tool_calls]
-    return tuple(dict.fromkeys([name[:MAX_SLICE_LENGTH] for name in names]))[:MAX_SLICES]
+def _aggregate(result: Result, score: float, criteria: Mapping[str, Criterion]) -> Reading:
+    """Any of its parts can move it, so it pages only if each of them would."""
+    parts = [each.info for each in criteria.values() if not each.implicit and each.weight and each.info.range]
+    categories = {each.category for each in parts}
+    if Category.OPERATIONAL in categories:
+        categories = {Category.OPERATIONAL}
+    screen = any(each.backend is Backend.SCREEN for each in parts)
+    whole = any(each.scope is Scope.CONVERSATION for each in parts)
+    category = categories.pop() if len(categories) == 1 else Category.QUALITY
+    return Reading(AGGREGATE, result.version, score, 0.0, 1.0, None, 1 / result.probability, screen, whole, category)
+
+
+def _filtered(criteria: Mapping[str, Criterion], results: Sequence[Result]) -> Iterator[Reading]:
+    """What a provider's filter refuses to judge gets no score, so the worst answers would otherwise go unseen."""
+    asked = [
+        each
+        for each in results
+        if each.reason is Reason.JUDGE_FILTERED
+        or (each.score is not None and each.metric in criteria and criteria[each.metric].info.paid)
+    ]
+    if asked:
+        filtered, weight = any(each.score is None for each in asked), 1 / max(each.probability for each in asked)
+        yield Reading(JUDGE_FILTERED, "", float(not filtered), 0.0, 1.0, filtered, weight, category=Category.SAFETY)
+
+
+def _operation(record: Record) -> Operation:
+    if record.status == "incomplete":
+        # With spans missing, its duration and cost are too low, and a failure may be among what is missing.
+        return Operation(None, None, None, 1 / record.probability)
+    return Operation(record.status == "failed", record.duration_seconds, record.cost_usd, 1 / record.probability)
+
+
+def _hashed(name: str | None) -> int | None:
+    return crc32(name.encode()) if name else None
+
+
+def _slices(record: Record) -> tuple[str, ...]:
+    names = [f"{RELEASE if name == 'release' else name}={value}" for name, value in record.dimensions.items()]
+    names += [f"model={name}" for name in record.models]
+    names += [f"{TOOL}={name}" for name in record.tools]
+    return tuple(dict.fromkeys([name[:_MAX_SLICE_LENGTH] for name in names]))[:_MAX_SLICES]

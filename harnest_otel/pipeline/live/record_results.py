@@ -9,8 +9,9 @@ from harnest_otel.export.sink import ScoringProgress
 from harnest_otel.metrics.aggregate import aggregate
 from harnest_otel.model import Criterion, ModelCall, Origin, Reason, Result, ToolCall
 from harnest_otel.model.drift import Observation
+from harnest_otel.model.record import Record
 from harnest_otel.model.tally import Tally
-from harnest_otel.pipeline.alarms.observe import observations
+from harnest_otel.pipeline.alarms.observe import observation_of
 from harnest_otel.pipeline.live.queue_outgoing import Outgoing
 from harnest_otel.pipeline.plan.profiles import Profile
 from harnest_otel.pipeline.totals.count import count_calls, count_invocation, count_result
@@ -75,10 +76,10 @@ class ResultRecorder:
         kept = [result for _, result in concluded if result.reason is not Reason.NOT_SAMPLED]
         self._results += [results.row_of(stored.id, stored.agent_id, result) for result in kept]
 
-        # The aggregate is not watched: its parts are, and its mix moves with sampling.
-        watched = {criterion.name: criterion for criterion, _ in entry.new}
-        if observation := observations(invocation, watched, kept, first=entry.first):
-            observation.time = stored.at
+        record = Record.of(stored.case, stored.at, upstream_probability(invocation.trace_state))
+        criteria = profile.criteria | {criterion.name: criterion for criterion, _ in entry.new}
+        finished = () if entry.outstanding else [*entry.earlier, *kept]
+        if observation := observation_of(record, criteria, kept, first=entry.first, finished=finished):
             self._observations.append((stored.agent_id, observation))
 
         ended = [criterion for criterion, _ in entry.new]

@@ -12,7 +12,7 @@ from harnest_otel.metrics.running import run
 from harnest_otel.model import Case, Evaluation, Failure, ModelCall, Reason, Result, Skip
 from harnest_otel.model.drift import Observation
 from harnest_otel.pipeline.alarms.detect import seed_baselines
-from harnest_otel.pipeline.alarms.observe import observations
+from harnest_otel.pipeline.alarms.observe import observation_of
 from harnest_otel.pipeline.evaluate.breaker import Breaker
 from harnest_otel.pipeline.evaluate.spending import Spending, StoreAccounts, persistently
 from harnest_otel.pipeline.live.record_results import ResultRecorder
@@ -130,8 +130,7 @@ class Backfill:
             criteria = profile_of(stored, self._backlog.plan).criteria
             current = {(name, criteria[name].version) for name in self.reports if name in criteria}
             own = [result for result in record.results if (result.metric, result.version) in current]
-            if observation := observations(stored.case.invocation, criteria, own, first=False):
-                observation.time = stored.at
+            if observation := observation_of(record, criteria, own, first=False):
                 yield observation
 
 

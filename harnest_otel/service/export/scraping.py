@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from harnest_otel.config import Config
 from harnest_otel.export import series
 from harnest_otel.export.prometheus import Snapshot
-from harnest_otel.model import Signal
+from harnest_otel.model import Backend, Signal
 from harnest_otel.model.tally import NO_AGENT
 from harnest_otel.pipeline.plan.limits import limits_by_profile
 from harnest_otel.pipeline.totals.merge import fold
 from harnest_otel.store.coordination import spend
 from harnest_otel.store.database import Database, Transaction
-from harnest_otel.store.monitoring import drift, scrapers, totals
+from harnest_otel.store.monitoring import drift, incident_groups, scrapers, totals
 from harnest_otel.store.queues import jobs, outbox, traces
 from harnest_otel.store.records import agents
 
@@ -41,6 +41,7 @@ def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
             shown.zero_if_born_after = max(seen_until, transaction.now - _YOUNG_SECONDS)
         _add_criteria(shown, transaction, config, names)
         _add_drift(shown, transaction, names)
+        _add_incident_groups(shown, transaction, names)
         _add_queues(shown, transaction)
         _add_budgets(shown, transaction, config)
     newest = max((row.born_at for counts in by_agent.values() for row in counts.series.values()), default=0.0)
@@ -70,6 +71,26 @@ def _add_drift(shown: Snapshot, transaction: Transaction, names: dict[int, tuple
             for level, value in levels.items():
                 if value is not None:
                     shown.levels[level].append(((*names[agent_id], status.metric), float(value)))
+
+
+def _add_incident_groups(shown: Snapshot, transaction: Transaction, names: dict[int, tuple[str, ...]]) -> None:
+    if not (
+        found := [each for each in incident_groups.list_groups(transaction, open_only=True) if each.agent_id in names]
+    ):
+        return
+    listed = {(each.agent_id, each.criterion.name): each for each in agents.list_criteria(transaction)}
+    owners = {agent.id: agent.owner for agent in agents.list_agents(transaction)}
+    for each in found:
+        group, own, named = (
+            each.group,
+            listed.get((each.agent_id, each.group.metric)),
+            (*names[each.agent_id], str(each.id)),
+        )
+        backend, owner = (own.criterion.info.backend, own.owner) if own else (Backend.JUDGE, owners[each.agent_id])
+        labels = group.severity, group.topic, group.metric, group.category, backend, owner
+        shown.levels[series.DRIFT_GROUP].append(((*named, *labels), 1))
+        if group.cause:
+            shown.levels[series.DRIFT_GROUP_CAUSE].append(((*named, group.cause.dimension, group.cause.value), 1))
 
 
 def _add_queues(shown: Snapshot, transaction: Transaction) -> None:

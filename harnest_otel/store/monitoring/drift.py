@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from harnest_otel.model.drift import DriftStatus, Incident
+from harnest_otel.model.drift import DriftStatus, Incident, IncidentGroup
 from harnest_otel.store import pins, schema
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
+from harnest_otel.store.monitoring import incident_groups
+from harnest_otel.store.monitoring.incident_groups import GroupEvent
 from harnest_otel.store.schema import incidents, watches
 
 _INCIDENT = Format(Incident, "incidents.body")
@@ -23,7 +25,7 @@ class StoredIncident:
 
 
 @dataclass(slots=True)
-class State:
+class StoredState:
     revision: int = 0
     """Counts the saves, so that work on a stale copy is noticed."""
     packed: bytes | None = None
@@ -38,6 +40,7 @@ class Update:
     statuses: list[DriftStatus]
     suspicious: bool
     incidents: list[Incident]
+    groups: list[IncidentGroup]
 
 
 def list_incidents(
@@ -87,9 +90,9 @@ def last_number(transaction: Transaction, agent_id: int) -> int:
     return transaction.execute(query).scalar() or 0
 
 
-def load(transaction: Transaction, agent_id: int) -> State:
+def load(transaction: Transaction, agent_id: int) -> StoredState:
     query = sa.select(watches.c.revision, watches.c.state).where(watches.c.agent_id == agent_id)
-    return State(*transaction.execute(query).first() or ())
+    return StoredState(*transaction.execute(query).first() or ())
 
 
 def lock(transaction: Transaction) -> None:
@@ -103,7 +106,7 @@ def unchanged(transaction: Transaction, updates: Sequence[Update]) -> bool:
     return all(revisions.get(update.agent_id, 0) == update.revision for update in updates)
 
 
-def save(transaction: Transaction, updates: Sequence[Update]) -> None:
+def save(transaction: Transaction, updates: Sequence[Update]) -> list[GroupEvent]:
     """Also pins the incidents' examples, so that their text stays as long as results do."""
     rows = [
         {
@@ -120,6 +123,7 @@ def save(transaction: Transaction, updates: Sequence[Update]) -> None:
     for update in updates:
         for incident in update.incidents:
             _save_incident(transaction, update.agent_id, incident)
+    return [event for each in updates for event in incident_groups.save(transaction, each.agent_id, each.groups)]
 
 
 def _save_incident(transaction: Transaction, agent_id: int, incident: Incident) -> None:

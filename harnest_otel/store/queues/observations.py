@@ -18,7 +18,7 @@ _MOST_BYTES = 4 * 2**20
 
 
 @dataclass(slots=True)
-class Waiting:
+class WaitingObservations:
     ids: list[int]
     payloads: Sequence[bytes]
     more: bool
@@ -34,7 +34,7 @@ def add(transaction: Transaction, by_agent: Sequence[tuple[int, Observation]]) -
         transaction.execute(sa.insert(observations), {"payload": _OBSERVATIONS.encode(list(by_agent))})
 
 
-def peek(transaction: Transaction) -> Waiting:
+def peek(transaction: Transaction) -> WaitingObservations:
     """The oldest, up to a bounded size."""
     query = sa.select(observations.c.id, sa.func.length(observations.c.payload).label("size")).order_by(
         observations.c.id
@@ -44,7 +44,7 @@ def peek(transaction: Transaction) -> Waiting:
     ids = [row.id for row in sizes[: max(1, bisect_right(totals, _MOST_BYTES))]]
     payloads = sa.select(observations.c.payload).where(observations.c.id.in_(ids)).order_by(observations.c.id)
     more = len(ids) < len(sizes) or len(ids) == _MOST_COMMITS
-    return Waiting(ids, transaction.execute(payloads).scalars().all() if ids else [], more)
+    return WaitingObservations(ids, transaction.execute(payloads).scalars().all() if ids else [], more)
 
 
 def remove(transaction: Transaction, ids: Sequence[int]) -> bool:

@@ -56,8 +56,9 @@ def expire_summaries(transaction: Transaction, retention: Retention, idle_hours:
     gone_since = now - max(kept_seconds, idle_hours * 3600) - _DAY
     for table in (schema.agents, schema.criteria):
         transaction.execute(sa.delete(table).where(table.c.last_seen < gone_since))
-    transaction.execute(sa.delete(schema.incidents).where(schema.incidents.c.ended_at < now - kept_seconds))
-    for table in (schema.watches, schema.incidents):
+    for table in (schema.incidents, schema.incident_groups):
+        transaction.execute(sa.delete(table).where(table.c.ended_at < now - kept_seconds))
+    for table in (schema.watches, schema.incidents, schema.incident_groups):
         transaction.execute(sa.delete(table).where(table.c.agent_id.not_in(sa.select(schema.agents.c.id))))
     return False
 

@@ -19,6 +19,7 @@ def upgrade() -> None:
     _add_origins()
     _turn_marks_into_labels()
     _add_dimensions()
+    _add_incident_groups()
     _add_versions_to_counts()
     _key_criteria_by_profile()
 
@@ -48,6 +49,22 @@ def _turn_marks_into_labels() -> None:
     )
     op.drop_index("results_marked", "results")
     op.drop_column("results", "marked_right")
+
+
+def _add_incident_groups() -> None:
+    op.create_table(
+        "incident_groups",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("incident_groups_by_agent", "incident_groups", ["agent_id", "number"], unique=True)
+    # Detectors that look overdue are opened at once, which puts their open incidents into groups.
+    op.execute("UPDATE watches SET saved_at = 0")
 
 
 def _add_dimensions() -> None:
