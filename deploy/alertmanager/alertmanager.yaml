@@ -23,13 +23,13 @@ receivers:
   - name: platform-pager
 
 inhibit_rules:
-  # Once a judge has confirmed drift, the screen's warning and the failure rate tell nothing new.
+  # Once drift has paged, the warning that came before it and the agent's failure rates tell nothing new.
   - source_matchers: [alertname=~"Harnest.*Drift", severity="critical"]
-    target_matchers: [alertname="HarnestScreenDrift"]
-    equal: [service_name, environment, agent, category]
+    target_matchers: [alertname=~"Harnest.*Drift", severity="warning"]
+    equal: [group]
   - source_matchers: [alertname=~"Harnest.*Drift", severity="critical"]
     target_matchers: [alertname="HarnestFailureRateHigh"]
-    equal: [service_name, environment, agent, metric]
+    equal: [service_name, environment, agent]
   # When the evaluator is at fault, the agents' owners are not told that their agents are silent.
   - source_matchers: [alertname=~"HarnestStoreDown|HarnestTotalsMissing|HarnestNoTraffic"]
     target_matchers: [alertname="HarnestAgentSilent"]

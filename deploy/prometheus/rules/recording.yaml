@@ -13,11 +13,6 @@ groups:
       # Every agent has the criterion error_rate.
       - record: agent:harnest_owner:info
         expr: max by (service_name, environment, agent, owner) (criterion:harnest_criterion:info{metric="error_rate"})
-      - record: criterion:harnest_drift_alarm:max
-        expr: |
-          max by (service_name, environment, agent, metric) (last_over_time(harnest_drift_alarm[2m]))
-          * on (service_name, environment, agent, metric) group_left (category, backend, owner)
-          criterion:harnest_criterion:info
 
       # Rules read the totals only through these. `increase()` would count twice what happened while a replica was
       # away, if it takes the lease back, and would take a restored backup for a reset and its whole value for new.
