@@ -87,7 +87,9 @@ def test_the_demo_told_the_story(demo, monitoring):
 
 
 def test_the_rules_work_on_real_series(monitoring):
-    for name in {rule["record"] for rule in RULES if "harnest" in rule.get("record", "")}:
+    # The demo's agent is fully instrumented, and it has no Collector.
+    absent = {"total:harnest_instrumentation_gaps:increase1h", "exporter:otelcol_exporter_failed_items:sum"}
+    for name in {rule["record"] for rule in RULES if "record" in rule} - absent:
         assert monitoring.labels_with_data(name), name
     rules = [rule for group in monitoring.api("rules")["groups"] for rule in group["rules"]]
     assert [rule["health"] for rule in rules] == ["ok"] * len(RULES)

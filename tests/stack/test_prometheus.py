@@ -17,7 +17,8 @@ from tests.support.service import Service
 
 INVOCATIONS = "harnest_invocations_total"
 PLAIN = f"sum(increase({INVOCATIONS}[1h]))"
-SHIPPED = "sum(total:harnest_invocations:increase1h)", in_range(INVOCATIONS, "").replace("$__range", "1h")
+RECORDED = "sum(total:harnest_invocations:increase1h)"
+PANEL = in_range(INVOCATIONS, "").replace("$__range", "1h")
 
 
 def prometheus(stack, folder, ports):
@@ -76,7 +77,9 @@ def test_a_moved_lease_and_a_restored_backup_are_no_burst(tmp_path):
         send(first, 0, 100)
         time.sleep(5)
         assert value(monitoring, PLAIN) > 380
-        assert [peak(monitoring, expression) for expression in SHIPPED] == [210, 210]
+        assert peak(monitoring, PANEL) == 210
+        # The rules go by the former holder's last value for two minutes, which bridges a failover.
+        assert peak(monitoring, RECORDED) in (200, 210)
         window = f"{round(time.time() - restored_at) + 10}s"
         plain_rate = f"sum(rate({INVOCATIONS}[{window}]))"
         assert value(monitoring, rate(INVOCATIONS, "", "").replace("$__rate_interval", window)) < 1
