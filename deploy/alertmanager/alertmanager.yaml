@@ -35,3 +35,5 @@ inhibit_rules:
     target_matchers: [alertname="HarnestAgentSilent"]
   - source_matchers: [alertname="HarnestStoreDown"]
     target_matchers: [alertname=~"HarnestTotalsMissing|HarnestTelemetryRefused"]
+  - source_matchers: [alertname="HarnestJudgeGone"]
+    target_matchers: [alertname="HarnestBacklog", queue="jobs"]

@@ -116,7 +116,7 @@ TOTALS = (
     Total("harnest_instrumentation_gaps_total", "Invocations whose telemetry lacks something.", Family.GAP, ("lacks",)),
     Total(
         "harnest_judge_calls_total",
-        "Attempts at a paid service: ok, rejected, timeout or error.",
+        "Attempts at a paid service: ok, filtered, rejected, model_not_found, quota_spent, timeout or error.",
         Family.JUDGE_CALL,
         ("model", "status"),
     ),

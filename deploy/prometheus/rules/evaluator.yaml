@@ -59,7 +59,7 @@ groups:
 
       - alert: HarnestJudgeErrors
         expr: |
-          (sum by (job, model) (total:harnest_judge_calls:increase15m{status!="ok"}) >= 3)
+          (sum by (job, model) (total:harnest_judge_calls:increase15m{status=~"rejected|timeout|error"}) >= 3)
           / sum by (job, model) (total:harnest_judge_calls:increase15m)
           > 0.25
         for: 10m
@@ -69,6 +69,18 @@ groups:
           description: "{{ $value | humanizePercentage }} of the calls to {{ $labels.model }} fail."
           console_url: *console
           runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestjudgeerrors'
+
+      - alert: HarnestJudgeGone
+        expr: sum by (job, model, status) (total:harnest_judge_calls:increase15m{status=~"model_not_found|quota_spent"}) >= 3
+        for: 2m
+        labels: *warn
+        annotations:
+          summary: The judge takes no calls, and its jobs are waiting.
+          description: >-
+            {{ $labels.model }}: {{ if eq $labels.status "model_not_found" }}this model no longer exists. Name another
+            in judge.model.{{ else }}the account's quota or credit is spent.{{ end }}
+          console_url: *console
+          runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestjudgegone'
 
       - alert: HarnestBacklog
         expr: max by (job, queue) (last_over_time(harnest_backlog_age_seconds[2m])) > 600

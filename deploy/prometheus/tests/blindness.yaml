@@ -272,6 +272,25 @@ tests:
               console_url: http://localhost:9464/
               runbook_url: docs/alerts.md#harnestjudgeerrors
 
+  - name: A model that is gone has an alert of its own, and a content filter is no fault of the judge
+    interval: 1m
+    input_series:
+      - series: 'harnest_judge_calls_total{service_name="shop", environment="prod", agent="bot", job="harnest-otel", model="old", status="model_not_found"}'
+        values: 0+4x30
+      - series: 'harnest_judge_calls_total{service_name="shop", environment="prod", agent="bot", job="harnest-otel", model="strict", status="filtered"}'
+        values: 0+4x30
+    alert_rule_test:
+      - {alertname: HarnestJudgeErrors, eval_time: 20m, exp_alerts: []}
+      - alertname: HarnestJudgeGone
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: harnest-otel, model: old, status: model_not_found, severity: warning, owner: harnest-otel}
+            exp_annotations:
+              summary: The judge takes no calls, and its jobs are waiting.
+              description: "old: this model no longer exists. Name another in judge.model."
+              console_url: http://localhost:9464/
+              runbook_url: docs/alerts.md#harnestjudgegone
+
   - name: Jobs wait ever longer
     interval: 1m
     input_series:

@@ -7,6 +7,7 @@ from datetime import datetime
 from harnest_otel.console.views import figures
 from harnest_otel.console.views.basics import AgentName, Directory, moment
 from harnest_otel.console.views.figures import Level, Traffic
+from harnest_otel.console.views.judges import JudgeSpending, judge_spending
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
 from harnest_otel.model import RESERVED_NAMES, Backend, Criterion, Lack
 from harnest_otel.model.tally import NO_AGENT, Counts, Family
@@ -62,6 +63,7 @@ class Overview:
     next_offset: int | None
     open_traces: int
     unknown_dialects: list[UnknownDialect]
+    judges: JudgeSpending | None
 
 
 def overview(transaction: Transaction, period: Period | None, text: str, offset: int) -> Overview:
@@ -91,6 +93,7 @@ def overview(transaction: Transaction, period: Period | None, text: str, offset:
         next_offset=offset + PAGE if offset + PAGE < len(matching) else None,
         open_traces=browsing.open_traces(transaction, _MOST_OPEN_TRACES),
         unknown_dialects=unknown_dialects(transaction),
+        judges=judge_spending(transaction),
     )
 
 
