@@ -36,6 +36,7 @@ def test_a_local_model_has_no_hosted_price(model):
 def test_the_endpoint_tells_whose_price_applies():
     assert cost("qwen/qwen3-32b", "http://localhost") is None
     assert cost("qwen/qwen3-32b", "https://openrouter.ai") > 0
+    assert cost("text-embedding-3-small", "https://api.openai.com") == pytest.approx(0.002)
 
 
 @pytest.mark.parametrize(("tier", "factor"), [("priority", 2), ("flex", 0.5), ("default", 1), ("new", 1), (7, 1)])

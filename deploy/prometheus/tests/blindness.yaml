@@ -281,6 +281,7 @@ tests:
         values: 0+4x30
     alert_rule_test:
       - {alertname: HarnestJudgeErrors, eval_time: 20m, exp_alerts: []}
+      - {alertname: HarnestJudgeGone, eval_time: 1m, exp_alerts: []}
       - alertname: HarnestJudgeGone
         eval_time: 6m
         exp_alerts:

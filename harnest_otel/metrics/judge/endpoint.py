@@ -27,7 +27,7 @@ def judge_model(explicit: str | None = None) -> str:
 
 def provider_url() -> str | None:
     """Returns the endpoint's scheme and host, which tell whose prices apply."""
-    url = _variable("OPENAI_BASE_URL")
+    url = _variable("OPENAI_BASE_URL") or _OPENAI
     return f"{urlsplit(url).scheme}://{urlsplit(url).hostname}" if is_web_address(url) else None
 
 
