@@ -34,7 +34,7 @@ _QUOTA_SPENT = _any_of(
 )
 _NO_SUCH_MODEL = _any_of(
     r"model_not_found|DeploymentNotFound|model identifier is invalid|not a valid model|no endpoints found for",
-    r"\bmodels?\b.{0,120}(not found|does not exist|no longer (available|supported|exists))",
+    r"\bmodels?\b.{0,120}(not found|does not exist|no longer (available|exists))",
     r"\bmodel\b.{0,120}(has been (deprecated|retired|decommissioned|shut down)|reached the end of its life)",
     r"(?s:not_found_error.{0,200}model: |model: .{0,200}not_found_error)",
 )
