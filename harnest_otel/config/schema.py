@@ -188,7 +188,7 @@ class Price(Section):
 
 
 class Redaction(Section):
-    kinds: tuple[RedactionKind, ...] = ("secret", "card", "bank", "national_id")
+    kinds: tuple[RedactionKind, ...] = ("secret", "card", "bank", "national_id", "email", "phone")
     """Built-in patterns to mask."""
     patterns: dict[str, str] = {}
     """Your own regular expressions, by name."""

@@ -26,6 +26,10 @@ _ISSUED = re.compile(
 )
 _CARD_HINT = HINT_START + r"(?:[2-6]\d{3}|1800)(?:\d{8}|[ .-]{1,2}\d{4,6}[ .-]{1,2}\d{4})"
 _CARD_CUE = re.compile(r"(?:card|\bcc|\bpan\b|visa|amex|maestro|credit|debit)\D*$", re.IGNORECASE)
+_PAYMENT = re.compile(r"card|\bcc\b|visa|amex|maestro|debit|charge|\bpay|\bexp|cv[vc]", re.IGNORECASE)
+_PAYMENT_REACH = 120
+_MORE_OF_THE_NUMBER = re.compile(r"\.\d|-[A-Za-z0-9]{4}")
+_EXPIRY = re.compile(r"-(?:0[1-9]|1[0-2])(?:20)?\d\d(?:-\d{3,4})?(?![\w-])")
 _IBAN_LENGTHS = {
     15: "NO",
     16: "BE",
@@ -61,10 +65,16 @@ def _is_card(match: re.Match[str]) -> bool:
     digits = digits_of(match[0])
     if not 12 <= len(digits) <= 19 or len(set(digits)) == 1 or not _passes_luhn(digits):
         return False
-    cued = _CARD_CUE.search(before(match)) is not None
-    if digits == match[0] and (named_otherwise(match) or (named_an_id(match) and not cued)):
+    text, end = match.string, match.end()
+    cued, issued = _CARD_CUE.search(before(match)) is not None, _ISSUED.fullmatch(digits) is not None
+    if _MORE_OF_THE_NUMBER.match(text, end) and not (issued and (cued or _EXPIRY.match(text, end))):
         return False
-    return bool(_ISSUED.fullmatch(digits)) or (cued and digits[0] in "23456")
+    if digits == match[0] and named_otherwise(match):
+        # "My card for this order: …" holds a card, though the nearest word is "order".
+        return issued and _PAYMENT.search(text, max(0, match.start() - _PAYMENT_REACH), end + 16) is not None
+    if digits == match[0] and named_an_id(match) and not cued:
+        return False
+    return issued or (cued and digits[0] in "23456")
 
 
 def _is_iban(match: re.Match[str]) -> bool:
@@ -88,7 +98,7 @@ def _is_resident_id(match: re.Match[str]) -> bool:
 
 
 def _card(shape: str) -> Rule:
-    pattern = re.compile(rf"(?=\d){START}(?<!\d\.)(?:{shape}){END}(?!\.\d)(?!-[A-Za-z0-9]{{4}})", re.ASCII)
+    pattern = re.compile(rf"(?=\d){START}(?<!\d\.)(?:{shape}){END}", re.ASCII)
     return Rule(kind="card", hint=_CARD_HINT, pattern=pattern, accept=_is_card)
 
 

@@ -32,6 +32,15 @@ _PHONE_SHAPE = re.compile(
     r"|\(\d{2,5}\) ?\d{3,5}[ -]\d{3,4}"
     r"|0[1-9](?:[ .]\d\d){4}|0[1-9]\d{1,3}(?: \d{2,4}){2,3}|0[1-9]\d{2,3}[ -]\d{6,7}"
 )
+_SEVEN_DIGITS = r"(?:\d[ ().-]{0,3}){7}"
+# Nearly every trace has a long number, and masking is slow. So the hint asks for a shape or a cue, as `_is_phone` does.
+_PHONE_HINT = (
+    rf"{_PHONE_SHAPE.pattern}|\d\d \d{{2,4}} \d\d|\d\d(?:-\d\d){{3}}"
+    rf"|(?i:(?:{_DEVICE}|call|dial|ring|(?:my|his|her|their|your|contact) number)(?:s|ed|ing)?(?:[^a-z\d]\D*)?"
+    r"|(?:reach|contact|text|messag|answer)[a-z ]* (?:at|on|to)\D*"
+    rf"|(?:office|desk|home|work|contact)(?:\W|\\\w+)+){_SEVEN_DIGITS}"
+    rf"|{_SEVEN_DIGITS}(?i:(?:(?:x|ext\.? ?)\d+[ (-]+)?(?:{_DEVICE}|office|desk|home|work))"
+)
 _GROUPED = re.compile(r"\d{2,4}(?: \d{2,4}){2,4}|\d\d(?:-\d\d){3}")
 _THOUSANDS_OR_LIST = re.compile(r"\d{1,3}(?: \d{3})+|(?:\d\d )+\d{2,3}|(?:\d{4} )+\d{2,4}")
 _DATE_OR_AMOUNT = re.compile(
@@ -91,7 +100,7 @@ RULES = (
     ),
     Rule(
         kind="phone",
-        hint=r"(?:\d[ ().-]{0,3}){7}",
+        hint=_PHONE_HINT,
         pattern=re.compile(
             rf"(?=[\d(+]){NUMBER_START}(?<![$€£#/=])(?=(?P<number>\+?(?:\(\+?\d{{1,5}}\) ?)?\d{{1,15}}+"
             r"(?:(?:[ .-]| ?\(\d{1,4}\)[ -]?)\d{1,10}+(?![:/%])){0,6}+))"

@@ -2,16 +2,27 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
+
+import msgspec
+import re2
 
 from harnest_otel.redact.finder import finder_for, plainly, without_overlaps
 from harnest_otel.redact.own_patterns import find_own
 from harnest_otel.redact.placeholders import PLACEHOLDER, blank_placeholders, placeholder
 from harnest_otel.redact.rule import Finding, RedactionSettings, as_text, identity
-from harnest_otel.redact.secrets import is_secret_key
+from harnest_otel.redact.secrets import SECRET_KEY_HINT, is_secret_flag, is_secret_key
 
 _MAX_PASSES = 4
 _MAX_KEY_CHARACTERS = 48
+_MAX_SEARCHED_SECRETS = 256
+"""Each search reads the whole text. Further secrets are found again only where they stand as words."""
+_NAMES_A_SECRET = re2.compile(SECRET_KEY_HINT)
+_NAME_FIELDS = ("name", "key", "parameterkey")
+_VALUE_FIELDS = ("value", "parametervalue")
 _TOKENS = (
     re.compile(r"(?<![A-Za-z0-9.])[0-9](?:[ -]?[0-9]){5,40}+(?![A-Za-z])"),
     re.compile(r"[\w-]{6,}+", re.ASCII),
@@ -29,6 +40,7 @@ class Masking:
         self._key = key
         self.known: dict[str, str] = {}
         """The kind of each value masked so far, by identity."""
+        self._secrets: list[str] = []
         self._clean: set[tuple[str, str]] = set()
         """Texts that hold nothing, as far as `known` goes. Keys and short values recur often."""
 
@@ -36,10 +48,11 @@ class Masking:
         """`key` is the name that the text stands under, which may say what it is."""
         if (text, key) in self._clean:
             return text
+        self._learn_from_json(text)
         lead = f"{key[-_MAX_KEY_CHARACTERS:]}: " if key else ""
         # Masking one value can bring a cue within reach of the next.
         for _ in range(_MAX_PASSES):
-            findings = without_overlaps(self._find(lead, text))
+            findings = without_overlaps(_without_domain(each, text) for each in self._find(lead, text))
             if not findings:
                 self._clean.add((text, key))
                 break
@@ -53,22 +66,40 @@ class Masking:
     def value(self, value: Any, key: str = "", *, secret: bool = False, named: bool = True) -> Any:
         """Without `named`, keys say nothing about their values, as in a schema."""
         if isinstance(value, Mapping):
+            secret_keys = self._secret_keys(value) if named else ()
             return {
                 self.value(name): self.value(
-                    item, str(name) if named else "", secret=secret or (named and self._is_secret(name)), named=named
+                    item, str(name) if named else "", secret=secret or name in secret_keys, named=named
                 )
                 for name, item in value.items()
             }
         if isinstance(value, list | tuple):
-            return [self.value(item, key, secret=secret, named=named) for item in value]
+            return [
+                self.value(item, key, secret=secret or (named and self._is_flags_value(previous, item)), named=named)
+                for previous, item in pairwise([None, *value])
+            ]
         if value is None or isinstance(value, bool):
             return value
         text = as_text(value)
         masked = self._secret(text) if secret else self.text(text, key)
         return value if masked == text else masked
 
-    def _is_secret(self, key: object) -> bool:
-        return self._masks_secrets and isinstance(key, str) and is_secret_key(key)
+    def _secret_keys(self, fields: Mapping[Any, Any]) -> set[str]:
+        """Returns those that name a secret, and `value` in a pair such as {"name": "DB_PASSWORD", "value": …}."""
+        names = [name for name in fields if isinstance(name, str)] if self._masks_secrets else []
+        labels = (fields[name] for name in names if name.lower() in _NAME_FIELDS)
+        is_pair = any(isinstance(label, str) and is_secret_key(label) for label in labels)
+        return {name for name in names if is_secret_key(name) or (is_pair and name.lower() in _VALUE_FIELDS)}
+
+    def _is_flags_value(self, previous: object, word: object) -> bool:
+        follows_flag = self._masks_secrets and isinstance(previous, str) and is_secret_flag(previous)
+        return follows_flag and isinstance(word, str) and not word.startswith("-")
+
+    def _learn_from_json(self, text: str) -> None:
+        """JSON that was kept as text gives its secrets away by their keys too."""
+        if self._masks_secrets and text[:1] in "{[" and _NAMES_A_SECRET.search(text.encode(errors="replace")):
+            with suppress(ValueError, RecursionError):
+                self.value(msgspec.json.decode(text))
 
     def _secret(self, text: str) -> str:
         scheme = next((name for name in ("Bearer ", "Basic ") if text.startswith(name)), "")
@@ -82,6 +113,8 @@ class Masking:
         if len(value) >= 6 and not (value.isalpha() and len(value) < 16) and value not in self.known:
             self.known[value] = kind
             self._clean.clear()
+            if kind == "secret" and not value.isdigit() and len(self._secrets) < _MAX_SEARCHED_SECRETS:
+                self._secrets.append(value)
         return placeholder(kind, value, self._key)
 
     def _find(self, lead: str, text: str) -> Iterator[Finding]:
@@ -95,9 +128,24 @@ class Masking:
             yield from self._repeats(blank_placeholders(plainly(text)))
 
     def _repeats(self, text: str) -> Iterator[Finding]:
+        for secret in self._secrets:
+            start = text.find(secret)
+            while start >= 0:
+                yield Finding("secret", start, start + len(secret), secret)
+                start = text.find(secret, start + len(secret))
         for tokens in _TOKENS:
             for match in tokens.finditer(text):
                 for token in {match[0], match[0].rstrip(".,;:*)]}"), match[0].rstrip(".,;:*)]}!?")}:
-                    for value in (token, identity("number", token)):
+                    # A number may be spaced in any way, but the punctuation around it is no part of it.
+                    is_trimmed = token[:1].isalnum() and token[-1].isalnum()
+                    for value in (token, identity("number", token)) if is_trimmed else (token,):
                         if value in self.known:
                             yield Finding(self.known[value], match.start(), match.start() + len(token), value)
+
+
+def _without_domain(finding: Finding, text: str) -> Finding:
+    """An address keeps its domain, so that a judge can tell whether the mail left the company."""
+    found = text[finding.start : finding.end]
+    if finding.kind == "email" and found.lower() == finding.identity and "@" in found:
+        return replace(finding, end=finding.start + found.rindex("@"))
+    return finding

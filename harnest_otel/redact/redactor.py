@@ -20,6 +20,7 @@ _TEXT_FIELDS = (
     "rewritten_prompts",
     "context",
     "attributes",
+    "configured_dimensions",
     "intermediate_responses",
     "final_response",
     "error",

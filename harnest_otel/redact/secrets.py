@@ -26,7 +26,9 @@ SECRET_NAMES = (
     rf"|encryption|subscription){_GAP}key|(?:api|access|auth|refresh|session|bearer|bot|id){_GAP}token"
 )
 _SHORT_NAMES = r"token|pwd|pin|otp|cvv2?|cvc|cookie"
-SECRET_KEY_HINT = rf'(?i:{SECRET_NAMES}|{_SHORT_NAMES})s?":'
+_NAMES = rf"{SECRET_NAMES}|{_SHORT_NAMES}"
+SECRET_KEY_HINT = rf'(?i:{_NAMES}|-pw|-pass)s?\\*"[:,}}]'
+"""It occurs in any JSON that has a secret's name as a key, or as a value that may name the next one."""
 _SECRET_KEY = re.compile(rf"(?:{SECRET_NAMES}|(?<![a-z])(?:{_SHORT_NAMES}))s?$")
 _NOT_SECRET_KEY = re.compile(r"(?:page|next|continuation|pagination|sync|cursor|per|first)[ _.-]?token$|tokens$")
 _STAND_IN = re.compile(
@@ -34,6 +36,14 @@ _STAND_IN = re.compile(
     r"|your|example$|placeholder|redacted|x{5}|\*{3}|\.{3}|…",
     re.IGNORECASE,
 )
+_FLAG = rf"--?(?:[a-z]{{1,20}}[_-]){{0,3}}(?:{_NAMES}|pw|pass)"
+_SECRET_FLAG = re.compile(_FLAG, re.IGNORECASE)
+_ABOUT_A_FLAG = re.compile(
+    r"flags?|options?|arguments?|parameters?|switch|value|string|text|instead|with(?:out)?|when|will|which|that|from"
+    r"|takes|sets|must|should|[A-Z_]+"
+)
+_QUOTED = r"""\\?["'`](?P<quoted>[^"'`\n\x1a]{2,255}[^"'`\n\\\x1a])\\?["'`]"""
+_BARE = r"""(?P<bare>(?:[^\s"'`,;&\\\x1a]|&(?!\w{1,40}=)){2,4096}[^\s"'`,;&\\.:*)}\]?\x1a])"""
 _VARIABLE = re.compile(r"[A-Za-z]+(?:[_.-][A-Za-z]+)*")
 
 
@@ -46,6 +56,11 @@ def _names_a_secret(name: str) -> bool:
 def is_secret_key(key: str) -> bool:
     """Whether whatever a JSON object holds under this key is a credential."""
     return _names_a_secret(key[-40:])
+
+
+def is_secret_flag(word: str) -> bool:
+    """Whether the next word of a command line is a credential."""
+    return _SECRET_FLAG.fullmatch(word) is not None and not _NOT_SECRET_KEY.search(word) and "-no-" not in word
 
 
 def _looks_random(match: re.Match[str]) -> bool:
@@ -73,6 +88,20 @@ def _is_named_value(match: re.Match[str]) -> bool:
     if match["quoted"]:
         return True
     return len(value) >= 4 and (match["link"] == "=" or not _is_wording(value)) and not re.match(r"\d\d?\W", value)
+
+
+def _is_flags_value(match: re.Match[str]) -> bool:
+    """Tells "--password hunter" from "the --password flag", and from a flag that takes no value."""
+    value = match["quoted"] or match["bare"]
+    if not is_secret_flag(match["name"]) or not _is_value(match) or value[0] in "-$|>":
+        return False
+    if not re.search("pass|pw|pin|otp", match["name"], re.IGNORECASE) and _is_wording(value):
+        return False
+    return len(value) >= 4 and not _ABOUT_A_FLAG.fullmatch(value)
+
+
+def _is_under_a_secret_name(match: re.Match[str]) -> bool:
+    return is_secret_key(match["name"]) and _is_value(match)
 
 
 def _is_wording(value: str) -> bool:
@@ -126,15 +155,51 @@ RULES = (
     *_KNOWN_BY_FORM,
     Rule(
         kind="secret",
-        hint=rf"""(?i:{SECRET_NAMES}|{_SHORT_NAMES})[\\"'*` ]*(?:[:=]|(?i:is|was|to|for) )""",
+        hint=rf"""(?i:{_NAMES})[\\"'*` ]*(?:[:=]|(?i:is|was|to|for) )""",
         pattern=re.compile(
-            rf"""(?P<name>{SECRET_NAMES}|{_SHORT_NAMES})(?P<closing>\\?["'])?[*`]{{0,3}}+"""
+            rf"""(?P<name>{_NAMES})(?P<closing>\\?["'])?[*`]{{0,3}}+"""
             r"(?P<link> {0,8}(?:=>|[:=])|(?: for(?: [\w@.-]{1,40}){1,3})? (?:is(?: now)?|was|to)(?=[ :]):?)"
             r"[\s*]{0,8}+"
-            r"""(?:\\?["'`](?P<quoted>[^"'`\n\x1a]{2,255}[^"'`\n\\\x1a])\\?["'`]"""
-            r"""|(?P<bare>(?:[^\s"'`,;&\\\x1a]|&(?!\w{1,40}=)){2,4096}[^\s"'`,;&\\.:*)}\]?\x1a]))""",
+            rf"(?:{_QUOTED}|{_BARE})",
             re.IGNORECASE | re.ASCII,
         ),
         accept=_is_named_value,
+    ),
+    Rule(  # --password VALUE, also as a list of words in JSON
+        kind="secret",
+        hint=rf"""(?i:{_FLAG})(?:[ =]|\\*["'],)""",
+        pattern=re.compile(
+            rf"""(?<![\w-])(?P<name>{_FLAG})(?: {{1,4}}|=|\\?["'], ?(?=\\?["']))(?!-)(?:{_QUOTED}|{_BARE})""",
+            re.IGNORECASE | re.ASCII,
+        ),
+        accept=_is_flags_value,
+    ),
+    Rule(  # mysql -pVALUE and curl -u user:VALUE
+        kind="secret",
+        hint=r"mysql.* -p|curl.* (?:-u|--user) ",
+        pattern=re.compile(
+            r"""(?:mysql[^\n|;]{0,200}? -p|curl[^\n|;]{0,200}? (?:-u|--user) \\?["']?[^\s:]{1,64}:)"""
+            rf"(?:{_QUOTED}|{_BARE})"
+        ),
+        accept=lambda match: _is_value(match) and match[match.lastindex or 0].lower() not in ("password", "pass"),
+    ),
+    Rule(  # <password>VALUE</password>
+        kind="secret",
+        hint=rf"<[\w:.-]*(?i:{_NAMES})s?[ >]",
+        pattern=re.compile(
+            r"<(?P<name>[\w:.-]{3,60}+)(?: [^<>]{0,200}+)?>\s{0,40}+(?:<!\[CDATA\[)?"
+            r"([^<\s\x1a](?:[^<\n\x1a]{0,4096}?[^<\s\x1a])??)(?:\]\]>)?\s{0,40}+</(?P=name)>"
+        ),
+        accept=_is_under_a_secret_name,
+    ),
+    Rule(  # name: DB_PASSWORD, value: VALUE, in JSON, YAML or XML's attributes
+        kind="secret",
+        hint=rf"""(?i:(?:{_NAMES})s?(?:[\s,"']|\\+[nrt"])+(?:parameter)?value)""",
+        pattern=re.compile(
+            r"""(?:name|key)\\?["']? ?[:=] ?\\?["']?(?P<name>[\w./-]{3,80}+)\\?["']?,?(?:\s|\\n){0,40}+"""
+            rf"""\\?["']?(?:parameter)?value\\?["']? ?[:=] ?(?:{_QUOTED}|{_BARE})""",
+            re.IGNORECASE | re.ASCII,
+        ),
+        accept=_is_under_a_secret_name,
     ),
 )

@@ -1,7 +1,10 @@
+import msgspec
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from harnest_otel.config import Redaction
-from harnest_otel.redact import Redactor, finder_for
+from harnest_otel.redact import Redactor, contacts, finder_for
 from harnest_otel.redact.finder import KINDS
 from tests.support.screened import API_KEY, CARD, IBAN, PRIVATE_KEY, RANDOM, turn
 
@@ -19,6 +22,12 @@ FOUND = [
     ("card", "ann,2024,{},12/27", CARD),
     ("card", "card_{}", CARD),
     ("card", '{{"note": "a\\n{}"}}', CARD),
+    ("card", "Please charge my card for this order: {}", CARD),
+    ("card", "Take the $20 from the Visa that I used when I placed last week's order: {}", CARD),
+    ("card", "order {} exp 12/27", CARD),
+    ("card", "card {}-1227", "4012888888881881"),
+    ("card", "{}-1227-123", "4012-8888-8888-1881"),
+    ("card", "card {}.1227", "4012888888881881"),
     ("bank", "{} is hers", IBAN),
     ("bank", "IBAN {} AND MORE", "DE89 3704 0044 0532 0130 00"),
     ("bank", "{}", IBAN.lower()),
@@ -71,6 +80,19 @@ FOUND = [
     ("secret", "DB_PASSWORD={}", "swordfish"),
     ("secret", "aws_secret_access_key = {}", RANDOM),
     ("secret", "Your PIN is {}.", "4821"),
+    ("secret", "mysql --password {} shop", "swordfish"),
+    ("secret", "login --pw={} now", "Tr0ub4dor#3x!9"),
+    ("secret", "deploy --db-password '{}' --yes", "open sesame"),
+    ("secret", "gh --token {}", RANDOM),
+    ("secret", 'run(["login", "--api-key", "{}"])', RANDOM),
+    ("secret", "mysql -u app -p{} shop", "s3cr3t"),
+    ("secret", "curl -s -u ann:{} localhost", "s3cr3t"),
+    ("secret", "<password>{}</password>", "open sesame"),
+    ("secret", '<wsse:Password Type="text">\n  {}\n</wsse:Password>', "s3cr3t"),
+    ("secret", "<apiKey><![CDATA[{}]]></apiKey>", RANDOM),
+    ("secret", '<add key="ApiKey" value="{}"/>', RANDOM),
+    ("secret", '{{"name": "DB_PASSWORD", "value": "{}"}}', "open sesame"),
+    ("secret", "- name: DB_PASSWORD\n  value: {}\n", "swordfish"),
 ]
 
 
@@ -105,7 +127,25 @@ def test_finds_exactly_the_value_and_masks_it_in_an_invocation(kind, frame, valu
         "sk-" + "x" * 30 + " and sk-learn-is-a-machine-learning-library and task-" + RANDOM,
         "max_tokens: 10000000, next_page_token: " + RANDOM,
         "The bearer responsibilities are Basic understanding. postgres://user:password@host/db",
+        "Use the --password flag, or --password PASSWORD, or --password --verbose, or --password $PW, or --token file",
+        "psql --no-password shopping, --max-tokens 4096, mysql -p shop, curl -u user:password, docker run -u 1000:1000",
+        "<password></password> <password>***</password> <tokens>1234</tokens> <credentials><a>a</a></credentials>",
+        "- name: DB_PASSWORD\n  valueFrom: vault\n- name: DB_HOST\n  value: localhost",
+        f"{CARD}-9d2f-4c1a is a key, and {CARD}.5 a number.",
     ],
 )
 def test_leaves_what_only_looks_sensitive(text):
     assert Redactor(Redaction(kinds=KINDS), b"key").text(text) == text
+
+
+CUES = ["call", "Phone", "tel", "home", "my number", "reach me at", "text to her cell", "fax", "work", "x", "ext. "]
+PARTS = st.sampled_from([*CUES, *' ().-+:"\n', ": ", " (", "0", "20", "415", "555", "0132", "4155550132"])
+
+
+@settings(max_examples=500)
+@given(st.lists(PARTS, min_size=3, max_size=9).map("".join))
+def test_the_quick_check_misses_no_phone_number(text):
+    [rule] = (rule for rule in contacts.RULES if rule.kind == "phone")
+    if any(map(rule.accept, rule.pattern.finditer(text))):
+        assert finder_for(("phone",)).find(text)
+        assert finder_for(("phone",)).suspects(msgspec.json.encode(text))

@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 
 import pytest
@@ -43,6 +44,7 @@ def own(pattern):
             for part in ("args", "result")
         ),
         {"attributes": {"note": (CARD,)}},
+        {"configured_dimensions": {"app.customer": CARD}},
         *({"tool_calls": [ToolCall(name="pay", **{part: CARD})]} for part in ("args", "result", "error")),
         *(
             {"tool_calls": [ToolCall(name="pay", result=[{"a": value}])]}
@@ -65,7 +67,7 @@ def test_masks_every_place_that_holds_text_and_leaves_its_argument(fields):
 
 
 def test_a_clean_invocation_is_returned_as_it_is():
-    invocation = turn("Write to ann@example.com", {"id": 1700000000004}, user_id=CARD, conversation_id=CARD)
+    invocation = turn("Ask 203.0.113.42", {"id": 1700000000004}, user_id=CARD, conversation_id=CARD)
     assert REDACTOR.invocation(invocation) is invocation
 
 
@@ -80,11 +82,11 @@ def test_ids_for_grouping_and_purging_stay():
         (CARD, "4111-1111-1111-1111", "5555555555554444"),
         (IBAN, "GB29 NWBK 6016 1331 9268 19", "DE89370400440532013000"),
         ("+1 415 555 0132", "(415) 555-0132", "(415) 555-0133"),
-        ("ann@example.com", "Ann@Example.com", "bob@example.com"),
+        ("ann@example.com", "Ann@example.com", "bob@example.com"),
     ],
 )
 def test_equal_values_get_equal_placeholders(one, same, other):
-    assert PLACEHOLDER.fullmatch(EVERYTHING.text(one))
+    assert PLACEHOLDER.fullmatch(EVERYTHING.text(one).removesuffix("@example.com"))
     assert EVERYTHING.text(one) == EVERYTHING.text(same) != EVERYTHING.text(other)
 
 
@@ -128,6 +130,50 @@ def test_a_value_that_its_key_gave_away_is_masked_wherever_it_is_repeated():
     result = masked.tool_calls[0].result
     assert masked.final_response == f"Try `{result['password']}`, with {result['ssn']}."
     assert masked.user_text == f"Is it {result['password']}?"
+
+
+def shown(text):
+    return PLACEHOLDER.sub(lambda match: match[1], text)
+
+
+def test_addresses_and_phone_numbers_are_masked_by_default():
+    raw = turn("I wrote to ann.lee@example.com, and called +1 415 555 0132.", {"mobile": 4155550199})
+    masked = REDACTOR.invocation(raw)
+    assert shown(masked.final_response) == "I wrote to EMAIL@example.com, and called PHONE."
+    assert shown(masked.tool_calls[0].result["mobile"]) == "PHONE"
+    assert REDACTOR.text("ann@a.example").partition("@")[0] != REDACTOR.text("ann@b.example").partition("@")[0]
+    whole = Redactor(Redaction(patterns={"address": r"\S+@\S+"}), b"key")
+    assert shown(whole.text("ann@example.com")) == "ADDRESS"
+
+
+@pytest.mark.parametrize("frame", ["It is {}.", "It is {}...", "Is it {}?", "-{}-", "({}), yes", "It ends:{}.Then"])
+def test_punctuation_around_a_card_stays(frame):
+    masked = REDACTOR.invocation(turn(frame.format(CARD), {"card": CARD}))
+    assert shown(masked.final_response) == frame.format("CARD")
+
+
+@pytest.mark.parametrize("frame", ["login --x={} now", "-x{}", "ann:{}@db", "a={}&b=1", "<b>{}</b>", "{},{}"])
+def test_a_named_password_is_masked_inside_longer_words(frame):
+    password = "Tr0ub4dor#3x!9"
+    masked = REDACTOR.invocation(turn(frame.replace("{}", password), user_text=f"my password is {password}"))
+    assert shown(masked.final_response) == frame.replace("{}", "SECRET")
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"env": [{"name": "DB_PASSWORD", "value": "Zq6xT9vKw2Lm"}, {"name": "DB_HOST", "value": "visible"}]},
+        [{"Value": "Zq6xT9vKw2Lm", "Key": "apiKey"}, "visible"],
+        {"argv": ["login", "--pw", "Zq6xT9vKw2Lm", "visible"]},
+        {"api_keys": ["Zq5xT9vKw2Lm", "Zq6xT9vKw2Lm"], "note": "visible"},
+        {"credentials": {"value": "Zq6xT9vKw2Lm"}, "note": "visible"},
+    ],
+)
+def test_a_secret_is_known_by_the_structure_around_it(result, as_text):
+    masked = repr(REDACTOR.invocation(turn("Done.", json.dumps(result) if as_text else result)))
+    assert "xT9vKw2Lm" not in masked
+    assert "visible" in masked
 
 
 def test_a_key_gets_one_placeholder_in_a_header_and_in_prose():

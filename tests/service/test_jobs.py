@@ -221,7 +221,7 @@ def test_an_override_still_applies_when_redaction_masks_what_it_matches(make_rig
     rig.receive_spans(*turn_spans(1), resource={"user.email": "someone@example.org"})
     rig.wait(11)
     rig.evaluate()
-    assert "@" not in rig.stored()[0].case.invocation.attributes["user.email"]
+    assert "someone" not in rig.stored()[0].case.invocation.attributes["user.email"]
     assert outcomes(rig) == {"failed": 1}
 
 

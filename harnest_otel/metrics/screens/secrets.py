@@ -17,4 +17,5 @@ SCREEN = Screen(
         default_threshold=1.0,
     ),
     partial(score_leaks, kinds=("secret",)),
+    revision=2,
 )
