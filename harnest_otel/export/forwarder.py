@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ _MIN_PART_BYTES = 2**16
 """A backend that finds this too large is refusing for another reason, and smaller parts would only flood it."""
 _SUCCESSES_TO_GROW = 20
 _MOST_HANG_UPS = 3
+_REMEMBER_SECONDS = 3600
 _MAX_RETRY_AFTER_SECONDS = 300
 
 
@@ -48,7 +50,7 @@ class Forwarder:
         self._senders = {signal: _PartSender(signal, each) for signal, each in self._connect().items()}
 
     def send(self, signal: Signal, payload: bytes) -> Delivery:
-        """Never raises. After `retry`, the next call leaves out the parts that the backend has already taken."""
+        """Never raises. After `retry`, later calls leave out the parts that the backend has already taken."""
         if not payload:
             return Delivery("delivered")
         if signal not in self._senders:
@@ -107,10 +109,12 @@ class _PartSender:
         """The digests of the items that were delivered from a payload which is to come again."""
         self._taken_but_rejected = 0
         self._hang_ups: Counter[bytes] = Counter()
+        self._forget_at = 0.0
 
     def send(self, payload: bytes) -> Delivery:
         everything = items_of(self._signal, payload)
-        parts = [rest] if (rest := self._not_yet_taken(everything)) else []
+        rest, repeated = self._not_yet_taken(everything)
+        parts = [rest] if rest else []
         taken: list[ExportItem] = []
         rejected, detail, postponed = 0, "", None
         while parts:
@@ -140,18 +144,21 @@ class _PartSender:
             delay = postponed.retry_after and min(max(postponed.retry_after, 0), _MAX_RETRY_AFTER_SECONDS)
             return Delivery("retry", 0, postponed.detail, delay)
         rejected += self._taken_but_rejected
-        self._taken, self._taken_but_rejected, self._hang_ups = Counter(), 0, Counter()
+        self._taken, self._taken_but_rejected = self._taken - repeated, 0
         return Delivery("delivered", rejected, detail)
 
-    def _not_yet_taken(self, items: list[ExportItem]) -> list[ExportItem]:
-        if not self._taken:
-            return items
-        left, rest = self._taken.copy(), []
+    def _not_yet_taken(self, items: list[ExportItem]) -> tuple[list[ExportItem], Counter[bytes]]:
+        """Also returns the digests of the others. Other payloads may come before the one that was postponed."""
+        # What has not come again by now has expired, or another replica has sent it.
+        if time.monotonic() > self._forget_at:
+            self._taken, self._hang_ups, self._forget_at = Counter(), Counter(), time.monotonic() + _REMEMBER_SECONDS
+        rest, repeated = [], Counter[bytes]()
         for item in items:
-            left[digest := item.digest()] -= 1
-            if left[digest] < 0:
+            if self._taken and repeated[digest := item.digest()] < self._taken[digest]:
+                repeated[digest] += 1
+            else:
                 rest.append(item)
-        return rest
+        return rest, repeated
 
     def _try(self, part: list[ExportItem], body: bytes) -> BackendAnswer | None:
         """Returns None when the part should go in halves."""

@@ -124,9 +124,12 @@ def test_one_span_that_is_too_large_lets_the_others_pass_once(backend, protocol,
     backend.max_bytes, backend.too_large_status = 256_000, 0
     payload = padded(2) + padded(1, 300_000, trace=2) + padded(2, trace=3)
     with forwarder_to(backend, protocol) as forwarder:
-        deliveries = [forwarder.send(Signal.TRACES, payload) for _ in range(3)]
+        deliveries = []
+        for other in (4, 5, 6):
+            deliveries.append(forwarder.send(Signal.TRACES, payload))
+            assert forwarder.send(Signal.TRACES, padded(1, trace=other)) == Delivery("delivered")
     assert [(each.status, each.rejected_items) for each in deliveries] == [("retry", 0), ("retry", 0), last]
-    assert len(backend.spans()) == 4
+    assert len(backend.spans()) == 4 + 3
 
 
 def test_a_span_that_is_refused_in_one_part_costs_no_other(backend, monkeypatch):
