@@ -55,7 +55,7 @@ class Call:
                 messages = step.prompt()
                 lost, step.cut = step.cut, reply_cut
                 self.prompt_lost |= lost
-                if not lost and any(message.texts or message.results for message in messages):
+                if messages and not lost and (messages[0].texts or any(one.texts or one.results for one in messages)):
                     self._prompt, self.prompt_lost = messages, False
                     break
                 self._prompt = self._prompt or messages

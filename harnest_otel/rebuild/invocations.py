@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 
 from harnest_otel.model import Invocation, Lack, ModelCall, Span
 from harnest_otel.rebuild.calls import Call
@@ -18,6 +18,7 @@ from harnest_otel.rebuild.trajectory import read_trajectory
 from harnest_otel.rebuild.tree import Node
 from harnest_otel.rebuild.values import as_name
 
+_agent_of = attrgetter("agent")
 _ask_conversation, _ask_user = methodcaller("conversation_id"), methodcaller("user_id")
 
 
@@ -38,7 +39,7 @@ def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
     lone = run.head is None and not any(step.role is AGENT or step.role is CHAIN for step in steps)
     outer = outer_steps(run.head) if run.head else []
     # The calls that speak to the user, as opposed to those made inside a tool.
-    own = run.head and {run.head, *run.resumed}
+    own = run.head and (run.head, *run.resumed)
     spoken = [call for call in run.calls if call.node.tool is None and (not own or call.branch in own)] or run.calls
     tools = [node for node in nodes if node.step.role is TOOL]
     retrievals = [node for node in nodes if node.step.role is RETRIEVAL]
@@ -79,21 +80,19 @@ def _identified(run: Run, nodes: list[Node], outer: list[Step]) -> Invocation:
     span, resource = branch.top.span, branch.top.span.resource
     # An agent used as a tool often has a conversation of its own.
     own_steps = [node.step for node in nodes if node.tool is None]
-    above = [*reversed(branch.above)]
-    named = next((step.agent for step in own_steps if step.agent), branch.nodes[0].agent)
+    named = next(filter(None, map(_agent_of, own_steps)), branch.nodes[0].agent)
+    ends = (run.resumed or [branch]) if outer else run.branches
     return Invocation(
         trace_id=span.trace_id,
         span_id=span.span_id,
         service=branch.service,
         agent=named or branch.service,
         start_ns=span.start_ns if span.start_ns < span.end_ns else min(node.step.span.start_ns for node in nodes),
-        end_ns=(run.resumed or [branch])[-1].top.span.end_ns
-        if outer
-        else max(each.top.span.end_ns for each in run.branches),
+        end_ns=max([each.top.span.end_ns for each in ends]),
         environment=as_name(resource.get("deployment.environment.name") or resource.get("deployment.environment")),
         service_version=as_name(resource.get("service.version")),
-        conversation_id=_first_answer(own_steps + above, _ask_conversation),
-        user_id=_first_answer(own_steps[:MAX_OUTER_STEPS] + above, _ask_user),
+        conversation_id=_first_answer([*own_steps, *branch.above[::-1]], _ask_conversation),
+        user_id=_first_answer([*own_steps[:MAX_OUTER_STEPS], *branch.above[::-1]], _ask_user),
         trace_state=span.trace_state,
     )
 

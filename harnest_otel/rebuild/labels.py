@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import chain
+from itertools import islice
 from typing import Any
 
 from harnest_otel.model import Attributes
@@ -19,6 +19,7 @@ _LEFT_OUT = (
     "ai.response.",
     "ai.request.headers.",
     "ai.usage.",
+    "crew_",
     "final_result",
     "gcp.vertex.agent.llm_",
     "gen_ai.aggregated_usage.",
@@ -26,19 +27,34 @@ _LEFT_OUT = (
     "gen_ai.input.",
     "gen_ai.output",
     "gen_ai.prompt",
+    "gen_ai.request.messages",
+    "gen_ai.response.text",
+    "gen_ai.response.tool_calls",
     "gen_ai.system_instructions",
     "gen_ai.task.input",
     "gen_ai.task.output",
     "gen_ai.tool.",
     "gen_ai.usage.",
+    "genkit:input",
+    "genkit:output",
     "input.",
+    "langfuse.observation.input",
+    "langfuse.observation.output",
+    "lk.chat_ctx",
+    "lk.instructions",
+    "lk.pii.",
+    "lk.response.",
+    "lk.user_input",
     "llm.",
     "logfire.",
+    "mlflow.spanInputs",
+    "mlflow.spanOutputs",
     "output.",
     "pydantic_ai.all_messages",
     "traceloop.entity.input",
     "traceloop.entity.output",
 )
+_OTHER_CONTENT = re.compile(r"(?:mastra\.\w+\.)?(?:input|output)|user_prompt|new_context|(?:all_messages_)?events")
 # Some instrumentations copy a client's settings, or a request's headers, into attributes.
 _CREDENTIAL = re.compile(r"api[_.-]?key|secret|password|credential|authorization|cookie|token$", re.IGNORECASE)
 
@@ -48,15 +64,14 @@ def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) 
     labels: dict[str, Any] = {}
     for attributes in (*[step.labels() for step in outer], resource):
         for key, value in attributes.items():
-            if key in labels or len(labels) >= MAX_LABELS or len(key) > MAX_LABEL_LENGTH or _is_left_out(key):
-                continue
-            if type(value) is str:
-                if 0 < len(value) <= MAX_LABEL_LENGTH:
-                    labels[key] = value
-            elif type(value) in (int, float, bool):
-                labels[key] = scrub(value)
+            kind = type(value)
+            is_short = 0 < len(value) <= MAX_LABEL_LENGTH if kind is str else kind in (int, float, bool)
+            if is_short and key not in labels and len(key) <= MAX_LABEL_LENGTH and not _is_left_out(key):
+                labels[key] = value if kind is str else scrub(value)
+    if len(labels) > MAX_LABELS:
+        labels = dict(islice(labels.items(), MAX_LABELS))
     sources = [*[step.attributes for step in steps], resource]
-    if OWN_PREFIX not in "".join(chain.from_iterable(sources)):
+    if OWN_PREFIX not in "".join(map("".join, sources)):
         return labels
     own: dict[str, Any] = {}
     for attributes in sources:
@@ -66,4 +81,4 @@ def read_labels(resource: Attributes, outer: list[Step], steps: Iterable[Step]) 
 
 @lru_cache(maxsize=4096)
 def _is_left_out(key: str) -> bool:
-    return key.startswith(_LEFT_OUT) or _CREDENTIAL.search(key) is not None
+    return bool(key.startswith(_LEFT_OUT) or _OTHER_CONTENT.fullmatch(key) or _CREDENTIAL.search(key))

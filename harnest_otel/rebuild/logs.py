@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from harnest_otel.model import LogRecord, Span, SpanEvent
@@ -12,6 +13,7 @@ from harnest_otel.rebuild.values import as_dict, as_list
 
 SpanKey = tuple[str, str | None]
 
+_time_of = attrgetter("time_ns")
 _NO_SPAN = ("", "0" * 16)
 _INDEXED = {
     "input": ("llm.input_messages.{}.message.", "gen_ai.prompt.{}."),
@@ -30,7 +32,7 @@ def logs_by_span(logs: Iterable[LogRecord], spans: Mapping[SpanKey, Span]) -> di
         for log in found.pop(key):
             if log.event_name.startswith("gen_ai.") and (span := _span_at(log, calls.get(log.trace_id, []))):
                 found.setdefault((span.trace_id, span.span_id), []).append(log)
-    return found
+    return {key: _in_order(own) if len(own) > 1 else own for key, own in found.items()}
 
 
 def with_moved_content(span: Span, logs: list[LogRecord]) -> Span:
@@ -49,6 +51,15 @@ def with_moved_content(span: Span, logs: list[LogRecord]) -> Span:
                     events.append(SpanEvent(name, span.end_ns, fields))
         _restore_attributes(attributes, side, [message for message in messages if type(message.get("content")) is str])
     return replace(span, attributes=attributes, events=events)
+
+
+def _in_order(logs: list[LogRecord]) -> list[LogRecord]:
+    """By time and without repeats. Records of one instant keep their order, which is all that tells them apart."""
+    logs.sort(key=_time_of)
+    if len(set(map(_time_of, logs))) == len(logs):
+        return logs
+    latest = {(log.time_ns, log.event_name, repr(log.body), repr(log.attributes)): log for log in reversed(logs)}
+    return list(reversed(latest.values()))
 
 
 def _restore_attributes(attributes: dict[str, Any], side: str, messages: list[dict[str, Any]]) -> None:

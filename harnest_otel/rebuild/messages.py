@@ -55,6 +55,8 @@ class Message:
 
     @property
     def text(self) -> str | None:
+        if len(self.texts) == 1:
+            return self.texts[0] or None
         # A model's parts are pieces of one stream; anyone else's are separate blocks.
         return ("" if self.role == "assistant" else "\n").join(self.texts) or None
 
@@ -71,6 +73,8 @@ def read_messages(values: Any) -> list[Message]:
 
 def read_reply(values: Any) -> Message | None:
     """A model's output as one message. Some APIs give each call, or each streamed chunk, a message of its own."""
+    if type(values) is list and len(values) == 1:
+        return read_message(values[0], "assistant")
     messages = [message for value in as_list(values) if (message := read_message(value, "assistant"))]
     if not messages:
         return None
@@ -111,8 +115,8 @@ def read_message(value: Any, default_role: str | None = None) -> Message | None:
 
 def read_calls(value: Any) -> list[ToolCall]:
     """From one request for a tool or a list of them, as data or as JSON."""
-    calls = structured(value)
-    return [_call(call) for item in as_list(calls) or [calls] if type(call := structured(item)) is dict]
+    calls = value if type(value) is list else structured(value)
+    return [_call(call) for call in (calls if type(calls) is list else [calls]) if type(call) is dict]
 
 
 def read_content(role: str, content: Any) -> Message:

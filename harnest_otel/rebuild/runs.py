@@ -1,6 +1,7 @@
 """Branches to runs: all the steps of one invocation, wherever they were sent."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from harnest_otel.rebuild.calls import Call, merge_duplicates, restore_requests
 from harnest_otel.rebuild.links import requested_ids, returned_ids, user_words
@@ -9,6 +10,7 @@ from harnest_otel.rebuild.tree import Branch, span_order
 
 _CANDIDATES = 16
 MAX_OUTER_STEPS = 6
+_call_order = attrgetter("record.start_ns", "record.end_ns", "record.span_id")
 
 
 @dataclass(slots=True, eq=False)
@@ -38,8 +40,9 @@ def gather_runs(calls_by_branch: dict[Branch, list[Call]]) -> list[Run]:
             run_of[call.branch].calls.append(call)
     runs = list(dict.fromkeys(run_of.values()))
     for run in runs:
-        run.calls.sort(key=lambda call: (call.record.start_ns, call.record.end_ns, call.record.span_id))
-        restore_requests(run.calls)
+        run.calls.sort(key=_call_order)
+        if len(run.calls) > 1 and TOOL not in [node.step.role for each in run.branches for node in each.nodes]:
+            restore_requests(run.calls)
     if len(runs) > 1:
         runs = _without_proxies(_chain_loops(runs))
     return [run for run in runs if _is_invocation(run)]

@@ -115,10 +115,12 @@ class Step:
         return []
 
     def conversation_id(self) -> str | None:
-        return as_name(first(self.attributes, CONVERSATION_KEYS))
+        value = first(self.attributes, CONVERSATION_KEYS)
+        return None if value is None else as_name(value)
 
     def user_id(self) -> str | None:
-        return as_name(first(self.attributes, _USER_KEYS))
+        value = first(self.attributes, _USER_KEYS)
+        return None if value is None else as_name(value)
 
     def labels(self) -> Attributes:
         """The attributes that rules may match."""

@@ -97,6 +97,8 @@ def read_trajectory(
     tool_nodes: list[Node], calls: list[Call], lone: bool, has_ended: bool
 ) -> tuple[list[ToolCall], bool]:
     """Also returns whether a tool was asked for and never seen. A run `has_ended` if it answered, failed or paused."""
+    if not tool_nodes and not any(call.reply and (call.reply.calls or call.ran) for call in calls):
+        return [], False
     requests = _Requests(calls)
     inside, unmatched = _from_spans(tool_nodes, requests)
     lost = 0

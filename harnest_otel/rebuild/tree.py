@@ -118,7 +118,8 @@ class _Grower:
                 branch = Branch([parent], service_of(span), root, orphan and root is start, above)
                 self.branches.append(branch)
             if children := self.children.pop(key, None):
-                pending += [(child, root, branch, parent, above) for child in reversed(children)]
+                while children:
+                    pending.append((children.pop(), root, branch, parent, above))
 
 
 def _stays(step: Step, branch: Branch, parent: Node) -> bool:

@@ -43,7 +43,7 @@ class _Question(Enum):
 
 def split_turns(run: Run) -> list[Run]:
     """The run itself if it is one turn. Sets `several_questions` where it may be more, and cannot be split."""
-    if all(call.reply and call.reply.calls for call in run.calls[:-1]):
+    if not _may_hold_turns(run):
         return [run]
     calls = [call for call in run.calls if call.node.tool is None and run.head in (None, call.branch)]
     session = _Session(run)
@@ -58,6 +58,16 @@ def split_turns(run: Run) -> list[Run]:
                 run.several_questions |= session.is_doubtful(question, idle_ns)
         turns[-1].append(call)
     return _split(run, turns, paused) if len(turns) > 1 else [run]
+
+
+def _may_hold_turns(run: Run) -> bool:
+    """A quick test that spares most runs the reading of every prompt."""
+    is_one_request = run.head is not None and run.head.top.starts_turn
+    for earlier, call in pairwise(run.calls):
+        is_at_once = is_one_request and call.record.start_ns - earlier.record.end_ns < _LONG_PAUSE_NS
+        if not (is_at_once or earlier.asks_for_tools()):
+            return True
+    return False
 
 
 class _Session:

@@ -34,9 +34,9 @@ def as_name(value: Any) -> str | None:
     """A name or an id, short enough for a label and a database column."""
     if type(value) is not str:
         return str(value) if type(value) is int else None
-    if value in HIDDEN:
-        return None
-    return value[:MAX_NAME_LENGTH].replace("\0", "") or None
+    if len(value) > MAX_NAME_LENGTH or "\0" in value:
+        return value[:MAX_NAME_LENGTH].replace("\0", "") or None
+    return value if value and value not in HIDDEN else None
 
 
 def as_text(value: Any) -> str | None:
@@ -187,14 +187,17 @@ def unflatten(attributes: Attributes, prefix: str) -> list[Any]:
     """The list that was spread over keys such as `prefix` + `0.message.role`."""
     root: dict[str, Any] = {}
     skip = len(prefix)
+    branch, last_parent = root, ""
     for key in [key for key in attributes if key.startswith(prefix)]:
-        *path, leaf = key[skip:].split(".", 8)
-        branch = root
-        for segment in path:
-            child = branch.get(segment)
-            if type(child) is not dict:
-                child = branch[segment] = {}
-            branch = child
+        parent, _, leaf = key[skip:].rpartition(".")
+        # The keys of one message come together.
+        if parent != last_parent:
+            branch, last_parent = root, parent
+            for segment in parent.split(".", 8) if parent else ():
+                child = branch.get(segment)
+                if type(child) is not dict:
+                    child = branch[segment] = {}
+                branch = child
         value = attributes[key]
         branch.setdefault(leaf, value if type(value) is str else scrub(value))
     return numbered(root)

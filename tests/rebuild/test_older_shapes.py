@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harnest_otel.model import LogRecord, SpanEvent
-from tests.rebuild.spans import agent, answers, asks, chat, invocations, message, only, span
+from tests.rebuild.spans import agent, answers, asks, chat, invocations, message, only, recorded, span
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4.1"}
 USER, REPLY = {"role": "user", "content": "Open?"}, {"role": "assistant", "content": "Yes."}
@@ -89,6 +89,12 @@ def test_words_that_are_json_stay_whole():
     returned = span(1, None, {"langfuse.observation.type": "agent", "langfuse.observation.output": answer}, seconds=9)
     call = span(2, 1, CHAT | {"gen_ai.prompt": question, "gen_ai.completion": answer})
     assert words(only(returned, call)) == (question, answer)
+
+
+@pytest.mark.parametrize("producer", ["genkit_go", "langfuse", "mastra", "mlflow", "llamaindex", "traceloop"])
+def test_short_words_are_not_kept_again_as_attributes(producer):
+    (invocation,) = recorded(f"{producer}/plain")
+    assert not any(text in str(invocation.attributes) for text in words(invocation))
 
 
 def test_a_crews_task_and_answer_without_their_templates():

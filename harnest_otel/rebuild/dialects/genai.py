@@ -1,7 +1,6 @@
 """OpenTelemetry's GenAI conventions, current (1.41) and deprecated, in attributes, span events and log records."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 from harnest_otel.model import Attributes, Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
@@ -73,7 +72,6 @@ _REASONING_TOKENS = (
     "gen_ai.usage.output_tokens.reasoning",
     "llm.usage.reasoning_tokens",
 )
-_PROMPT_KEYS = ("gen_ai.prompt", "gen_ai.request.messages")
 _ARGUMENT_KEYS = ("gen_ai.tool.call.arguments", "gen_ai.tool.input", "gen_ai.tool.args", "input.value")
 _RESULT_KEYS = ("gen_ai.tool.call.result", "gen_ai.tool.output", "output.value")
 
@@ -122,10 +120,13 @@ class GenAIStep(Step):
         if (messages := self.find("gen_ai.input.messages")) is not None:
             messages = self.json(messages)
             return read_messages(messages) or payloads.request_messages(messages)
-        events = [(_EVENT_ROLES[name], body) for name, body in self.events() if name in _EVENT_ROLES]
-        if prompt := [message for role, body in events if (message := self.event_message(role, body))]:
+        prompt = []
+        for name, body in self.events():
+            if name in _EVENT_ROLES and (message := self.event_message(_EVENT_ROLES[name], body)):
+                prompt.append(message)
+        if prompt:
             return prompt
-        if (text := next(filter(None, map(self.find, _PROMPT_KEYS)), None)) is None:
+        if not (text := self.find("gen_ai.prompt") or self.attributes.get("gen_ai.request.messages")):
             return []
         value = self.json_or_text(text)
         # A question may itself be JSON.
@@ -134,10 +135,8 @@ class GenAIStep(Step):
 
     def reply(self) -> Message | None:
         if (messages := self.find("gen_ai.output.messages")) is None:
-            choice = next((body for name, body in self.events() if name == "gen_ai.choice"), None)
-            if choice is not None:
-                return self.event_message("assistant", choice)
-            return self._older_reply()
+            choices = self.events("gen_ai.choice")
+            return self.event_message("assistant", choices[0][1]) if choices else self._older_reply()
         messages = self.json(messages)
         if type(messages) is not list:
             return payloads.response_message(messages) if self.role is MODEL else None
@@ -195,20 +194,29 @@ class GenAIStep(Step):
         if value is None and (self.logs or self.span.events):
             for event in self.span.events:
                 value = event.attributes.get(key, value)
-            for log in self.ordered_logs if value is None else ():
+            for log in self.logs if value is None else ():
                 value = log.attributes.get(key, value)
         return value
 
-    def events(self) -> list[tuple[str, dict[str, Any]]]:
-        """The deprecated events, one for each message, from the span or else from its log records."""
+    def events(self, wanted: str = "gen_ai.") -> list[tuple[str, dict[str, Any]]]:
+        """The deprecated events, one for each message, from the span or else from its log records.
+
+        Only those whose name begins with `wanted` are parsed.
+        """
+        if not (self.logs or self.span.events):
+            return []
         events = [event for event in self.span.events if event.name.startswith("gen_ai.")]
         if events:
-            return [(event.name, _event_fields(event.attributes)) for event in events]
-        return [(log.event_name, as_dict(structured(scrub(log.body)))) for log in self.ordered_logs]
+            return [(event.name, _event_fields(event.attributes)) for event in events if event.name.startswith(wanted)]
+        return [
+            (log.event_name, as_dict(structured(scrub(log.body))))
+            for log in self.logs
+            if log.event_name.startswith(wanted)
+        ]
 
     def event_message(self, role: str, body: dict[str, Any]) -> Message | None:
         message = structured(body.get("message"))
-        if type(message) is dict and not message.keys().isdisjoint(("role", "content", "tool_calls")):
+        if type(message) is dict and not message.keys().isdisjoint(("role", "content", "parts", "tool_calls")):
             body = {"tool_calls": body.get("tool_calls"), **message}
         elif message:
             body = {**body, "content": message if type(message) is list and _are_parts(message) else body["message"]}
@@ -226,21 +234,14 @@ class GenAIStep(Step):
             reply = payloads.response_message(value)
             # An answer may itself be JSON.
             reply = reply or (payloads.response_message(text) if type(value) is dict and value else None)
-        if self.role is MODEL and (calls := read_calls(attributes.get("gen_ai.response.tool_calls"))):
+        if (
+            self.role is MODEL
+            and "gen_ai.response.tool_calls" in attributes
+            and (calls := read_calls(attributes["gen_ai.response.tool_calls"]))
+        ):
             reply = reply or Message("assistant")
             reply.calls = calls
         return reply
-
-    @cached_property
-    def ordered_logs(self) -> Sequence[LogRecord]:
-        """By time and without repeats. Records of one instant keep their order, which is all that tells them apart."""
-        if len(self.logs) < 2:
-            return self.logs
-        logs = sorted(self.logs, key=lambda log: log.time_ns)
-        if len({log.time_ns for log in logs}) == len(logs):
-            return logs
-        latest = {(log.time_ns, log.event_name, repr(log.body), repr(log.attributes)): log for log in reversed(logs)}
-        return list(reversed(latest.values()))
 
 
 def _event_fields(attributes: Attributes) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOO
 from harnest_otel.rebuild.values import as_dict, as_list, as_name, structured
 
 markers = (b"genkit:",)
+KEY = "genkit:type"
 
 _ROLES = {"flow": AGENT, "agent": AGENT, "model": MODEL, "tool": TOOL, "tool.v2": TOOL, "retriever": RETRIEVAL}
 _INPUT = "genkit:input"
@@ -19,9 +20,9 @@ _OUTPUT = "genkit:output"
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     attributes = span.attributes
-    if "genkit:type" not in attributes:
+    if KEY not in attributes:
         return None
-    kind = as_name(attributes.get("genkit:metadata:subtype") or attributes["genkit:type"]) or ""
+    kind = as_name(attributes.get("genkit:metadata:subtype") or attributes[KEY]) or ""
     role = _ROLES.get(kind, CHAIN if span.name == "generate" else OTHER)
     # A flow's name is on the spans inside it too.
     agent = as_name(attributes.get("genkit:name" if role is AGENT else "genkit:metadata:flow:name"))

@@ -12,6 +12,7 @@ from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOO
 from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, python_literal, structured, unquoted
 
 markers = (b"langfuse.observation.",)
+KEY = "langfuse.observation.type"
 
 _ROLES = {"agent": AGENT, "chain": CHAIN, "span": CHAIN, "generation": MODEL, "tool": TOOL, "retriever": RETRIEVAL}
 _INPUT = "langfuse.observation.input"
@@ -21,7 +22,7 @@ _METADATA = "langfuse.observation.metadata."
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     attributes = span.attributes
-    kind = attributes.get("langfuse.observation.type")
+    kind = attributes.get(KEY)
     if type(kind) is not str:
         return None
     role = _ROLES.get(kind.lower(), OTHER)

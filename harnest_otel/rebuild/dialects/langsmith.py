@@ -12,6 +12,7 @@ from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import as_dict, as_list, as_name, first, structured
 
 markers = (b"langsmith",)
+KEY = "langsmith.span.kind"
 
 _ROLES = {"chain": CHAIN, "llm": MODEL, "tool": TOOL, "retriever": RETRIEVAL}
 _METADATA = "langsmith.metadata."
@@ -20,7 +21,7 @@ _CONVERSATION_KEYS = tuple(_METADATA + key for key in langchain.CONVERSATION_KEY
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     attributes = span.attributes
-    kind = attributes.get("langsmith.span.kind")
+    kind = attributes.get(KEY)
     if type(kind) is not str:
         return None
     step = LangSmithStep(span, _ROLES.get(kind.lower(), OTHER))
@@ -56,7 +57,7 @@ class LangSmithStep(Step):
         get = self.attributes.get
         usage = as_dict(structured(get(_METADATA + "usage_metadata")))
         input_details = as_dict(usage.get("input_token_details"))
-        output = as_dict(structured(get("gen_ai.completion")))
+        output = {} if "gen_ai.response.id" in self.attributes else as_dict(structured(get("gen_ai.completion")))
         return model_call(
             get("gen_ai.request.model") or get(_METADATA + "ls_model_name"),
             get(_METADATA + "ls_provider") or get("gen_ai.system"),

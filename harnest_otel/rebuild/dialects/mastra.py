@@ -9,12 +9,11 @@ from harnest_otel.rebuild.step import AGENT, MODEL, OTHER, Step
 from harnest_otel.rebuild.values import as_name, structured
 
 markers = (b"gen_ai",)
-
-_TYPE = "mastra.span.type"
+KEY = "mastra.span.type"
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
-    kind = span.attributes.get(_TYPE)
+    kind = span.attributes.get(KEY)
     if kind is None:
         return None
     # A step holds what the model said, and the span of the call itself lies inside it.
@@ -30,19 +29,19 @@ class MastraStep(genai.GenAIStep):
     }
 
     def prompt(self) -> list[Message]:
-        given = self.attributes.get(f"mastra.{self.attributes[_TYPE]}.input")
+        given = self.attributes.get(f"mastra.{self.attributes[KEY]}.input")
         return super().prompt() or payloads.request_messages(self.json_or_text(given))
 
     def reply(self) -> Message | None:
         """The agent's own text runs together all that its steps said."""
         if self.role is not MODEL:
             return None
-        output = self.attributes.get(f"mastra.{self.attributes[_TYPE]}.output")
+        output = self.attributes.get(f"mastra.{self.attributes[KEY]}.output")
         return super().reply() or payloads.response_message(self.json_or_text(output))
 
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()
-        kind = self.attributes[_TYPE]
+        kind = self.attributes[KEY]
         if tool.args is None:
             tool.args = structured(self.attributes.get(f"mastra.{kind}.input"))
         if tool.result is None:

@@ -12,6 +12,7 @@ from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOO
 from harnest_otel.rebuild.values import as_dict, as_name, structured, unquoted
 
 markers = (b"mlflow.span",)
+KEY = "mlflow.spanType"
 
 _ROLES = {
     "AGENT": AGENT,
@@ -28,7 +29,7 @@ _OUTPUTS = "mlflow.spanOutputs"
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
-    kind = span.attributes.get("mlflow.spanType")
+    kind = span.attributes.get(KEY)
     if type(kind) is not str:
         return None
     role = _ROLES.get(kind.strip('"'), OTHER)

@@ -10,6 +10,7 @@ from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import as_dict, as_list, as_name, python_literal, scrub, structured
 
 markers = (b"monocle",)
+KEY = "monocle_apptrace.version"
 
 _ROLES = {
     "agentic.request": CHAIN,
@@ -22,7 +23,7 @@ _ROLES = {
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
-    if "monocle_apptrace.version" not in span.attributes:
+    if KEY not in span.attributes:
         return None
     role = _ROLES.get(as_name(span.attributes.get("span.type")) or "", OTHER)
     return MonocleStep(span, role, logs, as_name(span.attributes.get("entity.1.name")) if role is AGENT else None)

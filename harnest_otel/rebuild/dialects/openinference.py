@@ -30,6 +30,7 @@ from harnest_otel.rebuild.values import (
 )
 
 markers = (b"openinference",)
+KEY = "openinference.span.kind"
 
 _ROLES = {"AGENT": AGENT, "CHAIN": CHAIN, "LLM": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL}
 
@@ -52,7 +53,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
 
 
 def role_of(span: Span) -> Role | None:
-    kind = span.attributes.get("openinference.span.kind")
+    kind = span.attributes.get(KEY)
     return _ROLES.get(kind.upper(), OTHER) if type(kind) is str else None
 
 

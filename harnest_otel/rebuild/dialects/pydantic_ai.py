@@ -42,10 +42,11 @@ class PydanticAIStep(genai.GenAIStep):
     def reply(self) -> Message | None:
         return super().reply() if self.role is MODEL else said("assistant", self.attributes.get("final_result"))
 
-    def events(self) -> list[tuple[str, dict[str, Any]]]:
+    def events(self, wanted: str = "gen_ai.") -> list[tuple[str, dict[str, Any]]]:
         """The first version of its format has the conventions' events in one attribute."""
         listed = map(as_dict, as_list(self.json(self.attributes.get("events"))))
-        return [(as_name(event.get("event.name")) or "", event) for event in listed] or super().events()
+        named = [(as_name(event.get("event.name")) or "", event) for event in listed]
+        return [(name, event) for name, event in named if name.startswith(wanted)] or super().events(wanted)
 
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()

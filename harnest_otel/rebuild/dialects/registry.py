@@ -56,6 +56,7 @@ _BUILT_IN: tuple[Dialect, ...] = (
     harnest,
 )
 _ONLY_IN_SCOPES = {id(one): one.SCOPES for one in (openai_agents, openinference_agents, pydantic_ai, voice)}
+_ONLY_WITH_KEY = {id(one): one.KEY for one in (genkit, langfuse, langsmith, mastra, mlflow, monocle, openinference)}
 _GENAI_PREFIXES = ("gen_ai.", "llm.", "mlflow.span", "langfuse.observation.", "openinference.", "traceloop.span.")
 # Applications copy these onto every span of a request, database and HTTP ones included.
 _CONTEXT_PREFIXES = ("gen_ai.conversation.", "gen_ai.task.", "gen_ai.agent.", "langfuse.observation.metadata")
@@ -92,9 +93,10 @@ def genai_markers() -> tuple[bytes, ...]:
 
 
 def read_step(span: Span, logs: Sequence[LogRecord]) -> Step | None:
-    for read in _readers(span.scope):
+    attributes = span.attributes
+    for key, read in _readers(span.scope):
         try:
-            if step := read(span, logs):
+            if (key is None or key in attributes) and (step := read(span, logs)):
                 return step
         except Exception as error:  # noqa: BLE001 - a faulty plugin must not stop the other dialects
             logger.warning("A dialect could not read span %s: %s", span.span_id, type(error).__name__)
@@ -102,9 +104,10 @@ def read_step(span: Span, logs: Sequence[LogRecord]) -> Step | None:
 
 
 @lru_cache(maxsize=1024)
-def _readers(scope: str) -> tuple[Callable[[Span, Sequence[LogRecord]], Step | None], ...]:
-    """The dialects that a span of this scope may be in. Asking each one takes much of the time of a rebuild."""
-    return tuple(one.read for one in dialects() if scope.startswith(_ONLY_IN_SCOPES.get(id(one), "")))
+def _readers(scope: str) -> tuple[tuple[str | None, Callable[[Span, Sequence[LogRecord]], Step | None]], ...]:
+    """The dialects that a span of this scope may be in, each with the key that it needs. Asking them all is slow."""
+    in_scope = (one for one in dialects() if scope.startswith(_ONLY_IN_SCOPES.get(id(one), "")))
+    return tuple((_ONLY_WITH_KEY.get(id(one)), one.read) for one in in_scope)
 
 
 def looks_like_genai(span: Span) -> bool:
