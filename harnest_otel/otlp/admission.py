@@ -17,7 +17,7 @@ class TooSlow(Exception):
 
 
 @dataclass(slots=True, frozen=True)
-class Limits:
+class AdmissionLimits:
     in_flight_bytes: int = 4 * MAX_REQUEST_BYTES
     """For each transport."""
     read_seconds: float = 30
@@ -29,10 +29,10 @@ class Limits:
 class Admission:
     """For one event loop."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: AdmissionLimits) -> None:
         self.limits = limits
         self.held = 0
-        self.arriving: dict[Claim, float] = {}
+        self.arriving: dict[AdmittedRequest, float] = {}
         """When each began, oldest first."""
 
     def make_room(self, size: int) -> None:
@@ -44,7 +44,7 @@ class Admission:
             oldest.evict()
 
 
-class Claim:
+class AdmittedRequest:
     """The room that one request takes."""
 
     def __init__(self, admission: Admission) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import grpc
 
 from harnest_otel.model import Signal
-from harnest_otel.otlp.admission import Limits, TooSlow
+from harnest_otel.otlp.admission import AdmissionLimits, TooSlow
 from harnest_otel.otlp.intake import Intake
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TOO_MANY_BYTES, TooLarge
 from harnest_otel.otlp.protobuf import parse_protobuf
@@ -33,9 +33,9 @@ _UNREAD_BYTES = 2**19
 """What a call is taken to hold until its message is whole, since the library does not tell its length before."""
 
 
-def grpc_server(intake: Intake, tokens: Tokens, limits: Limits | None = None) -> grpc.aio.Server:
+def grpc_server(intake: Intake, tokens: Tokens, limits: AdmissionLimits | None = None) -> grpc.aio.Server:
     """Call it on the running event loop. The server has no port yet, and is not started."""
-    reception = Reception("grpc", intake, tokens, limits or Limits())
+    reception = Reception("grpc", intake, tokens, limits or AdmissionLimits())
     handlers = [
         grpc.method_handlers_generic_handler(service, {"Export": _export_handler(reception, signal)})
         for signal, service in _SERVICES.items()

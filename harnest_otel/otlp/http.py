@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from harnest_otel.model import Signal
-from harnest_otel.otlp.admission import Claim, Limits
+from harnest_otel.otlp.admission import AdmissionLimits, AdmittedRequest
 from harnest_otel.otlp.compression import ENCODINGS
 from harnest_otel.otlp.intake import Intake
 from harnest_otel.otlp.json_form import parse_json
@@ -35,9 +35,9 @@ _REFUSAL_HEADERS = {
 }
 
 
-def http_app(intake: Intake, tokens: Tokens, limits: Limits | None = None) -> App:
+def http_app(intake: Intake, tokens: Tokens, limits: AdmissionLimits | None = None) -> App:
     """An ASGI app. Serve it with `TimedProtocol`."""
-    reception = Reception("http", intake, tokens, limits or Limits())
+    reception = Reception("http", intake, tokens, limits or AdmissionLimits())
 
     async def app(scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -87,7 +87,7 @@ async def _export(
         return await reception.accept(signal, body, _PARSERS[content_type])
 
 
-async def _read(receive: Receive, claim: Claim) -> bytes:
+async def _read(receive: Receive, claim: AdmittedRequest) -> bytes:
     chunks, size, more = [], 0, True
     async with claim.arriving():
         while more:
@@ -105,7 +105,7 @@ async def _read(receive: Receive, claim: Claim) -> bytes:
 class TimedProtocol(HttpToolsProtocol):
     """For uvicorn's `http` setting. By itself it takes headers of any size, and waits for ever for a request's end."""
 
-    seconds = Limits().read_seconds + 5
+    seconds = AdmissionLimits().read_seconds + 5
     _deadline: asyncio.TimerHandle | None = None
     _header_bytes = 0
 

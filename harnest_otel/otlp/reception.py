@@ -18,7 +18,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from harnest_otel.model import InputError, Signal, Unavailable
-from harnest_otel.otlp.admission import Admission, Claim, Limits, TooSlow
+from harnest_otel.otlp.admission import Admission, AdmissionLimits, AdmittedRequest, TooSlow
 from harnest_otel.otlp.compression import decompress, decompressed_size
 from harnest_otel.otlp.density import check_density
 from harnest_otel.otlp.intake import Intake, Receipt
@@ -89,7 +89,7 @@ class Refused(Exception):
 
 
 class Reception:
-    def __init__(self, transport: str, intake: Intake, tokens: Tokens, limits: Limits) -> None:
+    def __init__(self, transport: str, intake: Intake, tokens: Tokens, limits: AdmissionLimits) -> None:
         self._transport, self._intake = transport, intake
         self._tokens = tokens
         self._admission = Admission(limits)
@@ -98,7 +98,7 @@ class Reception:
         self._failed: dict[bytes, tuple[int, int]] = {}
         """By a request's digest, how often it has met a fault of ours, and how many had been accepted before."""
 
-    def admit(self, authorization: bytes, *, queued: bool) -> Claim:
+    def admit(self, authorization: bytes, *, queued: bool) -> AdmittedRequest:
         """Called before the body is read."""
         if tokens := self._tokens():
             scheme, _, given = authorization.partition(b" ")
@@ -107,9 +107,9 @@ class Reception:
                 advice = "send the OTLP token as `Authorization: Bearer <token>`"
                 raise Refused(Refusal.UNAUTHENTICATED, advice, retry=queued)
         self._intake.check_room()
-        return Claim(self._admission)
+        return AdmittedRequest(self._admission)
 
-    async def decompressed(self, encoding: str, body: bytes, claim: Claim) -> bytes:
+    async def decompressed(self, encoding: str, body: bytes, claim: AdmittedRequest) -> bytes:
         try:
             if len(body) <= _INLINE_BYTES:
                 content = decompress(encoding, body, _INLINE_CONTENT_BYTES)

@@ -18,7 +18,7 @@ CLOSE_SECONDS = 5
 _OPEN_FILES = 65_536
 
 
-class _Server(uvicorn.Server):
+class _ServerWithoutSignals(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The service handles signals itself."""
@@ -35,7 +35,7 @@ class HttpListener:
         # asyncio turns Nagle's algorithm off only on sockets that say they are TCP.
         self._socket = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, bound.detach())
         self._tls = tls
-        self._running: tuple[_Server, asyncio.Task[None]] | None = None
+        self._running: tuple[_ServerWithoutSignals, asyncio.Task[None]] | None = None
         self.address = join_address(host, self._socket.getsockname()[1])
         self.url = f"{'https' if tls else 'http'}://{self.address}"
 
@@ -54,7 +54,7 @@ class HttpListener:
         )
         config.load()
         config.ssl = self._tls.http_context() if self._tls else None
-        server = _Server(config)
+        server = _ServerWithoutSignals(config)
         self._running = server, asyncio.create_task(server.serve([self._socket]))
 
     async def stop(self) -> None:

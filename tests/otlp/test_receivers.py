@@ -27,7 +27,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from harnest_otel.model import Unavailable
-from harnest_otel.otlp.admission import Limits
+from harnest_otel.otlp.admission import AdmissionLimits
 from harnest_otel.otlp.decode import decode_fragments
 from harnest_otel.otlp.grpc import grpc_server
 from harnest_otel.otlp.http import TimedProtocol, http_app
@@ -249,7 +249,10 @@ def test_a_request_that_always_meets_a_fault_is_given_up_and_sooner_if_others_pa
 def test_slow_senders_time_out(monkeypatch):
     monkeypatch.setattr(TimedProtocol, "seconds", 2)
     finished = threading.Event()
-    with serving(limits=Limits(read_seconds=0.3)) as receivers, grpc.insecure_channel(receivers.grpc) as channel:
+    with (
+        serving(limits=AdmissionLimits(read_seconds=0.3)) as receivers,
+        grpc.insecure_channel(receivers.grpc) as channel,
+    ):
         with receivers.stalled(10) as in_body, socket.create_connection(("127.0.0.1", receivers.port), 20) as in_head:
             in_head.sendall(b"POST /v1/traces HTTP/1.1\r\nhost:")
             assert in_body.recv(100).startswith(b"HTTP/1.1 408")
@@ -262,7 +265,7 @@ def test_slow_senders_time_out(monkeypatch):
 
 
 def test_bytes_in_flight_are_bounded_and_given_back():
-    with serving(limits=Limits(in_flight_bytes=1000, slow_seconds=60)) as receivers:
+    with serving(limits=AdmissionLimits(in_flight_bytes=1000, slow_seconds=60)) as receivers:
         with receivers.stalled(950):
             eventually(lambda: receivers.admitted)
             assert receivers.post().status_code == 503
@@ -272,7 +275,7 @@ def test_bytes_in_flight_are_bounded_and_given_back():
 
 
 def test_slow_senders_give_up_their_room_to_others():
-    with serving(limits=Limits(in_flight_bytes=1000, slow_seconds=0.2)) as receivers, ExitStack() as stack:
+    with serving(limits=AdmissionLimits(in_flight_bytes=1000, slow_seconds=0.2)) as receivers, ExitStack() as stack:
         slow = stack.enter_context(receivers.stalled(950))
         eventually(lambda: receivers.admitted)
         eventually(lambda: receivers.post().status_code == 200, seconds=10)
