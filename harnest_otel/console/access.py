@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from hashlib import sha256
 from ipaddress import ip_address
+from secrets import token_hex
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
@@ -51,32 +52,34 @@ class Access:
             return False
         return origin.partition("://")[2].lower() != request.headers.get("host", "").lower()
 
-    def admits(self, request: HTTPConnection) -> bool:
-        if not self.tokens():
-            return True
+    def needs_session(self, request: HTTPConnection) -> bool:
+        """It does not if the console has no token, or the request brings one."""
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         # Headers are decoded as Latin-1, so this gives back the bytes that were sent.
-        if scheme.lower() == "bearer" and self.is_token(given.strip().encode("latin-1")):
-            return True
-        session = request.cookies.get(COOKIE, "")
-        until = session.partition(".")[0]
-        signed = any(_same(session.encode(), _session(token, until).encode()) for token in self.tokens())
-        return signed and int(until) > time.time()
+        brings_token = scheme.lower() == "bearer" and self.is_token(given.strip().encode("latin-1"))
+        return bool(self.tokens()) and not brings_token
+
+    def session_id(self, request: HTTPConnection) -> str | None:
+        """Returns None unless the cookie is ours and in date. Only the store knows whether its holder signed out."""
+        cookie = request.cookies.get(COOKIE, "")
+        session_id = cookie.partition(".")[0]
+        signed = any(_same(cookie.encode(), _cookie(token, session_id).encode()) for token in self.tokens())
+        return session_id if signed and int(session_id.partition("-")[0]) > time.time() else None
 
     def is_token(self, given: bytes) -> bool:
         return any(_same(given, token.encode()) for token in self.tokens())
 
     def new_session(self) -> str:
-        """Signed with the first token, so that every replica accepts it and it ends when that token is withdrawn."""
-        return _session(self.tokens()[0], str(int(time.time()) + SESSION_SECONDS))
+        """The first token signs the cookie, so every replica accepts it until that token is withdrawn."""
+        return _cookie(self.tokens()[0], f"{int(time.time()) + SESSION_SECONDS}-{token_hex(16)}")
 
 
-def _session(token: str, until: str) -> str:
-    return f"{until}.{hmac.new(token.encode(), f'session until {until}'.encode(), sha256).hexdigest()}"
+def _cookie(token: str, session_id: str) -> str:
+    return f"{session_id}.{hmac.new(token.encode(), f'session {session_id}'.encode(), sha256).hexdigest()}"
 
 
 def host_name(address: str) -> str:
-    """The name alone, from a Host header, a URL or a bare address. Empty when there is none."""
+    """Returns the name in a Host header, a URL or a bare address, or nothing when there is none."""
     if address.count(":") > 1 and not set(address) & {"[", "/"}:
         return address.lower()
     try:

@@ -10,6 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harnest_otel.console.paths import API, ASSETS, SIGN_IN
 from harnest_otel.console.site import Site
+from harnest_otel.model import Unavailable
+from harnest_otel.store.coordination import sessions
 
 CLOSED = (
     "The console and API are closed, because the service listens beyond loopback and has no token. Set "
@@ -17,6 +19,7 @@ CLOSED = (
 )
 _UNKNOWN_HOST = "The console does not know this host name. Add it to --allowed-hosts or HARNEST_OTEL_ALLOWED_HOSTS."
 _CROSS_SITE = "A page on another site may not change anything here."
+_NO_STORE = "The store is unavailable, so your session cannot be checked. Try again shortly."
 _NO_TOKEN = "Send the value of HARNEST_OTEL_CONSOLE_TOKEN in the header `Authorization: Bearer`."
 
 _LARGEST_BODY = 64 * 2**10
@@ -54,10 +57,10 @@ class ConsoleMiddleware:
                 headers["cache-control"] = "max-age=86400" if lasting else "no-store"
             await send(message)
 
-        app = self._refusal(Request(scope)) or self._app or await self._load()
+        app = await self._refusal(Request(scope)) or self._app or await self._load()
         await app(scope, receive, send_with_headers)
 
-    def _refusal(self, request: Request) -> Response | None:
+    async def _refusal(self, request: Request) -> Response | None:
         access, path = self._site.access, request.scope["path"]
         if access.closed:
             status, reason = 403, CLOSED
@@ -69,13 +72,27 @@ class ConsoleMiddleware:
             status, reason = 411, "A request with a body must state its Content-Length."
         elif int(request.headers.get("content-length", 0)) > _LARGEST_BODY:
             status, reason = 413, f"A request's body may have {_LARGEST_BODY} bytes at most."
-        elif path == SIGN_IN or _is_asset(request.scope) or access.admits(request):
+        elif _is_asset(request.scope):
             return None
         else:
-            return _ask_for_token(request)
+            try:
+                request.scope["admitted"] = await self._admits(request)
+                return None if request.scope["admitted"] or path == SIGN_IN else _ask_for_token(request)
+            except Unavailable:
+                status, reason = 503, _NO_STORE
         if path.startswith(API):
             return JSONResponse({"detail": reason}, status)
         return PlainTextResponse(f"{reason}\n", status)
+
+    async def _admits(self, request: Request) -> bool:
+        if not self._site.access.needs_session(request):
+            return True
+        session_id = self._site.access.session_id(request)
+        return session_id is not None and not await asyncio.to_thread(self._has_ended, session_id)
+
+    def _has_ended(self, session_id: str) -> bool:
+        with self._site.database.read() as transaction:
+            return sessions.has_ended(transaction, session_id)
 
     async def _load(self) -> ASGIApp:
         async with self._loading:

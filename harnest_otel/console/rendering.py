@@ -55,7 +55,7 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: o
         status=HTTPStatus(status),
         now=time.time() + site.database.clock_offset,
         changed=partial(links.changed, request),
-        admitted=site.access.admits(request),
+        admitted=request.scope.get("admitted", False),
         has_token=bool(site.access.tokens()),
     )
     return HTMLResponse(site.access.external_url.with_links(text), status)

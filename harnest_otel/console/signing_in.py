@@ -10,6 +10,7 @@ from harnest_otel.console.access import COOKIE, SESSION_SECONDS
 from harnest_otel.console.paths import SIGN_IN
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import TheSite
+from harnest_otel.store.coordination import sessions
 
 # Browsers read `//x` and `/\x` as another host, even with a tab or a line break between.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
@@ -18,8 +19,8 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get(SIGN_IN)
-def form(request: Request, site: TheSite, to: str = "/") -> Response:
-    return _onward(to) if site.access.admits(request) else render(request, "sign_in", to=to, refused=False)
+def form(request: Request, to: str = "/") -> Response:
+    return _onward(to) if request.scope["admitted"] else render(request, "sign_in", to=to, refused=False)
 
 
 @router.post(SIGN_IN)
@@ -38,7 +39,10 @@ def sign_in(
 
 
 @router.post("/sign-out")
-def sign_out(site: TheSite) -> Response:
+def sign_out(request: Request, site: TheSite) -> Response:
+    if session_id := site.access.session_id(request):
+        with site.database.write() as transaction:
+            sessions.end(transaction, session_id, SESSION_SECONDS)
     response = RedirectResponse(SIGN_IN, 303)
     response.delete_cookie(COOKIE, path=site.access.external_url.prefix or "/")
     return response

@@ -37,6 +37,8 @@ secrets = Table("secrets", metadata, _key("name", Text), _required("value", Larg
 
 leases = Table("leases", metadata, _key("name", Text), _required("holder", Text), _required("until", Double))
 
+ended_sessions = Table("ended_sessions", metadata, _key("id", Text), _required("until", Double))
+
 traces = _serial(
     "traces",
     _required("trace_id", Text),

@@ -2,11 +2,14 @@
 
 import re
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from harnest_otel.console import access, api, pages
 from harnest_otel.console.paths import ExternalUrl
+from harnest_otel.model import Unavailable
+from harnest_otel.store.database import Database
 from tests.console import shop
 
 TOKEN = "s3cret-tökén"
@@ -52,8 +55,15 @@ def test_a_session_ends_with_time_with_the_token_and_on_signing_out(sqlite_conso
         later = time.time() + access.SESSION_SECONDS + 1
         patch.setattr(time, "time", lambda: later)
         assert status(TOKEN, session) == 401
+    colleague = sign_in(sqlite_console(token=TOKEN)).cookies[access.COOKIE]
     console.post("/sign-out")
     assert console.get("/api/v1/agents").status_code == 401
+    assert (status(TOKEN, session), status(TOKEN, colleague)) == (401, 200)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "read", Mock(side_effect=Unavailable("away")))
+        answer = console.get("/", headers={"cookie": f"{access.COOKIE}={session}"})
+    assert (answer.status_code, "session cannot be checked" in answer.text) == (503, True)
 
 
 def test_the_cookie_is_secure_behind_a_proxy_that_ends_tls(sqlite_console):

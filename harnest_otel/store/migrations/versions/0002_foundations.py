@@ -16,6 +16,9 @@ down_revision = "0001"
 def upgrade() -> None:
     op.alter_column("jobs", "lane", new_column_name="queue")
     op.alter_column("outbox", "signal", new_column_name="destination")
+    op.create_table(
+        "ended_sessions", sa.Column("id", sa.Text(), primary_key=True), sa.Column("until", sa.Double(), nullable=False)
+    )
     _add_origins()
     _turn_marks_into_labels()
     _add_dimensions()
