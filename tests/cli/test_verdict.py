@@ -39,6 +39,18 @@ def test_an_override_has_its_own_failure_rate(tmp_path):
     assert reason.startswith("brand [agent=billing] fails more often than its max_failure_rate")
 
 
+def test_a_case_that_nothing_matched_fails_if_a_crash_may_have_been_its_run(tmp_path):
+    cases = [{"evalId": "a", "conversation": [{"userContent": {"parts": [{"text": "Hi"}]}}]}]
+    (tmp_path / "shop.json").write_text(json.dumps({"evalCases": cases}))
+    config = {"eval_sets": tmp_path / "shop.json", "criteria": {"brand": BRAND}}
+    good, unknown = harnest_otel.read(
+        write_requests(tmp_path / "traces", agent_turn(1, "?", "Acme"), agent_turn(2, None, None, start=9))
+    )
+    assert harnest_otel.gate([good, unknown], config=config).passed
+    unknown.failed = True
+    assert "shop/a: nothing matched it" in harnest_otel.gate([good, unknown], config=config).reasons[0]
+
+
 def test_a_gate_that_checked_nothing_does_not_pass(tmp_path):
     assert not harnest_otel.gate(harnest_otel.read([]), config={"criteria": {"brand": BRAND}}).passed
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from harnest_otel.pipeline.evaluate.case_verdicts import CaseVerdict
-from harnest_otel.pipeline.evaluate.scorecard import Scorecard, labelled
+from harnest_otel.pipeline.evaluate.scorecard import Examples, Scorecard, labelled
 from harnest_otel.pipeline.evaluate.scorer import Scored
 from harnest_otel.pipeline.plan.profiles import Plan
 
@@ -27,6 +27,7 @@ class RunVerdict:
         self._plan = plan
         self.scorecard = Scorecard(plan)
         self._by_agent: dict[str, Scorecard] = defaultdict(partial(Scorecard, plan))
+        self._unknown_crashes = Examples()
         self._cases: dict[tuple[tuple[Path, ...], str], CaseVerdict] = {
             (profile.settings.eval_sets, case.name): CaseVerdict(case.name)
             for profile in reversed(plan.profiles)
@@ -37,6 +38,8 @@ class RunVerdict:
         redacted, golden = scored.case.invocation, scored.case.golden
         self.scorecard.add(scored)
         self._by_agent["/".join(filter(None, (redacted.service, redacted.environment, redacted.agent)))].add(scored)
+        if redacted.failed and not redacted.user_text and not (golden and golden.case_names):
+            self._unknown_crashes.add(redacted)
         if golden:
             profile = self._plan.profile(scored.invocation)
             for name in golden.case_names:
@@ -50,7 +53,9 @@ class RunVerdict:
         """Why the run fails. Each reason's first line says what failed, and the others name the invocations."""
         summaries = labelled(self.scorecard.summaries())
         found = [f"{label} {summary.finding}" for label, summary in summaries if summary.fault]
-        return found + [f"The eval case {case.name}: {fault}" for case in self._cases.values() for fault in case.faults]
+        return found + [
+            f"The eval case {case.name}: {fault}" for case in self._cases.values() for fault in self._faults(case)
+        ]
 
     def notes(self) -> list[str]:
         """What was left unchecked, though it does not fail the run."""
@@ -71,4 +76,11 @@ class RunVerdict:
                     yield ReportedTest(agent, label, skipped=None if summary.scored else "It could score nothing.")
         for case in self._cases.values():
             cause = "Other cases ask the same and expect something else." if case.ambiguous else "Nothing matched it."
-            yield ReportedTest("eval cases", case.name, "\n".join(case.faults) or None, None if case.ran else cause)
+            failure = "\n".join(self._faults(case)) or None
+            yield ReportedTest("eval cases", case.name, failure, None if case.ran or failure else cause)
+
+    def _faults(self, case: CaseVerdict) -> list[str]:
+        """Older releases of ADK record no question when the first model call fails, so no case can match that run."""
+        if not case.ran and self._unknown_crashes.count:
+            return [f"nothing matched it, and runs whose question is unknown ended in errors.{self._unknown_crashes}"]
+        return case.faults

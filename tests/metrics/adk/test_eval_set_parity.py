@@ -116,7 +116,8 @@ async def test_the_verdict_on_an_eval_set_is_adks(desk, tmp_path, monkeypatch, d
 
     config = {"criteria_file": tmp_path / "test_config.json", "eval_sets": tmp_path}
     verdict = harnest_otel.gate(harnest_otel.read(exporter.get_finished_spans()), config=config)
-    assert (verdict.passed, adk_passes, verdict.notes) == (passes, passes, []), verdict
+    assert (verdict.passed, adk_passes) == (passes, passes), verdict
+    assert not (passes and verdict.notes)
 
 
 def test_the_guides_example_passes_and_fails_with_the_agent(desk, tmp_path, monkeypatch):
