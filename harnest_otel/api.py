@@ -56,7 +56,7 @@ def read(*sources: AnyPath | Iterable[Any], config: AnyConfig | None = None) -> 
 def score(
     invocations: Iterable[Invocation], *, config: AnyConfig | None = None
 ) -> list[tuple[Invocation, list[Result]]]:
-    """Each invocation with one result for each criterion, unsampled. With no config, the screens alone.
+    """Returns each invocation with one result for each criterion, unsampled. With no config, only the screens run.
 
     Raises ConfigError. Trouble with a metric or its judge is a result, not an exception.
     """

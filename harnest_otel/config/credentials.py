@@ -2,7 +2,7 @@
 
 import re
 
-from harnest_otel.config.document import KeyPath, Node
+from harnest_otel.config.document import ConfigNode, KeyPath
 from harnest_otel.config.spelling import fold
 from harnest_otel.redact.secrets import SECRET_NAMES, has_credential
 
@@ -31,7 +31,7 @@ _ADVICE = (
 )
 
 
-def refuse_credentials(node: Node, keys: KeyPath = ()) -> None:
+def refuse_credentials(node: ConfigNode, keys: KeyPath = ()) -> None:
     if isinstance(node.value, dict):
         for key, child in node.value.items():
             if has_credential(key):

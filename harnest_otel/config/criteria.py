@@ -1,8 +1,8 @@
-"""The forms in which criteria are written, brought to one."""
+"""Brings the forms in which criteria are written to one."""
 
 from collections.abc import Collection
 
-from harnest_otel.config.document import KeyPath, Node
+from harnest_otel.config.document import ConfigNode, KeyPath
 from harnest_otel.config.schema import CriterionConfig
 from harnest_otel.config.shapes import add_once, entries, field_types, shape
 from harnest_otel.config.spelling import is_note, nearest, snake, spelt
@@ -24,10 +24,10 @@ ADK_KEYS = (
 )
 
 
-def shape_criteria(node: Node, keys: KeyPath, custom: Collection[str]) -> dict[str, Node]:
-    """Each criterion as a mapping of our keys, or as null where it is to be removed."""
+def shape_criteria(node: ConfigNode, keys: KeyPath, custom: Collection[str]) -> dict[str, ConfigNode]:
+    """Returns each criterion as a mapping of our keys, or as null where it is to be removed."""
     named = _from_list(node, keys) if isinstance(node.value, list) else entries(node, keys)
-    criteria: dict[str, Node] = {}
+    criteria: dict[str, ConfigNode] = {}
     for typed, criterion in named.items():
         name = typed.strip()
         if name.lower() in RESERVED_NAMES:
@@ -38,13 +38,13 @@ def shape_criteria(node: Node, keys: KeyPath, custom: Collection[str]) -> dict[s
     return criteria
 
 
-def _from_list(node: Node, keys: KeyPath) -> dict[str, Node]:
-    named: dict[str, Node] = {}
+def _from_list(node: ConfigNode, keys: KeyPath) -> dict[str, ConfigNode]:
+    named: dict[str, ConfigNode] = {}
     for index, item in enumerate(node.value):
         if isinstance(item.value, str):
             add_once(named, item.value, item.holding({}), keys)
             continue
-        fields: dict[str, Node] = {}
+        fields: dict[str, ConfigNode] = {}
         for typed, child in entries(item, (*keys, index)).items():
             key = spelt(typed, ("metric_id", "metric", "name")) or typed
             add_once(fields, "metric" if key == "metric_id" else key, child, (*keys, index))
@@ -55,7 +55,7 @@ def _from_list(node: Node, keys: KeyPath) -> dict[str, Node]:
     return named
 
 
-def _criterion(node: Node, keys: KeyPath, custom: Collection[str]) -> Node:
+def _criterion(node: ConfigNode, keys: KeyPath, custom: Collection[str]) -> ConfigNode:
     switch = node.text.strip().lower()
     if node.value is None or switch in ("false", "off", "no"):
         return node.holding(None)
@@ -68,9 +68,9 @@ def _criterion(node: Node, keys: KeyPath, custom: Collection[str]) -> Node:
     return node.holding(fields | {"origin": node.holding(node.origin)})
 
 
-def _fields(typed: dict[str, Node], keys: KeyPath, custom: Collection[str]) -> dict[str, Node]:
-    fields: dict[str, Node] = {}
-    others: dict[str, Node] = {}
+def _fields(typed: dict[str, ConfigNode], keys: KeyPath, custom: Collection[str]) -> dict[str, ConfigNode]:
+    fields: dict[str, ConfigNode] = {}
+    others: dict[str, ConfigNode] = {}
     for key, child in typed.items():
         if name := spelt(key, _TYPES):
             add_once(fields, name, shape(child, _TYPES[name], (*keys, name)), keys)
@@ -85,7 +85,7 @@ def _fields(typed: dict[str, Node], keys: KeyPath, custom: Collection[str]) -> d
             cause = f"unknown key; did you mean `{meant}`? If it is the metric's own setting, put it under `options`"
             raise child.error((*keys, key), cause)
 
-    options: dict[str, Node] = {}
+    options: dict[str, ConfigNode] = {}
     for key, child in [*others.items(), *(fields["options"].value.items() if "options" in fields else ())]:
         add_once(options, spelt(key, ADK_KEYS) or (key if is_custom else snake(key)), child, keys)
     if options:

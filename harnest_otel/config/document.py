@@ -15,7 +15,7 @@ from harnest_otel.config.spelling import fold
 from harnest_otel.model import MAX_NESTING, ConfigError
 
 MAX_VALUES_PER_MIB = 100_000
-"""Counted with YAML aliases expanded."""
+"""Values are counted with YAML aliases expanded."""
 
 KeyPath = tuple[str | int, ...]
 
@@ -30,7 +30,7 @@ NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]*)?|\.[0-9]+)(?:[e
 
 
 @dataclass(slots=True, frozen=True)
-class Node:
+class ConfigNode:
     value: Any
     """A scalar, a list of nodes, or a dict of nodes."""
     file: Path
@@ -43,8 +43,8 @@ class Node:
     def origin(self) -> str:
         return f"{self.file}, line {self.line}" if self.line else str(self.file)
 
-    def holding(self, value: Any) -> "Node":
-        return Node(value, self.file, self.line, self.text)
+    def holding(self, value: Any) -> "ConfigNode":
+        return ConfigNode(value, self.file, self.line, self.text)
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -71,7 +71,7 @@ class _Token(NamedTuple):
     anchor: str | None = None
 
 
-def document_of(values: Mapping[str, Any]) -> Node:
+def document_of(values: Mapping[str, Any]) -> ConfigNode:
     """Returns the tree of a Python mapping. Its paths are relative to the working directory."""
     name = Path("config")
     try:
@@ -86,15 +86,15 @@ def is_json(text: str, path: Path) -> bool:
     return path.suffix.lower() == ".json" or bool(re.match(r'\s*\{\s*"', text))
 
 
-def parse_document(text: str, path: Path, max_mib: int = 1) -> Node:
+def parse_document(text: str, path: Path, max_mib: int = 1) -> ConfigNode:
     with _syntax_errors(text, path):
         tokens = _json_tokens(text) if is_json(text, path) else _yaml_tokens(text, path)
         first = next(tokens, None)
         if first is None:
-            return Node(None, path, 1)
+            return ConfigNode(None, path, 1)
         document = _Builder(path, tokens, max_mib * MAX_VALUES_PER_MIB).build(first, ())
         if (further := next(tokens, None)) is not None:
-            raise Node(None, path, further.line).error((), "a second YAML document starts here; keep only one")
+            raise ConfigNode(None, path, further.line).error((), "a second YAML document starts here; keep only one")
         return document
 
 
@@ -105,7 +105,7 @@ def parse_plain(text: str, path: Path, max_mib: int) -> Any:
 
 
 def line_in_json(text: str, keys: KeyPath) -> int:
-    """The line of the value at these keys, or of the nearest one above it. The JSON must be valid."""
+    """Returns the line of the value at these keys, or of the nearest one above it. The JSON must be valid."""
     decoder = json.JSONDecoder()
     position = _skip(text, 0)
     for key in keys:
@@ -132,20 +132,20 @@ def _skip(text: str, position: int) -> int:
 @contextmanager
 def _syntax_errors(text: str, path: Path) -> Iterator[None]:
     if text.lstrip().startswith("```"):
-        raise Node(None, path, 1).error((), "remove the Markdown fence (```) around the text")
+        raise ConfigNode(None, path, 1).error((), "remove the Markdown fence (```) around the text")
     try:
         yield
     except json.JSONDecodeError as error:
-        raise Node(None, path, error.lineno).error((), f"not valid JSON: {_json_cause(error)}") from None
+        raise ConfigNode(None, path, error.lineno).error((), f"not valid JSON: {_json_cause(error)}") from None
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a credential.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, [error.context, error.problem]))
         hint = " (indent with spaces, not tabs)" if re.search(r"^ *\t", text, re.MULTILINE) else ""
-        raise Node(None, path, line).error((), f"not valid YAML: {cause}{hint}") from None
+        raise ConfigNode(None, path, line).error((), f"not valid YAML: {cause}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
-        raise Node(None, path, line).error((), "not valid YAML: it holds a control character") from None
+        raise ConfigNode(None, path, line).error((), "not valid YAML: it holds a control character") from None
     except RecursionError:
         raise ConfigError(f"{path}: nested more than {MAX_NESTING} levels deep") from None
     except ValueError as error:
@@ -174,7 +174,7 @@ def read_text(path: Path, max_mib: int = 1) -> str:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise Node(None, path, line).error((), "not UTF-8 text; save the file as UTF-8") from None
+        raise ConfigNode(None, path, line).error((), "not UTF-8 text; save the file as UTF-8") from None
 
 
 def _json_tokens(text: str) -> Iterator[_Token]:
@@ -196,7 +196,7 @@ def _yaml_tokens(text: str, path: Path) -> Iterator[_Token]:
     for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
         line = event.start_mark.line + 1 if event.start_mark else 1
         if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
-            raise Node(None, path, line).error((), "YAML tags are not read; quote a value that starts with `!`")
+            raise ConfigNode(None, path, line).error((), "YAML tags are not read; quote a value that starts with `!`")
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _scalar(event.value)
             yield _Token("scalar", line, value, event.value, event.anchor)
@@ -219,11 +219,11 @@ class _Builder:
         self._max_values = max_values
         self._path = path
         self._tokens = tokens
-        self._anchors: dict[str | None, Node] = {}
+        self._anchors: dict[str | None, ConfigNode] = {}
         self._values = 0
 
-    def build(self, token: _Token, keys: KeyPath) -> Node:
-        node = Node(token.value, self._path, token.line, token.text)
+    def build(self, token: _Token, keys: KeyPath) -> ConfigNode:
+        node = ConfigNode(token.value, self._path, token.line, token.text)
         if token.kind == "alias":
             if token.anchor not in self._anchors:
                 raise node.error(keys, "an alias to no earlier anchor; quote a value that starts with `*`")
@@ -241,10 +241,10 @@ class _Builder:
         while (token := next(self._tokens)).kind != "end":
             yield token
 
-    def _mapping(self, keys: KeyPath) -> dict[str, Node]:
-        entries: dict[str, Node] = {}
+    def _mapping(self, keys: KeyPath) -> dict[str, ConfigNode]:
+        entries: dict[str, ConfigNode] = {}
         for key in self._items():
-            place = Node(None, self._path, key.line)
+            place = ConfigNode(None, self._path, key.line)
             if key.kind != "scalar":
                 raise place.error(keys, "a key must be plain text; quote a value that starts with `{` or `[`")
             if f":{_NO_BREAK}" in key.text or key.text.startswith(_NO_BREAK):
@@ -259,14 +259,14 @@ class _Builder:
                 entries = source.value | entries
         return entries
 
-    def _expand(self, node: Node, depth: int) -> Node:
+    def _expand(self, node: ConfigNode, depth: int) -> ConfigNode:
         self._count(node, depth)
         if isinstance(node.value, dict | list):
             for child in node.value.values() if isinstance(node.value, dict) else node.value:
                 self._expand(child, depth + 1)
         return node
 
-    def _count(self, node: Node, depth: int) -> None:
+    def _count(self, node: ConfigNode, depth: int) -> None:
         self._values += 1 + len(node.text) // 100
         if depth > MAX_NESTING:
             raise node.error((), f"nested more than {MAX_NESTING} levels deep")

@@ -8,7 +8,7 @@ from typing import Any
 
 from harnest_otel.config.credentials import refuse_credentials
 from harnest_otel.config.criteria import shape_criteria
-from harnest_otel.config.document import KeyPath, Node, document_of, is_json, parse_document, read_text
+from harnest_otel.config.document import ConfigNode, KeyPath, document_of, is_json, parse_document, read_text
 from harnest_otel.config.presets import PRESETS
 from harnest_otel.config.schema import AgentSettings, Config, CriteriaSources, CustomMetric, Match, Override
 from harnest_otel.config.shapes import add_once, entries, field_types, section, validated
@@ -59,7 +59,7 @@ def read_config(source: ConfigSource) -> LoadedConfig:
     return loaded
 
 
-def _read(path: Path, loaded: LoadedConfig) -> Node:
+def _read(path: Path, loaded: LoadedConfig) -> ConfigNode:
     text = loaded.texts[path] = read_text(path)
     document = parse_document(text, path)
     keys = document.value if isinstance(document.value, dict) else ()
@@ -69,7 +69,7 @@ def _read(path: Path, loaded: LoadedConfig) -> Node:
     return document
 
 
-def _shaped(document: Node, types: dict[str, Any], loaded: LoadedConfig) -> Node:
+def _shaped(document: ConfigNode, types: dict[str, Any], loaded: LoadedConfig) -> ConfigNode:
     refuse_credentials(document)
     if isinstance(document.value, dict) and spelt("metric_id", document.value):
         document = document.holding([document])
@@ -88,7 +88,7 @@ def _shaped(document: Node, types: dict[str, Any], loaded: LoadedConfig) -> Node
     return section(document.holding(kept), types, ())
 
 
-def _custom_metrics(document: Node) -> _Definitions:
+def _custom_metrics(document: ConfigNode) -> _Definitions:
     metrics = {}
     for name, node in document.value.pop("custom_metrics", document.holding({})).value.items():
         fields = {"function": node} if isinstance(node.value, str) else entries(node, ("custom_metrics", name))
@@ -98,14 +98,14 @@ def _custom_metrics(document: Node) -> _Definitions:
 
 
 def _gather_criteria(
-    settings: Node, keys: KeyPath, loaded: LoadedConfig, *, inherited: dict[str, Node], shared: _Definitions
+    settings: ConfigNode, keys: KeyPath, loaded: LoadedConfig, *, inherited: dict[str, ConfigNode], shared: _Definitions
 ) -> _Definitions:
     """Merges into `settings.criteria` what it inherits, its presets and its criteria file.
 
     Returns the custom metrics of that file. They serve these settings alone, and there they hide the `shared` ones.
     """
     nothing = settings.holding(None)
-    layers: list[tuple[Node, _Definitions]] = [
+    layers: list[tuple[ConfigNode, _Definitions]] = [
         (preset.holding({name: preset.holding(threshold) for name, threshold in PRESETS[preset.value].items()}), {})
         for preset in settings.value.pop("preset", nothing).value or ()
         if preset.value
@@ -119,7 +119,7 @@ def _gather_criteria(
 
     criteria = dict(inherited)
     for layer, own in layers:
-        stated: dict[str, Node] = {}
+        stated: dict[str, ConfigNode] = {}
         for typed, criterion in shape_criteria(layer, (*keys, "criteria"), shared | in_file).items():
             name = _first_spelling(typed, criteria, shared | in_file)
             add_once(stated, name, criterion, (*keys, "criteria"))
@@ -138,7 +138,7 @@ def _gather_criteria(
     return in_file
 
 
-def _first_spelling(typed: str, criteria: dict[str, Node], custom: _Definitions) -> str:
+def _first_spelling(typed: str, criteria: dict[str, ConfigNode], custom: _Definitions) -> str:
     """The name under which a criterion is already known. Two custom metrics stay two, however alike their names."""
     if typed in criteria:
         return typed
@@ -146,7 +146,9 @@ def _first_spelling(typed: str, criteria: dict[str, Node], custom: _Definitions)
     return next((name for name in alike if not (name in custom and typed in custom)), typed)
 
 
-def _override(node: Node, keys: KeyPath, inherited: Node, shared: _Definitions, loaded: LoadedConfig) -> Override:
+def _override(
+    node: ConfigNode, keys: KeyPath, inherited: ConfigNode, shared: _Definitions, loaded: LoadedConfig
+) -> Override:
     own = section(node, _OVERRIDE, keys)
     if "match" not in own.value:
         raise node.error((*keys, "match"), "this key is required")
@@ -162,7 +164,7 @@ def _override(node: Node, keys: KeyPath, inherited: Node, shared: _Definitions, 
     )
 
 
-def _merged(under: Node | None, over: Node, *, any_spelling: bool = False) -> Node:
+def _merged(under: ConfigNode | None, over: ConfigNode, *, any_spelling: bool = False) -> ConfigNode:
     """Mappings merge key by key. Lists, single values and an `expected` value replace."""
     if under is None or not isinstance(under.value, dict) or not isinstance(over.value, dict):
         return over

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from harnest_otel.config.document import KeyPath, Node
+from harnest_otel.config.document import ConfigNode, KeyPath
 from harnest_otel.config.spelling import spelt, suggestion
 from harnest_otel.model import Category, ConfigError
 
@@ -21,15 +21,15 @@ def field_types(model: type[BaseModel]) -> dict[str, Any]:
     return {name: field.annotation for name, field in model.model_fields.items() if not field.exclude}
 
 
-def entries(node: Node, keys: KeyPath) -> dict[str, Node]:
-    """A mapping's entries. A key with nothing under it is an empty mapping."""
+def entries(node: ConfigNode, keys: KeyPath) -> dict[str, ConfigNode]:
+    """Returns a mapping's entries. A key with nothing under it is an empty mapping."""
     if node.value is not None and not isinstance(node.value, dict):
         raise node.error(keys, "expected keys and values here, as in `key: value`")
     return dict(node.value or {})
 
 
-def section(node: Node, types: Mapping[str, Any], keys: KeyPath) -> Node:
-    shaped: dict[str, Node] = {}
+def section(node: ConfigNode, types: Mapping[str, Any], keys: KeyPath) -> ConfigNode:
+    shaped: dict[str, ConfigNode] = {}
     for typed, child in entries(node, keys).items():
         if typed.startswith("_"):
             continue
@@ -40,7 +40,7 @@ def section(node: Node, types: Mapping[str, Any], keys: KeyPath) -> Node:
     return node.holding(shaped)
 
 
-def add_once(mapping: dict[str, Node], name: str, node: Node, keys: KeyPath) -> None:
+def add_once(mapping: dict[str, ConfigNode], name: str, node: ConfigNode, keys: KeyPath) -> None:
     if name in mapping:
         raise node.error((*keys, name), f"duplicate key, first set on line {mapping[name].line}")
     mapping[name] = node
@@ -52,7 +52,7 @@ def without_none(annotation: Any) -> Any:
     return annotation
 
 
-def shape(node: Node, annotation: Any, keys: KeyPath) -> Node:
+def shape(node: ConfigNode, annotation: Any, keys: KeyPath) -> ConfigNode:
     annotation = without_none(annotation)
     kind, arguments = get_origin(annotation), get_args(annotation)
     if kind is dict:
@@ -70,7 +70,7 @@ def shape(node: Node, annotation: Any, keys: KeyPath) -> Node:
     return node.holding(_scalar(node, annotation, keys))
 
 
-def _scalar(node: Node, annotation: Any, keys: KeyPath) -> Any:
+def _scalar(node: ConfigNode, annotation: Any, keys: KeyPath) -> Any:
     if get_origin(annotation) is Literal or annotation is Category:
         choices = [str(choice) for choice in get_args(annotation) or annotation]
         if (choice := spelt(node.text, choices)) is None:
@@ -89,7 +89,7 @@ def _scalar(node: Node, annotation: Any, keys: KeyPath) -> Any:
     return node.value.strip() if isinstance(node.value, str) else node.value
 
 
-def validated(model: type[Model], node: Node, keys: KeyPath = ()) -> Model:
+def validated(model: type[Model], node: ConfigNode, keys: KeyPath = ()) -> Model:
     try:
         return model.model_validate(node.plain())
     except ValidationError as error:
@@ -97,7 +97,7 @@ def validated(model: type[Model], node: Node, keys: KeyPath = ()) -> Model:
         raise ConfigError("\n".join(problems)) from None
 
 
-def _problem(node: Node, keys: KeyPath, problem: Mapping[str, Any]) -> str:
+def _problem(node: ConfigNode, keys: KeyPath, problem: Mapping[str, Any]) -> str:
     for step in problem["loc"]:
         if isinstance(node.value, list) or (isinstance(node.value, dict) and step in node.value):
             node = node.value[step]

@@ -1,4 +1,4 @@
-"""One name, as people spell it."""
+"""Matches a name however people spell it."""
 
 import re
 from collections.abc import Iterable
@@ -11,12 +11,12 @@ _OTHER_NAMES = {"toolselectionaccuracy": "toolselection"}
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """The same for `sample_rate`, `sampleRate`, `Sample-Rate` and `SAMPLE RATE`."""
+    """Gives the same for `sample_rate`, `sampleRate`, `Sample-Rate` and `SAMPLE RATE`."""
     return re.sub(r"[\s_-]", "", name).lower()
 
 
 def fold_metric(name: str) -> str:
-    """The same for `exact_match`, `ExactMatch` and `ExactMatchMetric`."""
+    """Gives the same for `exact_match`, `ExactMatch` and `ExactMatchMetric`."""
     folded = fold(name).removesuffix("metric")
     return _OTHER_NAMES.get(folded, folded)
 
@@ -31,7 +31,7 @@ def snake(name: str) -> str:
 
 
 def spelt(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is a spelling of."""
+    """Returns the known name that `name` is a spelling of."""
     folded = fold(name)
     return next((candidate for candidate in known if fold(candidate) == folded), None)
 
@@ -43,7 +43,7 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The second half of a message about an unknown name."""
+    """Returns the second half of a message about an unknown name."""
     names = list(known)
     if close := nearest(name, names):
         return f"did you mean `{close}`?"

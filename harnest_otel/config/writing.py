@@ -1,4 +1,4 @@
-"""Criteria as a file that loads again, in the form that ADK also reads wherever that is possible."""
+"""Writes criteria as a file that loads again, in the form that ADK also reads wherever that is possible."""
 
 import json
 import re

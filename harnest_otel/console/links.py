@@ -17,7 +17,7 @@ def address(path: str, name: AgentName | None = None, /, **query: object) -> str
 
 
 def changed(request: Request, /, **query: object) -> str:
-    """The present page, with some of its query replaced."""
+    """Returns the present page's address, with some of its query replaced."""
     return address(request.scope["path"], **{**request.query_params, **query})
 
 

@@ -1,4 +1,4 @@
-"""Templates. Everything that they print is escaped."""
+"""Renders the templates, which escape everything that they print."""
 
 import time
 from functools import partial

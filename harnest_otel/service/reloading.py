@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from harnest_otel.config import Config, read_config
+from harnest_otel.config.document import parse_plain, read_text
 from harnest_otel.config.reloading import changes, read_again
 from harnest_otel.console.site import Reload
+from harnest_otel.metrics.goldens.eval_sets import MAX_MIB
 from harnest_otel.model import UserError
 from harnest_otel.pipeline.plan.profiles import Plan
 
@@ -33,6 +35,8 @@ class RunningConfig:
         try:
             loaded = read_again(self._path, self._loaded)
             self._check(loaded.config)
+            if self.plan:
+                _check_eval_sets_are_whole(self.plan, loaded.config)
             plan = start_workers(loaded.config) if start_workers else None
         except UserError as error:
             logger.error("The config was not reloaded, and the old one is still running: %s", error)
@@ -43,6 +47,17 @@ class RunningConfig:
         self._loaded, self.plan = loaded, plan
         logger.info("The config was reloaded: %s.", "; ".join(changed) or "nothing changed")
         return Reload(time.time(), changes=tuple(changed))
+
+
+def _check_eval_sets_are_whole(running: Plan, config: Config) -> None:
+    """In a folder, a file that is being saved would be left out as no eval set, and its cases would vanish."""
+    named = {
+        path for settings in (config, *(each.settings for each in config.overrides)) for path in settings.eval_sets
+    }
+    folders = [path.resolve() for path in named if path.is_dir()]
+    for file in {file for profile in running.profiles for file in profile.goldens.eval_sets.taken}:
+        if file.exists() and any(map(file.is_relative_to, folders)):
+            parse_plain(read_text(file, MAX_MIB), file, MAX_MIB)
 
 
 def _changes_beyond_the_file(old: Plan, new: Plan) -> Iterator[str]:

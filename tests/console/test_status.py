@@ -31,7 +31,7 @@ def test_it_shows_the_running_config_without_secrets_and_the_stores_growth(make_
 
 def test_a_reload_names_changes_in_code_and_eval_sets_and_an_empty_file_changes_nothing(tmp_path):
     path = tmp_path / "config.yaml"
-    path.write_text("custom_metrics: {mine: 'mine:mine'}\ncriteria: {mine: 1}\neval_sets: a.json\n")
+    path.write_text("custom_metrics: {mine: 'mine:mine'}\ncriteria: {mine: 1}\neval_sets: .\n")
     (tmp_path / "mine.py").write_text("def mine(case): return 1")
     (tmp_path / "a.json").write_text('{"eval_cases": []}')
     running = RunningConfig(path, lambda _: None)
@@ -43,6 +43,8 @@ def test_a_reload_names_changes_in_code_and_eval_sets_and_an_empty_file_changes_
     assert code.startswith("mine has the new version ")
     assert cases == "the eval cases changed, from 0 to 1"
 
+    (tmp_path / "a.json").write_text("")
+    assert "a.json, line 1: not valid JSON: the file is empty" in running.reload(None).error
     path.write_text("")
     assert "it is empty" in running.reload(None).error
     assert list(running.config.criteria) == ["mine"]

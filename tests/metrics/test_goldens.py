@@ -219,3 +219,13 @@ def test_a_skip_names_the_attribute_that_gave_no_golden(attributes):
     skip = unmet(bind("tool_selection").criterion, case(attributes=attributes))
     assert skip.reason == "no_golden"
     assert skip.explanation.startswith(f"The span's {next(iter(attributes))} ")
+
+
+def test_a_large_set_is_read_without_the_slow_tree_of_lines_and_an_error_still_has_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr("harnest_otel.config.document.parse_document", None)
+    cases = [json.dumps(chat(f"c{n}", (f"Where is book {n}?", "Here."))) for n in range(2000)]
+    (tmp_path / "a.json").write_text('{"eval_cases": [\n' + ",\n".join(cases) + "]}")
+    assert match(Goldens([tmp_path / "a.json"]), "Where is book 1999?").case_id == "c1999"
+    (tmp_path / "a.json").write_text('{"eval_cases": [\n' + ",\n".join([*cases, '{"evalId": "z"}']) + "]}")
+    with pytest.raises(ConfigError, match=r"line 2002: eval_cases\[2000\]: a case needs"):
+        Goldens([tmp_path / "a.json"])

@@ -21,7 +21,7 @@ LOAD_SECONDS = 90
 """Importing a metric can mean importing ADK on a busy machine. It does not count against a call's time."""
 
 Loader = Callable[[], tuple[Callable[[Any], Evaluation], Any]]
-"""Picklable, and run in the child. It gives the function to call and a picklable description of it."""
+"""A loader is picklable and runs in the child. It gives the function to call and a picklable description of it."""
 
 
 class ChildFailed(Exception):
@@ -76,7 +76,7 @@ def _kill(process: "subprocess.Popen[bytes]", connection: Connection) -> None:
 
 
 def try_loading(loader: Loader) -> Any:
-    """The loader's description. Raises ChildFailed."""
+    """Returns the loader's description. Raises ChildFailed."""
     with closing(_Child()) as child:
         return child.ask(loader, LOAD_SECONDS)
 

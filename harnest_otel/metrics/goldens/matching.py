@@ -28,7 +28,7 @@ Earlier = Callable[[], Sequence[str]]
 
 
 def turn_key(text: str) -> str:
-    """Equal for texts that differ only in case, spacing, Unicode form, quotes, closing punctuation or attachments."""
+    """Texts that differ only in case, spacing, Unicode form, quotes, end punctuation or attachments share a key."""
     text = _ATTACHMENT.sub(" ", text)
     words = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHT_QUOTES).split())
     normalised = words.rstrip(" .?!。؟") or words
@@ -39,7 +39,7 @@ def turn_key(text: str) -> str:
 class _CaseTurn:
     key: str
     before: tuple[str, ...] | None
-    """None in a case of one turn, which matches at any point of a conversation."""
+    """It is None in a case of one turn, which matches at any point of a conversation."""
     golden: Golden
     case: EvalCase
 
@@ -77,7 +77,7 @@ class Goldens:
         return _with_attributes(_golden_of(turns, invocation) if turns else None, invocation)
 
     def alike(self) -> list[tuple[str, ...]]:
-        """Each group of cases that ask the same in the same session, and expect different things."""
+        """Returns each group of cases that ask the same in the same session, and expect different things."""
         groups: dict[object, list[_CaseTurn]] = defaultdict(list)
         for turn in chain(*self._by_text.values(), *self._scenarios.values()):
             case = turn.case

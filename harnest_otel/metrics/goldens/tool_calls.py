@@ -8,7 +8,7 @@ from harnest_otel.model import Invocation, ToolCall
 
 
 def expected_tool_calls(value: Any) -> list[ToolCall]:
-    """From a list of names or of `{name, args}`, or its JSON. Unstated `args` are None. Raises ValueError."""
+    """Reads a list of names or of `{name, args}`, or its JSON. Unstated `args` are None. Raises ValueError."""
     items = json.loads(value) if isinstance(value, str) and value.lstrip().startswith(("[", "{")) else value
     calls = []
     for item in items if isinstance(items, list | tuple) else [items]:

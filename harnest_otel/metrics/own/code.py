@@ -26,7 +26,7 @@ class ModuleSource:
 
 
 Code = dict[str, ModuleSource]
-"""By module name."""
+"""The keys are the modules' names."""
 
 
 def digest(code: Code) -> str:
@@ -66,7 +66,7 @@ class CodeFinder(MetaPathFinder):
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self.code:
-            self._read(PathFinder.find_spec(name, path))
+            self._read(self._find(name, path))
         if module := self.code.get(name):
             return spec_from_file_location(name, module.file, loader=_FixedLoader(name, module))
         return None
@@ -97,9 +97,9 @@ class CodeFinder(MetaPathFinder):
         parts = name.split(".")
         if parts[0] in sys.stdlib_module_names and parts[0] not in self.code:
             return
-        folders = sys.path
+        folders: list[str] = sys.path
         for depth, part in enumerate(parts, 1):
-            spec = PathFinder.find_spec(part, folders)
+            spec = PathFinder.find_spec(part, folders) if depth > 1 else self._find(part, None)
             if spec is None:
                 return
             spec.name = ".".join(parts[:depth])
@@ -109,6 +109,11 @@ class CodeFinder(MetaPathFinder):
                 folders = [str(Path(folder, part)) for folder in folders]
             else:
                 folders = list(spec.submodule_search_locations or ())
+
+    def _find(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+        """Asks the other finders, since an editable install may have one of its own."""
+        found = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not self)
+        return next(filter(None, found), None)
 
     def _read(self, spec: ModuleSpec | None) -> None:
         if spec and spec.origin and isinstance(spec.loader, SourceFileLoader) and self._is_own(spec.name, spec.origin):
