@@ -29,7 +29,7 @@ _HARMLESS = str.maketrans({"<": "[", ">": "]", '"': "'", ":": " -", "*": "_", "#
 
 
 def defused(value: Any, delimiters: re.Pattern[str] | None) -> Any:
-    """A copy of a JSON value in which each delimiter keeps its words and loses its punctuation."""
+    """Returns a copy of a JSON value in which each delimiter keeps its words and loses its punctuation."""
     if isinstance(value, str):
         # Half an emoji has no UTF-8 form, and ADK serialises what it is given.
         text = value.encode(errors="replace").decode()

@@ -136,7 +136,7 @@ def _copies_the_example(exchange: Exchange) -> bool:
 
 
 def _labelled(asked: Sequence[str], reply: str) -> list[Verdict]:
-    """Empty unless every sentence comes back, in order, with a known label."""
+    """Returns nothing unless every sentence comes back, in order, with a known label."""
     blocks: list[dict[str, str]] = []
     name = ""
     for line in reply.splitlines():

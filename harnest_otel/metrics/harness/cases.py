@@ -15,7 +15,7 @@ from harnest_otel.metrics.harness.quoting import quoted
 from harnest_otel.model import Case, Category, Invocation, Need, Reason, Scope, Skip, ToolCall
 
 MAX_TURNS = 50
-"""For a metric that asks its judge about every turn."""
+"""This limits a metric that asks its judge about every turn."""
 
 Render = Callable[[Any], str]
 

@@ -124,7 +124,7 @@ KINDS: dict[str, Kind] = {
 }
 
 UNKNOWN = Kind(takes_golden=True, calls=4)
-"""For an entry of a later release or of a plugin. If it reads an input that the trace lacks, it is skipped."""
+"""An entry of a later release or a plugin gets this. If it reads an input that the trace lacks, it is skipped."""
 
 _REPEATS = "it compares repeated runs of one input"
 _DATASET = "it needs a data set with confidences and known outcomes"

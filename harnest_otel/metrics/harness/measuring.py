@@ -29,8 +29,8 @@ class _Lacking(BaseException):
     """Not an Exception, so that a metric's own error handling cannot turn it into a zero."""
 
 
-class _Watched(EvalCase):
-    """For a metric whose inputs we do not know: reading one that is missing ends the evaluation."""
+class _WatchedCase(EvalCase):
+    """A metric whose inputs we do not know gets this case, where reading a missing one ends the evaluation."""
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
@@ -41,7 +41,7 @@ class _Watched(EvalCase):
 
 async def measure(name: str, metric: BaseMetric, case: EvalCase) -> Evaluation:
     try:
-        score = await metric.a_measure(case if name in KINDS else _Watched(**vars(case)))
+        score = await metric.a_measure(case if name in KINDS else _WatchedCase(**vars(case)))
     except _Lacking as lack:
         reason = _WITHOUT.get(str(lack), Reason.NOT_APPLICABLE)
         return Skip(reason, f"The metric reads `{lack}`, which this invocation does not have.")

@@ -20,7 +20,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 def parse(reply: str, schema: Schema) -> dict[str, Any]:
-    """The one verdict in the reply. Small models wrap it in prose or a code fence."""
+    """Returns the one verdict in the reply. Small models wrap it in prose or a code fence."""
     answers = [answer for found in _objects(reply) if (answer := _tidied(found, schema))]
     if not answers:
         raise unparseable("The judge's reply holds no verdict in JSON.")
@@ -40,7 +40,7 @@ def refuse_echo(reply: dict[str, Any], prompt: str) -> None:
 
 
 def _fault(error: Any) -> str:
-    """In the schema's words alone: the validator's own message quotes the reply, and so perhaps the trace."""
+    """Uses the schema's words alone, because the validator's message quotes the reply, and so perhaps the trace."""
     place, rule = f"`{error.json_path.removeprefix('$.')}`", error.validator_value
     if error.validator == "required":
         missing = ", ".join(f"`{name}`" for name in rule if name not in error.instance)

@@ -13,7 +13,9 @@ from harnest_otel.metrics.protocol import PaidService
 from harnest_otel.model import ModelCall
 
 _REASON = "The text does what this point asks, as the evidence shows."
-_ITEMS = 3
+_MOST_ITEMS = 20
+_QUOTED = re.compile(r'^".*"$', re.MULTILINE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _SENTENCE = re.compile(r"<sentence>(.*?)</sentence>", re.DOTALL)
 
 
@@ -24,7 +26,7 @@ class Rehearsal:
     calls: list[ModelCall] = field(default_factory=list)
 
     def answer(self, judge: PaidService, prompt: str, system: str | None, schema: Mapping[str, Any] | None) -> str:
-        reply = json.dumps(_instance(schema)) if schema else _adk_reply(prompt)
+        reply = json.dumps(_instance(schema, _items(prompt))) if schema else _adk_reply(prompt)
         self.note(judge, [prompt, system or ""], reply)
         return reply
 
@@ -51,15 +53,21 @@ def rehearsing() -> Iterator[Rehearsal]:
         _current.reset(token)
 
 
-def _instance(schema: Mapping[str, Any]) -> Any:
+def _items(prompt: str) -> int:
+    """A list of claims or opinions has about one item for each sentence of the recorded text, which is quoted."""
+    longest = max(_QUOTED.findall(prompt), key=len, default="")
+    return min(len(_SENTENCE_END.split(longest)), _MOST_ITEMS)
+
+
+def _instance(schema: Mapping[str, Any], items: int) -> Any:
     if "enum" in schema:
         return schema["enum"][0]
     match schema.get("type"):
         case "object":
-            return {name: _instance(part) for name, part in schema.get("properties", {}).items()}
+            return {name: _instance(part, items) for name, part in schema.get("properties", {}).items()}
         case "array":
-            count = schema.get("maxItems", max(schema.get("minItems", 0), _ITEMS))
-            return [_instance(schema.get("items", {}))] * count
+            count = schema.get("maxItems", max(schema.get("minItems", 0), items))
+            return [_instance(schema.get("items", {}), items)] * count
         case "number" | "integer":
             return schema.get("maximum", 1)
         case "boolean":
@@ -75,9 +83,7 @@ def _adk_reply(prompt: str) -> str:
         return "\n\n".join(f"sentence: {sentence}\n{lines.format(_REASON)}" for sentence in sentences)
     if "**Response Begin**" in prompt:
         response = prompt.rpartition("**Response Begin**")[2].rpartition("**Response End**")[0]
-        return "\n".join(
-            f"<sentence>{sentence}</sentence>" for sentence in re.split(r"(?<=[.!?])\s+", response.strip())
-        )
+        return "\n".join(f"<sentence>{sentence}</sentence>" for sentence in _SENTENCE_END.split(response.strip()))
     if "Verdict:" in prompt:
         rubrics = prompt.rpartition("<properties>")[2].partition("</properties>")[0].strip()
         return rubrics + f"\nRationale: {_REASON}\nVerdict: yes" * max(1, len(re.findall(r'\[id: |"id":', rubrics)))
