@@ -76,6 +76,14 @@ def test_what_was_not_measured_is_null_and_the_page_names_the_cure(sqlite_consol
     assert "$0" not in page
 
 
+def test_the_pages_say_what_was_not_understood(sqlite_console):
+    console = sqlite_console()
+    invocation = console.turn("Hello?", "AIMessage(content='It has shipped.')")
+    assert "no readable text" in console.page("/agent", **NAME)
+    assert "recorded as the repr of an object" in console.page(invocation)
+    assert funnel(console, "groundedness")[1] == (0, {"incomplete": 1})
+
+
 def test_an_agent_that_went_quiet_is_shown_in_a_period_that_reaches_its_traffic(sqlite_console):
     console = sqlite_console()
     console.turn("Hello?", GROUNDED)

@@ -24,6 +24,16 @@ def tool(trace, number, name):
     return span(trace, number, {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}, parent=1)
 
 
+def test_a_tool_that_returns_an_error_has_failed_in_the_series_as_for_the_screen(make_rig):
+    rig = make_rig()
+    results = ["Error: no seats left", '{"error": "unknown flight"}', "No errors found"]
+    ran = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "book"}
+    tools = [span(1, 2 + n, ran | {"gen_ai.tool.call.result": text}, parent=1) for n, text in enumerate(results)]
+    rig.receive_spans(*tools, span(1, 1, AGENT))
+    rig.wait(11)
+    assert rig.scrape().by("harnest_tool_calls_total", "status") == {"failed": 2, "ok": 1}
+
+
 def test_cost_uses_the_users_prices_and_an_unknown_model_is_unpriced(make_rig):
     rig = make_rig(prices={"mine": {"input_per_million": 2, "output_per_million": 10}})
     calls = [
