@@ -38,7 +38,7 @@ def gather(
             )
             result = on_scale.get(own)
             if result and result.score is not None:
-                baseline.add(result.score, 1 / result.probability)
+                baseline.add(result.score, 1 / (result.backfill_probability or result.probability))
                 if name in record.labels:
                     (baseline.good if record.labels[name] else baseline.bad)[result.score] += 1
             elif result and result.reason:

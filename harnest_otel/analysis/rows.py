@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from harnest_otel.model import Origin, Result
+from harnest_otel.model import Result
 from harnest_otel.model.record import Record
 
 
@@ -37,15 +37,13 @@ def rfc3339(seconds: float) -> str:
 
 
 def _result(result: Result, text: bool) -> dict[str, Any]:
-    # Only a score that was sampled as traffic came has a weight, so that a weighted mean of a column is unbiased.
-    sampled = result.score is not None and result.origin is Origin.LIVE
     row = {
         "metric": result.metric,
         "outcome": result.outcome,
         "score": result.score,
         "threshold": result.threshold,
         "reason": result.reason,
-        "weight": 1 / result.probability if sampled else None,
+        "weight": None if result.score is None else result.weight,
         "origin": result.origin,
         "version": result.version,
     }

@@ -8,12 +8,13 @@ from typing import Any
 import click
 
 from harnest_otel.cli.options import config_option, existing_store, store_options
-from harnest_otel.cli.selection import selection_of, selection_options, share
+from harnest_otel.cli.selection import selection_of, selection_options
 from harnest_otel.model import InputError, Outcome
+from harnest_otel.model.shares import share_of
 
 
 def _rate(typed: str) -> float:
-    rate = share(typed)
+    rate = share_of(typed)
     if not 0 < rate <= 1:
         raise ValueError(f"{typed} is not a share above 0 and up to 1, such as 0.1 or 10%")
     return rate

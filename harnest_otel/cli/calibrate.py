@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harnest_otel.cli.records import FileRecords, StoredRecords, record_options, record_source
-from harnest_otel.cli.selection import share
 from harnest_otel.model import InputError, UserError
+from harnest_otel.model.shares import share_of
 
 if TYPE_CHECKING:
     from harnest_otel.analysis.calibration import Baseline
 
 
 def _failure_rate(typed: str) -> float:
-    rate = share(typed)
+    rate = share_of(typed)
     if not 0 <= rate < 1:
         raise ValueError(f"{typed} is not a share under 1, such as 0.05 or 5%")
     return rate

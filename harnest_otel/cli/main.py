@@ -16,6 +16,7 @@ COMMANDS = (
     "check",
     "calibrate",
     "backfill",
+    "compare",
     "backtest",
     "export",
     "export-evalset",

@@ -25,11 +25,6 @@ def _moment(typed: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def share(typed: str) -> float:
-    """From 0.05 or 5%. The caller checks the range."""
-    return float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
-
-
 def selection_options(command: Command) -> Command:
     """Adds the parameters that `selection_of` takes."""
     for add in (

@@ -10,6 +10,7 @@ from harnest_otel.console.paths import API
 from harnest_otel.console.queries import (
     AgentQuery,
     AgentsQuery,
+    CompareQuery,
     IncidentId,
     IncidentsQuery,
     InvocationsQuery,
@@ -20,6 +21,7 @@ from harnest_otel.console.queries import (
 from harnest_otel.console.serving import TheSite
 from harnest_otel.console.views import agreement, incidents, scores
 from harnest_otel.console.views.agent import AgentReport, agent_report
+from harnest_otel.console.views.compare import Comparison, comparison
 from harnest_otel.console.views.invocation import InvocationReport, invocation_report
 from harnest_otel.console.views.invocations import InvocationPage
 from harnest_otel.console.views.overview import Overview, overview
@@ -96,6 +98,12 @@ def mark_result(site: TheSite, trace_id: TraceId, span_id: SpanId, mark: Mark) -
     with site.database.write() as transaction:
         note = mark.note and Redactor(site.config().redaction, redaction_key(transaction)).text(mark.note)
         return scores.mark(transaction, trace_id, span_id, mark.metric, mark.version, mark.right, note)
+
+
+@router.get("/compare")
+def get_comparison(site: TheSite, query: Annotated[CompareQuery, Query()]) -> Comparison:
+    """Answers 200 for every verdict. Where several agents fit, it is the worst one's, with the rest under `others`."""
+    return comparison(site.database, query.selection, query.question)
 
 
 @router.get("/agreement")

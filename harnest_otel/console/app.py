@@ -16,7 +16,7 @@ from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import AT_ONCE
 from harnest_otel.console.site import Site
 from harnest_otel.console.views.basics import Conflict, Missing
-from harnest_otel.model import Unavailable
+from harnest_otel.model import InputError, Unavailable
 
 _STORE_AWAY = "The store is not answering. Try again in a moment."
 
@@ -45,6 +45,10 @@ def build_app(site: Site) -> FastAPI:
     @app.exception_handler(Conflict)
     def conflict(request: Request, error: Conflict) -> Response:
         return _problem(request, 409, str(error))
+
+    @app.exception_handler(InputError)
+    def bad_input(request: Request, error: InputError) -> Response:
+        return _problem(request, 422, str(error))
 
     @app.exception_handler(Unavailable)
     def unavailable(request: Request, _: Unavailable) -> Response:

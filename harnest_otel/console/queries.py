@@ -1,14 +1,19 @@
 """What pages and API calls take from their address."""
 
+import glob
 from typing import Annotated, Any
 
 from fastapi import Path
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from harnest_otel.analysis.compare import DEFAULT_MARGIN, Question
 from harnest_otel.console.views.basics import AgentName, Directory
 from harnest_otel.console.views.invocations import CURSOR, InvocationPage, Status, invocation_page
 from harnest_otel.console.views.windows import Period
 from harnest_otel.model import Outcome, Reason
+from harnest_otel.model.dimensions import RELEASE
+from harnest_otel.model.record import Selection
+from harnest_otel.model.shares import margin_of
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.records.search import Search
 
@@ -87,6 +92,35 @@ class InvocationsQuery(SeriesQuery):
             version=self.version,
         )
         return invocation_page(transaction, directory, wanted, self.limit, self.before)
+
+
+class CompareQuery(_Named):
+    model_config = ConfigDict(extra="forbid")
+
+    baseline: str
+    candidate: str
+    by: str = Field(RELEASE, description="The dimension of which the two are values.")
+    margin: Annotated[float, BeforeValidator(lambda typed: margin_of(str(typed)))] = Field(
+        DEFAULT_MARGIN, description="0.05, or 5%."
+    )
+    metric: list[str] = Field([], description="Criteria, `duration` or `cost`. By default, all that have a threshold.")
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+
+    @property
+    def selection(self) -> Selection:
+        service, environment, agent = (
+            (glob.escape(name),) if name else () for name in (self.service, self.environment, self.agent)
+        )
+        since, until = (moment.timestamp() if moment else None for moment in (self.since, self.until))
+        return Selection(service=service, environment=environment, agent=agent, since=since, until=until)
+
+    @property
+    def question(self) -> Question:
+        metrics = tuple(filter(None, self.metric))
+        return Question(
+            baseline=self.baseline, candidate=self.candidate, by=self.by, margin=self.margin, metrics=metrics
+        )
 
 
 class Mark(BaseModel):

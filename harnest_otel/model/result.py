@@ -113,3 +113,10 @@ class Result:
     probability: float = 1.0
     """The chance that this invocation was scored, upstream sampling included."""
     origin: Origin = Origin.LIVE
+    backfill_probability: float | None = None
+    """For a live score, the greater chance with which a backfill would since have scored the invocation."""
+
+    @property
+    def weight(self) -> float | None:
+        """How many invocations it stands for in an estimate of all traffic. A backfilled result has no part in one."""
+        return None if self.origin is Origin.BACKFILL else 1 / self.probability

@@ -119,6 +119,7 @@ invocations = _serial(
     Column("probability", Double, nullable=False, server_default="1"),  # of passing the samplers upstream
     Index("invocations_by_span", "trace_id", "span_id", unique=True),
     Index("invocations_by_agent", "agent_id", "at"),
+    Index("invocations_by_release", "agent_id", "service_version", "at"),
     Index("invocations_by_age", "stored_at"),
     Index("invocations_by_time", "at"),
     _partial("invocations_not_ok", "status", "at", where=NOT_OK),
@@ -157,6 +158,7 @@ results = Table(
     _required("probability", Double),
     Column("evidence", LargeBinary),  # the explanation and verdicts, which leave with the invocation's text
     Column("origin", Text, nullable=False, server_default="live"),
+    Column("backfill_probability", Double),
     _partial("results_not_passing", "outcome", "metric", "reason", "agent_id", where=NOT_PASSING),
 )
 

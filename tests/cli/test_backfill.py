@@ -11,8 +11,9 @@ from harnest_otel.demo.judge import MODEL, Fault, ScriptedJudge
 from harnest_otel.pipeline.alarms import detect
 from harnest_otel.pipeline.stored.backfill import FAILURES_TO_STOP
 from harnest_otel.pipeline.stored.purge import purge
+from harnest_otel.store import pins
 from harnest_otel.store.monitoring import drift
-from harnest_otel.store.records import invocations, reader, results, retention
+from harnest_otel.store.records import reader, results, retention
 from harnest_otel.store.records.purging import Subject
 from tests.support.criteria import rubric
 from tests.support.export_requests import agent_turn
@@ -197,10 +198,16 @@ def test_filling_in_a_live_sample_weighs_each_invocation_once(rig, make_rig, bac
     assert len(sampled) == queued > 0
 
     backfill("done", "--yes", "--rate", "50%")
-    assert {each.probability for each in stored(live).values()} == {0.5}
+    assert {each.backfill_probability or each.probability for each in stored(live).values()} == {0.5}
     assert queued < len(stored(live)) < 30
     backfill("done", "--yes")
-    assert sum(1 / each.probability for each in stored(live).values()) == len(judge.requests) == 30
+    # Estimates of all traffic rest on the live sample alone, with the weights that it was drawn with.
+    assert {each.weight for each in stored(live).values()} == {None, 5}
+    assert (
+        sum(1 / (each.backfill_probability or each.probability) for each in stored(live).values())
+        == len(judge.requests)
+        == 30
+    )
     assert {trace for trace, each in stored(live).items() if each.origin == "live"} == sampled
 
 
@@ -239,7 +246,7 @@ def test_text_that_was_pinned_past_retention_is_no_fair_sample(rig, backfill):
     rig.skip(8 * DAY)
     send(rig, 1, 3)
     with rig.database.write() as transaction:
-        invocations.pin(transaction, [1])
+        pins.pin(transaction, [1])
         retention.expire_texts(transaction, rig.config.retention)
     backfill("done", "--yes")
     assert (len(rig.stored()), outcomes(rig)) == (2, {3: "passed"})

@@ -42,7 +42,7 @@ def shown(record: Record) -> list[Result]:
             reason=result.reason,
             explanation=result.explanation,
             verdicts=result.verdicts,
-            probability=result.probability,
+            probability=result.backfill_probability or result.probability,
             backfilled=result.origin is Origin.BACKFILL,
             marked_right=record.marked_right(result),
             note=record.notes.get(result.metric),

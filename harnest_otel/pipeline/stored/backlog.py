@@ -143,8 +143,8 @@ class Backlog:
                 result = earlier.get((criterion.name, criterion.version))
                 if result and result.outcome is not Outcome.ERROR and result.reason not in _CURABLE:
                     page.done.append(criterion.name)
-                    if result.score is not None and result.probability < probability:
-                        page.reweighed.append((stored.id, replace(result, probability=probability)))
+                    if result.score is not None and (result.backfill_probability or result.probability) < probability:
+                        page.reweighed.append((stored.id, replace(result, backfill_probability=probability)))
                     continue
                 awaited = any(each.name == criterion.name for each in queued.get(stored.id, ()))
                 if awaited or (case := self._case(transaction, stored, profile, criterion)) is None:

@@ -26,6 +26,7 @@ _READ = [
         "threshold",
         "probability",
         "origin",
+        "backfill_probability",
     )
 ]
 
@@ -68,15 +69,18 @@ def replace_unscored(transaction: Transaction, rows: Sequence[dict[str, Any]]) -
 
 
 def reweigh(transaction: Transaction, changed: Sequence[tuple[int, Result]]) -> None:
-    """Stores the probability of each result, given with its invocation's id, and nothing else of it."""
+    """Stores the backfill's probability of each result, given with its invocation's id, and nothing else of it."""
     update = sa.update(results).where(
         results.c.invocation_id == sa.bindparam("of"),
         results.c.metric == sa.bindparam("name"),
         results.c.version == sa.bindparam("edition"),
     )
     transaction.execute_many(
-        update.values(probability=sa.bindparam("chance")),
-        [{"of": of, "name": each.metric, "edition": each.version, "chance": each.probability} for of, each in changed],
+        update.values(backfill_probability=sa.bindparam("chance")),
+        [
+            {"of": of, "name": each.metric, "edition": each.version, "chance": each.backfill_probability}
+            for of, each in changed
+        ],
     )
 
 
@@ -88,7 +92,19 @@ def load_all(
     )
     found = defaultdict(list)
     rows = transaction.execute(query.order_by(*results.primary_key)).all()
-    for row_id, metric, version, outcome, reason, score, threshold, probability, origin, packed in rows:
+    for (
+        row_id,
+        metric,
+        version,
+        outcome,
+        reason,
+        score,
+        threshold,
+        probability,
+        origin,
+        backfill_probability,
+        packed,
+    ) in rows:
         explanation, verdicts = _EVIDENCE.decode(packed) if packed else (None, ())
         found[row_id].append(
             Result(
@@ -102,6 +118,7 @@ def load_all(
                 version=version,
                 probability=probability,
                 origin=Origin(origin),
+                backfill_probability=backfill_probability,
             )
         )
     return found

@@ -17,6 +17,7 @@ from harnest_otel.store.schema import NOT_OK, NOT_PASSING, dimensions, invocatio
 
 Condition = sa.ColumnElement[bool]
 _FEW_RESULTS = 2000
+_CIRCLE, _GOLDEN_STEP = 2**31, 1327217885
 
 
 class IdRange(NamedTuple):
@@ -42,6 +43,10 @@ class Search:
     """If it is unset, a result of a version that has since been replaced is not found."""
     outcome: Outcome | None = None
     reason: Reason | None = None
+    with_results_of: Collection[str] = ()
+    """It has a result of any of these criteria."""
+    share: float = 1.0
+    """Only this even part of them. A smaller part lies inside a larger one, and the same search finds the same."""
     labelled: bool = False
     failures: Failures | None = None
 
@@ -63,6 +68,10 @@ def conditions(transaction: Transaction, search: Search) -> list[Condition]:
     found = [*_of_place(search), *_of_facts(search)]
     if search.metric or search.version or search.outcome or search.reason:
         found.append(_has_result(transaction, search))
+    if search.with_results_of:
+        found.append(
+            sa.exists().where(results.c.invocation_id == invocations.c.id, results.c.metric.in_(search.with_results_of))
+        )
     if search.labelled:
         found.append(invocations.c.id.in_(sa.select(labels.c.invocation_id)))
     if search.failures:
@@ -79,6 +88,9 @@ def _of_place(search: Search) -> Iterator[Condition]:
         yield columns.at >= search.since
     if search.until is not None:
         yield columns.at < search.until
+    if search.share < 1:
+        # Multiples of the golden ratio spread evenly, so no rhythm in the traffic falls in step with the sample.
+        yield columns.id % _CIRCLE * _GOLDEN_STEP % _CIRCLE < round(search.share * _CIRCLE)
     if search.ids:
         yield (columns.id + 0).between(search.ids.after + 1, search.ids.last)
     if search.trace_ids:
@@ -99,7 +111,11 @@ def _of_facts(search: Search) -> Iterator[Condition]:
             yield DIMENSION_COLUMNS[name] == tidy(value)
         else:
             same = dimensions.c.name == tidy(name), dimensions.c.value == tidy(value)
-            yield invocations.c.id.in_(sa.select(dimensions.c.invocation_id).where(*same))
+            yield (
+                sa.exists().where(dimensions.c.invocation_id == invocations.c.id, *same)
+                if search.share < 1
+                else invocations.c.id.in_(sa.select(dimensions.c.invocation_id).where(*same))
+            )
 
 
 def _has_result(transaction: Transaction, search: Search) -> Condition:

@@ -29,6 +29,7 @@ def upgrade() -> None:
 
 def _add_origins() -> None:
     op.add_column("results", sa.Column("origin", sa.Text(), server_default="live", nullable=False))
+    op.add_column("results", sa.Column("backfill_probability", sa.Double()))
     op.execute("UPDATE results SET origin = 'backfill' WHERE backfilled")
     op.drop_column("results", "backfilled")
 
@@ -79,6 +80,7 @@ def _add_dimensions() -> None:
         sa.PrimaryKeyConstraint("invocation_id", "name"),
     )
     op.create_index("dimensions_by_value", "dimensions", ["name", "value", "invocation_id"])
+    op.create_index("invocations_by_release", "invocations", ["agent_id", "service_version", "at"])
     op.add_column("invocations", sa.Column("model", sa.Text()))
     op.add_column("invocations", sa.Column("tools", sa.Text(), server_default="[]", nullable=False))
     op.add_column("invocations", sa.Column("probability", sa.Double(), server_default="1", nullable=False))

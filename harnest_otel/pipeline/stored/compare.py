@@ -1,0 +1,64 @@
+"""Gives `compare` its sides from the store, reading a bounded, even sample of a large one."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from math import isfinite
+
+from harnest_otel.analysis.compare import AgentComparison, Extent, Question, Side, compare_agents
+from harnest_otel.analysis.compare.sides import Period
+from harnest_otel.model.record import Selection
+from harnest_otel.store.database import Database
+from harnest_otel.store.records import agents, extents
+from harnest_otel.store.records.reader import read_records
+from harnest_otel.store.records.search import Search
+
+_SEARCHED_PER_SCORE = 40
+"""For a sampled criterion, this many invocations are looked through for each score that is wanted."""
+
+
+def compare_stored(database: Database, selection: Selection, question: Question) -> list[AgentComparison]:
+    with database.read() as transaction:
+        chosen = [agent for agent in agents.list_agents(transaction) if selection.has_agent(*agent.name)]
+        listed = agents.list_criteria(transaction)
+    traffic = []
+    for agent in chosen:
+        own = {
+            each.criterion.name for each in listed if each.agent_id == agent.id and each.criterion.threshold is not None
+        }
+        search = Search(agent_ids=[agent.id], since=selection.since, until=selection.until)
+        traffic.append(_StoredTraffic(agent.name, own, database, search, question.by))
+    return compare_agents(traffic, question)
+
+
+@dataclass(slots=True)
+class _StoredTraffic:
+    name: tuple[str, str, str]
+    criteria: set[str]
+    database: Database
+    search: Search
+    by: str
+
+    def values(self, most: int) -> list[str]:
+        with self.database.read() as transaction:
+            return extents.commonest_values(transaction, self.search, self.by, most)
+
+    def extent(self, value: str, period: Period) -> Extent:
+        with self.database.read() as transaction:
+            return Extent(*extents.extent(transaction, self._search(value, period)) or ())
+
+    def side(self, value: str, period: Period, invocations: int, most: int) -> Side:
+        search = replace(self._search(value, period), share=min(1.0, most / invocations))
+        side = Side(invocations, list(read_records(self.database, search)))
+        if search.share == 1:
+            return side
+        found = Counter(result.metric for record in side.records for result in record.results)
+        if sampled := [name for name in self.criteria if 2 * found[name] < len(side.records)]:
+            widening = min(_SEARCHED_PER_SCORE, most / max(1, *(found[name] for name in sampled)))
+            wider = replace(search, share=min(1.0, search.share * widening), with_results_of=sampled)
+            records = list(read_records(self.database, wider))
+            side.for_metric = dict.fromkeys(sampled, records)
+        return side
+
+    def _search(self, value: str, period: Period) -> Search:
+        search = replace(self.search, dimensions={self.by: value})
+        return replace(search, since=period[0], until=period[1]) if isfinite(period[0]) else search
