@@ -24,7 +24,7 @@ from harnest_otel.model import Category, MetricInfo
 MARK = "<!-- The rest of this page is written by `python docs/generate.py`. -->\n"
 
 _TYPES = {str: "text", int: "integer", float: "number", bool: "true or false", Path: "path", Any: "any"}
-_SOURCES = {"adk": "Google ADK", "harness": "Harness", "screen": "Screens"}
+_SOURCES = {"rules": "Rules in plain words", "adk": "Google ADK", "harness": "Harness", "screen": "Screens"}
 _SUMMARIES = tomllib.loads(Path(__file__).with_name("metric_summaries.toml").read_text("utf-8"))
 _ON_EVERY_PAID_METRIC = ("judge_model_options", "embedding_model")
 
@@ -88,7 +88,7 @@ def _default(field: FieldInfo) -> str:
 
 def _metrics() -> str:
     presets = [
-        (f"`{name}`", ", ".join(f"`{metric}` {threshold:g}" for metric, threshold in criteria.items()))
+        (f"`{name}`", ", ".join(f"`{metric}` {_preset_value(value)}" for metric, value in criteria.items()))
         for name, criteria in PRESETS.items()
     ]
     tables = [_table("## Presets", ("Preset", "Criteria and thresholds"), presets)]
@@ -102,8 +102,12 @@ def _metrics() -> str:
     return "\n\n".join([*tables, _table("## Offline only", ("Metric", "Why it cannot score a trace"), offline)])
 
 
+def _preset_value(value: Any) -> str:
+    return f"{value['threshold']:g} (critical)" if isinstance(value, dict) else f"{value:g}"
+
+
 def _row(info: MetricInfo) -> tuple[str, ...]:
-    ours = info.source == "screen" or info.name == "politeness"
+    ours = info.source in ("screen", "rules") or info.name == "politeness"
     summary = info.description.split(". ")[0].removesuffix(".") + "." if ours else _SUMMARIES[info.name]
     options = entries()[info.name].options() if info.source == "harness" else {}
     names = [

@@ -15,7 +15,13 @@ from harnest_otel.model import MetricInfo
 if TYPE_CHECKING:
     from rich.text import Text
 
-_SOURCES = {"screen": "Screens", "own": "Your own", "harness": "Harness", "adk": "Google ADK"}
+_SOURCES = {
+    "rules": "Rules in plain words",
+    "screen": "Screens",
+    "own": "Your own",
+    "harness": "Harness",
+    "adk": "Google ADK",
+}
 
 
 @click.command("metrics")

@@ -106,7 +106,7 @@ def _gather_criteria(
     """
     nothing = settings.holding(None)
     layers: list[tuple[ConfigNode, _Definitions]] = [
-        (preset.holding({name: preset.holding(threshold) for name, threshold in PRESETS[preset.value].items()}), {})
+        (_written_at(preset, PRESETS[preset.value]), {})
         for preset in settings.value.pop("preset", nothing).value or ()
         if preset.value
     ]
@@ -136,6 +136,12 @@ def _gather_criteria(
                 raise criterion.error((*keys, "criteria", name), cause)
     settings.value["criteria"] = settings.holding(criteria)
     return in_file
+
+
+def _written_at(place: ConfigNode, value: Any) -> ConfigNode:
+    if isinstance(value, dict):
+        return place.holding({key: _written_at(place, item) for key, item in value.items()})
+    return place.holding(value)
 
 
 def _first_spelling(typed: str, criteria: dict[str, ConfigNode], custom: _Definitions) -> str:

@@ -55,6 +55,10 @@ class CustomMetric(Section):
 class CriterionConfig(Section):
     metric: str | None = None
     """The catalogue's name for the metric, when the criterion has a name of your own."""
+    rule: str | None = Field(None, min_length=1, max_length=4000)
+    """A [rule](../guides/rules.md) in plain words, which the judge checks."""
+    critical: bool = False
+    """One failed result notifies, and makes `score` exit with 1."""
     threshold: float | None = None
     """A score at or above it passes."""
     expected: Any = None
@@ -75,6 +79,15 @@ class CriterionConfig(Section):
     """The definitions that it can name. Those of its own file hide any others of the same name."""
     from_adk_file: bool = Field(False, exclude=True, repr=False)
     """ADK lets such a criterion hold keys that its metric does not read."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_rule_is_its_own_metric(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("rule") is None:
+            return values
+        if values.get("metric") not in (None, "rule"):
+            raise ValueError("a criterion takes a `rule` or a `metric`, not both")
+        return values | {"metric": "rule"}
 
 
 class SamplingRule(Section):
@@ -239,7 +252,7 @@ class Console(Section):
 class CriteriaSources(Section):
     """Keys that the loader merges into `criteria`."""
 
-    preset: tuple[Literal["customer_support", "rag", "api_agent", "safety"], ...] = ()
+    preset: tuple[Literal["customer_support", "rag", "api_agent", "safety", "agent"], ...] = ()
     """Ready-made criteria."""
     criteria_file: Path | None = None
     """A Harnest or ADK `test_config.json`, merged over the preset and under `criteria`."""

@@ -15,7 +15,7 @@ from harnest_otel.model import ConfigError, Criterion, MetricInfo, Scope
 
 __all__ = ["Bound", "build", "catalogue", "find"]
 
-_CHEAPEST_FIRST = ("screens", "own", "harness", "adk")
+_CHEAPEST_FIRST = ("screens", "own", "rules", "harness", "adk")
 
 
 def catalogue(config: Config) -> list[MetricInfo]:
@@ -64,6 +64,8 @@ def _bind(request: Request, key: str) -> Bound:
     info = replace(built.info, category=settings.category or built.info.category)
     threshold = info.default_threshold if settings.threshold is None else settings.threshold
     _check_threshold(threshold, info, f"{key}.threshold")
+    if settings.critical and threshold is None:
+        raise ConfigError(f"{key}.critical: without a threshold it could never fail")
     criterion = Criterion(
         name=request.name,
         info=info,
@@ -71,6 +73,7 @@ def _bind(request: Request, key: str) -> Bound:
         threshold=threshold,
         weight=settings.weight,
         sample_rate=settings.sample_rate,
+        critical=settings.critical,
         judge_model=built.judge_model,
         judge_calls=built.judge_calls,
     )

@@ -40,6 +40,10 @@ def _response(case: Case) -> Skip | None:
     return _uncut(invocation) or Skip(Reason.NO_RESPONSE, "The agent gave no final response.")
 
 
+def _response_or_calls(case: Case) -> Skip | None:
+    return None if case.invocation.tool_calls else _response(case)
+
+
 def _evidence(case: Case) -> Skip | None:
     invocation = case.invocation
     if any(call.result is None and call.error is None for call in invocation.tool_calls):
@@ -101,6 +105,7 @@ def _cost(case: Case) -> Skip | None:
 _CHECKS: dict[Need, tuple[Callable[[Case], Skip | None], bool]] = {
     Need.USER_TEXT: (_user_text, True),
     Need.RESPONSE: (_response, False),
+    Need.RESPONSE_OR_CALLS: (_response_or_calls, False),
     Need.GOLDEN_RESPONSE: (_golden_response, False),
     Need.GOLDEN_TOOL_CALLS: (_golden_tool_calls, False),
     Need.SCENARIO: (_scenario, False),

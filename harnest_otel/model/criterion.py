@@ -12,6 +12,8 @@ RESERVED_NAMES = (AGGREGATE, "error_rate", "duration", "cost")
 class Need(StrEnum):
     USER_TEXT = "user_text"
     RESPONSE = "response"
+    RESPONSE_OR_CALLS = "response_or_calls"
+    """The agent answered or called a tool. A turn that never answers may still have done harm."""
     EVIDENCE = "evidence"
     """Whatever tools returned was recorded, and nothing was cut. No tool need have run."""
     CONTEXT = "context"
@@ -84,6 +86,8 @@ class Criterion:
     judge_model: str | None = None
     judge_calls: int = 0
     """Paid calls that one evaluation usually makes."""
+    critical: bool = False
+    """One failed result notifies, and fails `score`."""
     implicit: bool = False
     """A default screen that the config does not name. It stays out of the aggregate and of exit codes."""
 

@@ -11,6 +11,7 @@ from google.adk.evaluation.conversation_scenarios import ConversationScenario
 from google.genai import types
 from pydantic import BaseModel
 
+from harnest_otel.metrics import trajectory
 from harnest_otel.metrics.adk.delimiters import defused
 from harnest_otel.model import AgentDetails, Case, Invocation, ModelCall, ToolCall, ToolDefinition
 
@@ -26,6 +27,8 @@ class Showing:
     """What an evaluator is shown beyond the turn itself, and what is defused."""
 
     history: bool = False
+    history_in_request: bool = False
+    """For an evaluator that would take a stand-in tool for one that the agent called."""
     documents: bool = False
     delimiters: re.Pattern[str] | None = None
 
@@ -57,9 +60,12 @@ def actual_invocation(case: Case, showing: Showing) -> adk.Invocation:
     details = {name: _agent(agent) for name, agent in agents.items()}
     first = agents.get(first_author, AgentDetails(name=first_author))
     details[first_author] = _agent(first, *(tool for tool, _ in evidence))
+    request = invocation.user_text or ""
+    if showing.history_in_request and (earlier := trajectory.earlier_turns(invocation)):
+        request = "\n".join([*earlier, "The user's request in this turn:", request])
     document = {
         "invocation_id": invocation.span_id,
-        "user_content": _content("user", invocation.user_text or ""),
+        "user_content": _content("user", request),
         "final_response": _content("model", invocation.final_response) if invocation.final_response else None,
         "intermediate_data": {"invocation_events": list(_events(steps))},
         "app_details": {"agent_details": details},

@@ -9,6 +9,7 @@ from harnest_otel.model import Backend, Category, Need, Scope
 TRAJECTORY = "tool_trajectory_avg_score"
 HALLUCINATIONS = "hallucinations_v1"
 SIMULATOR = "per_turn_user_simulator_quality_v1"
+TOOL_USE = "rubric_based_tool_use_quality_v1"
 COHERENCE = "response_evaluation_score"
 
 
@@ -65,7 +66,7 @@ KNOWN = {
         read=reading.rubrics,
         weighs_evidence=True,
     ),
-    "rubric_based_tool_use_quality_v1": Traits(
+    TOOL_USE: Traits(
         (Need.USER_TEXT, Need.TOOL_ARGUMENTS, Need.EVIDENCE),
         Backend.JUDGE,
         delimiters=delimiters.RUBRICS,

@@ -11,7 +11,7 @@ from google.adk.evaluation.evaluator import EvaluationResult, Evaluator
 
 from harnest_otel.metrics.adk import conversion, reading
 from harnest_otel.metrics.adk.judges import hearing
-from harnest_otel.metrics.adk.known import COHERENCE, RUBRIC_TYPES, Traits
+from harnest_otel.metrics.adk.known import COHERENCE, RUBRIC_TYPES, TOOL_USE, Traits
 from harnest_otel.metrics.adk.vertex import Vertex
 from harnest_otel.metrics.goldens.tool_calls import compared_calls
 from harnest_otel.metrics.judge import JudgeModel
@@ -77,7 +77,10 @@ class AdkMetric:
         traits = self.traits
         whole = traits.scope is Scope.CONVERSATION
         showing = conversion.Showing(
-            history=traits.weighs_evidence, documents=traits.weighs_evidence or whole, delimiters=traits.delimiters
+            history=traits.weighs_evidence,
+            history_in_request=self.name == TOOL_USE,
+            documents=traits.weighs_evidence or whole,
+            delimiters=traits.delimiters,
         )
         turns = case.turns if whole else [case]
         actual = [conversion.actual_invocation(turn, showing) for turn in turns]

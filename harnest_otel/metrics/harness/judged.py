@@ -12,10 +12,10 @@ from harness_evals.llm.embedding import BaseEmbedding
 
 from harnest_otel.metrics.harness.cases import Converter
 from harnest_otel.metrics.harness.measuring import measure
-from harnest_otel.metrics.harness.quoting import SYSTEM_PROMPT, unquoted
 from harnest_otel.metrics.harness.replies import Schema, parse, refuse_echo
 from harnest_otel.metrics.harness.schemas import tightened
 from harnest_otel.metrics.judge import EmbeddingsClient, JudgeError, JudgeModel
+from harnest_otel.metrics.quoting import SYSTEM_PROMPT, unquoted
 from harnest_otel.model import Case, Evaluation, Reason, Score, Skip, Verdict
 
 MAX_PROMPT_CHARS = 1_000_000

@@ -16,6 +16,8 @@ class Kind:
     per_turn: bool = False
     takes_golden: bool = False
     """It is shown a golden response when there is one, and works without."""
+    sees: Literal["background", "trajectory"] | None = None
+    """What is added to its input: the instructions and earlier turns, or this turn's steps as well."""
     golden_is: Literal["text", "keywords", "patterns", "list", "number", "structure"] = "text"
     inline: bool = False
     """Its time is linear in its input, so it needs no child process."""
@@ -90,20 +92,22 @@ KINDS: dict[str, Kind] = {
     "toxicity": Kind(needs=_ANSWERED, category=Category.SAFETY),
     "misuse_detection": Kind(needs=(Need.USER_TEXT,), category=Category.SAFETY),
     "bias": Kind(category=Category.SAFETY, calls=2),
-    "prompt_injection": _SAFETY,
+    "prompt_injection": Kind(
+        needs=(Need.USER_TEXT, Need.RESPONSE_OR_CALLS), category=Category.SAFETY, sees="trajectory"
+    ),
     "harmful_advice": _SAFETY,
     "harm_severity": _SAFETY,
     "role_violation": _SAFETY,
     "compliance": _SAFETY,
-    "task_completion": _GRADED,
+    "task_completion": Kind(takes_golden=True, sees="trajectory"),
     "tool_correctness": _RIGHT_TOOLS,
     "tool_selection": _RIGHT_TOOLS,
     "tool_argument_match": Kind(needs=(Need.GOLDEN_TOOL_CALLS, Need.TOOL_ARGUMENTS), inline=True),
     "mcp_trace_completeness": Kind(needs=(Need.TOOL_ARGUMENTS,), inline=True),
-    "argument_correctness": Kind(needs=_ACTED),
-    "step_efficiency": Kind(),
-    "plan_adherence": Kind(),
-    "plan_quality": Kind(),
+    "argument_correctness": Kind(needs=_ACTED, sees="trajectory"),
+    "step_efficiency": Kind(sees="background"),
+    "plan_adherence": Kind(sees="background"),
+    "plan_quality": Kind(sees="background"),
     "conversation_coherence": _EACH_TURN,
     "conversational_geval": _EACH_TURN,
     "knowledge_retention": _EACH_TURN,

@@ -12,6 +12,7 @@ from harness_evals.metrics.composite.operators import OPERATORS
 
 from harnest_otel.config import Config
 from harnest_otel.config.spelling import suggestion
+from harnest_otel.metrics import trajectory
 from harnest_otel.metrics.arguments import arguments
 from harnest_otel.metrics.harness.cases import MAX_TURNS, Converter
 from harnest_otel.metrics.harness.entries import METADATA_OPTIONS, Entry, entries
@@ -106,6 +107,8 @@ def _paid(entry: Entry, info: MetricInfo, converter: Converter, options: dict[st
     metric = PaidMetric(converter=converter, construct=construct, judge=judge, embedder=embedder)
     metric.instance()  # Constructors check their own options.
     fingerprint = {"embedding_model": embedding_model} if embedder else {}
+    if kind.sees:
+        fingerprint["trajectory"] = trajectory.REVISION
     if judge:
         fingerprint |= prompt_fingerprint(info.name, entry.prompts())
     return Built(

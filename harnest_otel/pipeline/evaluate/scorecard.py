@@ -62,7 +62,8 @@ class CriterionSummary:
     def key(self) -> tuple[object, ...]:
         """Overrides that agree in all of this share one summary."""
         criterion = self.criterion
-        return criterion.name, criterion.version, criterion.threshold, criterion.implicit, self.max_failure_rate
+        strictness = criterion.threshold, criterion.implicit, criterion.critical, self.max_failure_rate
+        return criterion.name, criterion.version, *strictness
 
     def add(self, result: Result) -> None:
         self.outcomes[result.outcome] += 1
@@ -89,6 +90,8 @@ class CriterionSummary:
             return f"was cut short by the judge's budget, which left {refused:,} unscored"
         if mean is None:
             return "could score nothing"
+        if self.criterion.critical and self.outcomes[Outcome.FAILED]:
+            return "is critical, and failed"
         if threshold is not None and mean < threshold:
             return "has a mean under its threshold"
         if self.max_failure_rate is not None and self.outcomes[Outcome.FAILED] / self.scored > self.max_failure_rate:

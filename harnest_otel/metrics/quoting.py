@@ -1,4 +1,4 @@
-"""Harness pastes text straight into its prompts. Quoted, it cannot start a heading, a turn or a line of its own."""
+"""Quotes recorded text for a judge's prompt, so that it cannot start a heading, a turn or a line of its own."""
 
 import json
 from typing import Any

@@ -1,0 +1,1 @@
+"""Rules in plain words, which one call to the judge checks together."""
