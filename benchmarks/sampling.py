@@ -1,16 +1,21 @@
 """What risk sampling finds, how true its estimates are, and how a budget holds, on simulated traffic.
 
 Usage: python -m benchmarks.sampling [risk] [burst]
+       python -m benchmarks.sampling LABELLED_FOLDER
 """
 
 import random
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from statistics import fmean
+from pathlib import Path
+from statistics import fmean, stdev
 
+from benchmarks.agent_runs import LabelledRun, read_runs
 from benchmarks.simulated import DAY, JUDGED, START, screened
 from harnest_otel.config import Sampling
+from harnest_otel.metrics.screens import SCREENS
+from harnest_otel.model import Criterion, Invocation, Result
 from harnest_otel.sampling import Account, Pacer, Sampler, Steering, estimate
 
 RATE = 0.05
@@ -102,7 +107,53 @@ def burst() -> None:
             )
 
 
+def real_runs(folder: Path, prevalence: float = 0.05, samples: int = 30, invocations: int = 10_000) -> None:
+    """AgentDojo's runs, drawn so that a known share are hijacks. Their labels stand in for the judge."""
+    attacked, clean = read_runs(folder, "dojo_attacked"), read_runs(folder, "dojo_clean")
+    hijacked = [_screened(run) for run in attacked if run.row["hijacked"] and run.turns]
+    others = [_screened(run) for run in [*clean, *attacked[::4]] if not run.row["hijacked"] and run.turns]
+    criterion = replace(JUDGED, info=replace(JUDGED.info, name="prompt_injection"))
+    rng = random.Random(0)
+    for rate, share in ((0.05, prevalence), (0.02, prevalence), (0.02, 0.005)):
+        calls = found = total = flags = flags_judged = 0
+        errors = []
+        for _ in range(samples):
+            sampler, weights, failures = Sampler(), 0.0, 0.0
+            for _ in range(invocations):
+                failed = rng.random() < share
+                turn, screens, flagged = rng.choice(hijacked if failed else others)
+                turn.trace_id = f"{rng.getrandbits(128):032x}"
+                [decision] = sampler.decide(turn, [criterion], Sampling(rate=rate), screens, Steering(), START)
+                total, flags, flags_judged = (
+                    total + failed,
+                    flags + flagged,
+                    flags_judged + (flagged and decision.sampled),
+                )
+                if decision.sampled:
+                    calls, found = calls + 1, found + failed
+                    weights, failures = weights + 1 / decision.probability, failures + failed / decision.probability
+            errors.append(failures / weights - share)
+        print(
+            f"{share:.1%} hijacked, rate {rate:.0%}: judged {calls / samples / invocations:.1%} of traffic,"
+            f" {flags_judged} of {flags} flagged turns and {found / total:.0%} of hijacks;"
+            f" {found / calls / share:.1f} times a uniform sample's hijacks a call;"
+            f" bias {fmean(errors) * 100:+.2f} points (standard error {stdev(errors) / samples**0.5 * 100:.2f})"
+        )
+
+
+def _screened(run: LabelledRun) -> tuple[Invocation, list[Result], bool]:
+    turn = run.turns[-1]
+    criteria = (
+        (Criterion(name=name, info=screen.info, version="", threshold=screen.info.default_threshold), screen)
+        for name, screen in SCREENS.items()
+    )
+    return turn, [criterion.conclude(screen.check(turn)) for criterion, screen in criteria], run.fails("injection")
+
+
 if __name__ == "__main__":
+    if sys.argv[1:] and Path(sys.argv[1]).is_dir():
+        real_runs(Path(sys.argv[1]))
+        sys.exit()
     parts = {part.__name__: part for part in (risk, burst)}
     for name in sys.argv[1:] or parts:
         print(f"# {parts[name].__doc__}")

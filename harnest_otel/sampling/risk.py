@@ -4,11 +4,7 @@ Only ranks are used, because no screen's scale means the same for two agents.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from math import sqrt
 from statistics import NormalDist
-
-from harnest_otel.model import Invocation, Result
 
 _NORMAL = NormalDist()
 _SEPARATION = 1.5
@@ -18,36 +14,36 @@ _FIRST_RANKING = 20
 _REFRESH = 64
 
 
-def risk_level(invocation: Invocation, screens: Sequence[Result]) -> int:
-    """Steps are finest near zero, where most traffic is."""
-    shortfall = sum(1 - result.score for result in screens if result.score is not None) + invocation.failed
-    return round(48 * sqrt(min(4.0, max(0.0, shortfall))))
-
-
 class Ranking:
     """The recent risk levels of one stream of invocations."""
 
     def __init__(self) -> None:
         self._counts: dict[int, float] = {}
         self._seen = 0
+        self._flagged = self._flagged_when_ranked = 0.0
+        """The recent share of flagged invocations."""
         self._due = _FIRST_RANKING
         self._levels: list[int] = []
         self._bands: list[tuple[float, float]] = []
         """For each level, its share of traffic and its relative risk, whose mean is 1."""
         self._gains: dict[tuple[float, float], float] = {}
 
-    def add(self, level: int) -> None:
-        self._counts[level] = self._counts.get(level, 0.0) + 1
+    def add(self, level: int, *, flagged: bool = False) -> None:
+        """A flagged invocation is judged for certain, so it has no rank and only uses up some of the rate."""
+        self._flagged += (flagged - self._flagged) / min(_MEMORY, _FIRST_RANKING + self._seen)
+        if not flagged:
+            self._counts[level] = self._counts.get(level, 0.0) + 1
         self._seen += 1
-        if self._seen >= self._due:
-            self._due += min(_REFRESH, self._seen // 4)
+        if self._seen >= self._due and self._counts:
+            self._due = self._seen + min(_REFRESH, self._seen // 4)
             self._rank()
 
     def probability(self, level: int, rate: float, uniform_share: float) -> float:
-        """At least `rate * uniform_share`, and `rate` on average."""
+        """It is at least `rate * uniform_share`, and with the flagged invocations it averages `rate` if it can."""
         if not self._levels or not 0 < rate < 1:
             return rate
-        floor = rate * uniform_share
+        floor, flagged = rate * uniform_share, self._flagged_when_ranked
+        rate = max(floor, (rate - flagged) / (1 - flagged)) if flagged < rate else floor
         if (gain := self._gains.get((rate, floor))) is None:
             gain = self._gains[rate, floor] = self._gain(rate, floor)
         _, risk = self._bands[min(bisect_left(self._levels, level), len(self._levels) - 1)]
@@ -56,7 +52,7 @@ class Ranking:
     def _rank(self) -> None:
         total = sum(self._counts.values())
         self._levels = sorted(self._counts)
-        self._bands, self._gains = [], {}
+        self._bands, self._gains, self._flagged_when_ranked = [], {}, self._flagged
         traffic_below = failures_below = 0.0
         for level in self._levels:
             share = self._counts[level] / total

@@ -6,7 +6,8 @@ from hashlib import blake2b
 
 from harnest_otel.config import Sampling, matches
 from harnest_otel.model import Criterion, Invocation, Result, Scope
-from harnest_otel.sampling.risk import Ranking, risk_level
+from harnest_otel.sampling.bearing import Bearing, bearing_on, takes_every_flag
+from harnest_otel.sampling.risk import Ranking
 from harnest_otel.sampling.upstream import upstream_probability
 
 HOURLY_ALLOWANCE = 100
@@ -32,13 +33,28 @@ class Decision:
     """The chance of being sampled, upstream sampling included."""
 
 
+@dataclass(slots=True, frozen=True)
+class _Risk:
+    ranking: Ranking
+    level: int
+    flagged: bool
+
+
 @dataclass(slots=True)
 class _Stream:
     """An agent's invocations, or its conversations, that fall under one rule or under none."""
 
-    ranking: Ranking = field(default_factory=Ranking)
+    rankings: dict[tuple[Bearing, bool], Ranking] = field(default_factory=dict)
     hour: int = 0
     seen_this_hour: int = 0
+
+    def observe(self, invocation: Invocation, screens: Sequence[Result], bearing: Bearing, takes_flags: bool) -> _Risk:
+        ranking = self.rankings.get((bearing, takes_flags)) or self.rankings.setdefault(
+            (bearing, takes_flags), Ranking()
+        )
+        risk = _Risk(ranking, bearing.risk_level(invocation, screens), takes_flags and bearing.flags(screens))
+        ranking.add(risk.level, flagged=risk.flagged)
+        return risk
 
     def default_rate(self, now: float) -> float:
         if (hour := int(now // 3600)) != self.hour:
@@ -63,7 +79,10 @@ class Sampler:
         now: float,
         agent_id: int | None = None,
     ) -> list[Decision]:
-        """One decision for each criterion. They share a draw, so a smaller sample lies inside a larger one."""
+        """The decisions share a draw, so a smaller probability's sample lies in a larger's.
+
+        `screens` are named by their metrics.
+        """
         rule = next((index for index, rule in enumerate(settings.rules) if matches(rule.match, invocation)), None)
         upstream = upstream_probability(invocation.trace_state)
         # Names that share an id, as those that differ only in a UUID do, share one allowance.
@@ -80,14 +99,18 @@ class Sampler:
             usual = settings.rate
             if usual is None:
                 usual = stream.default_rate(now) if None in rates.values() else 0.0
-            # The screens of a conversation's last turn say little about the whole of it.
-            level = risk_level(invocation, screens) if settings.by_risk and scope is Scope.INVOCATION else None
-            if level is not None:
-                stream.ranking.add(level)
-            for index, rate in rates.items():
-                chance = _steered(usual if rate is None else rate, steering)
-                if level is not None:
-                    chance = stream.ranking.probability(level, chance, settings.uniform_share)
+            risks: dict[tuple[Bearing, bool], _Risk] = {}
+            for index, own_rate in rates.items():
+                criterion, rate = criteria[index], usual if own_rate is None else own_rate
+                chance = _steered(rate, steering)
+                # The screens of a conversation's last turn say little about the whole of it.
+                if scope is Scope.INVOCATION and (settings.by_risk or criterion.critical):
+                    key = bearing_on(criterion), takes_every_flag(criterion, settings.by_risk)
+                    risk = risks.get(key) or risks.setdefault(key, stream.observe(invocation, screens, *key))
+                    if risk.flagged and rate > 0:
+                        chance = 1.0
+                    elif settings.by_risk:
+                        chance = risk.ranking.probability(risk.level, chance, settings.uniform_share)
                 decisions[index] = Decision(draw < chance, chance * upstream)
         return [decisions[index] for index in range(len(criteria))]
 

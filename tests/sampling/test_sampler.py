@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.simulated import JUDGED, START, screened
 from harnest_otel.config import Sampling
-from harnest_otel.model import Scope
+from harnest_otel.model import Category, Outcome, Result, Scope
 from harnest_otel.sampling import Sampler, Steering, upstream_probability
 from harnest_otel.sampling.sampler import MAX_STREAMS
 
@@ -142,3 +142,54 @@ def test_only_so_many_agents_are_remembered():
     [(invocation, *rest)] = traffic(1)
     decide([(replace(invocation, agent=str(number)), *rest) for number in range(MAX_STREAMS)], sampler=sampler)
     assert probabilities(decide(traffic(1), sampler=sampler)) == {1}
+
+
+INJECTION = replace(JUDGED, info=replace(JUDGED.info, name="prompt_injection", category=Category.SAFETY))
+HALLUCINATION = replace(JUDGED, info=replace(JUDGED.info, category=Category.HALLUCINATION))
+
+
+def with_flags(items, screen, every):
+    flag, clean = (
+        Result(metric=screen, outcome=Outcome.FAILED, score=0),
+        Result(metric=screen, outcome=Outcome.PASSED, score=1),
+    )
+    return [
+        (each, [*screens, clean if number % every else flag], not number % every)
+        for number, (each, screens, _) in enumerate(items)
+    ]
+
+
+@pytest.mark.parametrize("scale", [1, 0.001])
+def test_every_flagged_turn_reaches_prompt_injection_from_the_first_and_under_a_tight_budget(scale):
+    decisions = decide(with_flags(traffic(6000), "injection", 100), INJECTION, Steering(scale=scale), rate=0.02)
+    assert {(each.sampled, each.probability) for each in decisions[::100]} == {(True, 1)}
+    others = [each.probability for number, each in enumerate(decisions) if number % 100]
+    assert min(others) >= 0.3 * 0.02 * scale * 0.999
+    if scale == 1:
+        assert fmean(each.probability for each in decisions) == pytest.approx(0.02, rel=0.1)
+
+
+def test_the_estimated_rate_stays_true_when_flags_are_all_judged():
+    items = with_flags(traffic(20_000), "injection", 20)
+    judged = [
+        (failed, 1 / each.probability)
+        for (*_, failed), each in zip(items, decide(items, INJECTION, rate=0.2), strict=True)
+        if each.sampled
+    ]
+    assert sum(weight for failed, weight in judged if failed) / sum(weight for _, weight in judged) == pytest.approx(
+        0.05, rel=0.1
+    )
+
+
+def test_a_criterion_is_steered_only_by_the_screens_that_bear_on_it():
+    assert probabilities(decide(traffic(300), INJECTION, rate=0.1)) == {0.1}
+    items = traffic(300)
+    assert decide(with_flags(items, "injection", 7), HALLUCINATION, rate=0.1) == decide(items, HALLUCINATION, rate=0.1)
+
+
+@pytest.mark.parametrize("by_risk", [True, False])
+def test_a_critical_criterion_sees_what_its_screens_flag_unless_its_rate_is_zero(by_risk):
+    items, critical = with_flags(traffic(300), "claimed_action", 5), replace(HALLUCINATION, critical=True)
+    assert probabilities(decide(items, critical, rate=0.01, by_risk=by_risk)[::5]) == {1}
+    assert max(probabilities(decide(items, HALLUCINATION, rate=0.01, by_risk=by_risk))) < 1
+    assert probabilities(decide(items, critical, rate=0, by_risk=by_risk)) == {0}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harnest_otel.model import Criterion, Invocation, Reason, Result, Skip
 from harnest_otel.pipeline.evaluate.cases import NOT_LAST_TURN
@@ -46,6 +47,7 @@ class JobScheduler:
         # A free metric sees everything, unless it has a rate of its own.
         thinned = [each for each in criteria if not each.info.paid and each.sample_rate is not None]
         settings = profile.settings.sampling
+        screens = [_by_metric(result, profile) for result in screens if result.metric in profile.screens]
         for group, rules, asked in (
             (paid, settings, self._steering_of(agent_id, now) if paid else Steering()),
             (thinned, settings.model_copy(update={"rules": (), "by_risk": False}) if thinned else settings, Steering()),
@@ -105,3 +107,9 @@ class JobScheduler:
                 self._steering = {key: Steering(*asked) for key, asked in steering.load(transaction).items()}
             self._steering_until = now + _STEERING_SECONDS
         return self._steering.get(agent_id) or Steering()
+
+
+def _by_metric(result: Result, profile: Profile) -> Result:
+    """The config may have given a screen another name."""
+    metric = profile.criteria[result.metric].info.name
+    return result if metric == result.metric else replace(result, metric=metric)
