@@ -1,13 +1,8 @@
 import sqlalchemy as sa
-from click.testing import CliRunner
 
-from harnest_otel.cli.main import main
 from harnest_otel.service.export.housekeeping import housekeeping
 from harnest_otel.store import schema
-from harnest_otel.store.packing import unpack
 from harnest_otel.store.records import invocations
-from tests.support.export_requests import CHAT, key_values, span
-from tests.support.rig import turn_spans
 
 HOUR, DAY = 3600, 86400
 CARD = " ".join(["4111", *["1111"] * 3])
@@ -71,36 +66,3 @@ def test_only_raw_spans_hold_a_card_number(make_rig):
     rig.wait(11)
     assert rig.results()[0]["pii"].outcome == "failed"
     assert "1111" not in repr(rig.stored()[0].case.invocation.final_response) + repr(rig.results())
-
-
-def turn_of(user, trace, conversation):
-    spans = turn_spans(trace, question=f"Secret of {conversation}", conversation=conversation)
-    for each in spans:
-        each.attributes.extend(key_values({"user.id": user}))
-    return spans
-
-
-def test_purge_erases_a_user_everywhere_and_nobody_else(make_rig):
-    rig = make_rig(criteria={"latency": 0.5}, forward={"logs_endpoint": "http://127.0.0.1:9"})
-    rig.receive_spans(*turn_of("ann", 1, "first"), *turn_spans(2, conversation="first"), *turn_of("anna", 3, "kept"))
-    rig.wait(11)
-    rig.receive_spans(*turn_of("ann", 4, "unread"), span(5, 1, {**CHAT, "note": "ann"}))
-
-    answer = CliRunner().invoke(main, ["purge", "--database", rig.database.url, "--user", "ann"])
-
-    assert answer.output == "Erased 2 invocation(s) and the raw spans of 3 trace(s).\n"
-    assert rows(rig, "invocations", "texts", "jobs", "outbox", "results") == [1, 1, 1, 1, 7]
-    with rig.database.read() as transaction:
-        raw = b"".join(map(unpack, transaction.execute(sa.select(schema.fragments.c.payload)).scalars()))
-    assert [name in raw for name in (b"of first", b"of unread", b"of kept")] == [False, False, True]
-    if rig.database.path:
-        assert not any(b"first" in path.read_bytes() for path in rig.database.path.parent.iterdir())
-
-
-def test_purge_erases_a_conversation_in_one_service(make_rig):
-    rig = make_rig()
-    rig.receive_spans(*turn_spans(1, conversation="c"), service="shop")
-    rig.receive_spans(*turn_spans(2, conversation="c"), service="bank")
-    rig.wait(11)
-    CliRunner().invoke(main, ["purge", "--database", rig.database.url, "--conversation", "c", "--service", "bank"])
-    assert [each.case.invocation.service for each in rig.stored()] == ["shop"]

@@ -1,0 +1,101 @@
+"""Reads the turns that are in the store's raw spans, assembled or not, and cuts a person's spans out of a payload."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from harnest_otel.export.parts import items_of, request_of
+from harnest_otel.model import Signal, Span
+from harnest_otel.model.names import tidy
+from harnest_otel.pipeline.live.read_traces import LoadedTrace, join_linked, read_trace
+from harnest_otel.rebuild import PriceBook, RebuiltRun, rebuild
+from harnest_otel.store.database import Database
+from harnest_otel.store.records import purging
+from harnest_otel.store.records.purging import TurnOutline
+
+_PAGE = 200
+_rebuild = partial(rebuild, prices=PriceBook({}))
+
+
+@dataclass(slots=True)
+class RawTurns:
+    turns: list[TurnOutline] = field(default_factory=list)
+    unreadable: dict[str, set[str]] = field(default_factory=dict)
+    """The traces that cannot be read, each with the names that it mentions."""
+
+
+def read_raw_turns(database: Database, trace_ids: Collection[str], names: Collection[str]) -> RawTurns:
+    """Reads these traces, those that mention one of the names, and those that are linked to either."""
+    found, after = RawTurns(), 0
+    while True:
+        with database.read() as transaction:
+            page = purging.traces_after(transaction, after, _PAGE)
+        if not page:
+            return found
+        after, readable = page[-1][0].id, {}
+        for trace, set_aside in page:
+            payloads = [fragment.payload for _, fragment in trace.fragments]
+            mentioned = {name for name in names if any(name.encode() in payload for payload in payloads)}
+            if not mentioned and trace.trace_id not in trace_ids:
+                continue
+            if loaded := None if set_aside else read_trace(trace, _rebuild):
+                readable[trace.id] = loaded
+            else:
+                found.unreadable[trace.trace_id] = mentioned
+        for group in join_linked(database, readable, _rebuild):
+            found.turns += _outlines(group)
+
+
+def _outlines(group: Sequence[LoadedTrace]) -> Iterator[TurnOutline]:
+    spans, runs = [span for each in group for span in each.spans], group[0].rebuilt.runs
+    if len(group) > 1:
+        runs = _rebuild(spans, [log for each in group for log in each.logs]).runs
+    parents = {span.span_id: span.parent_id for span in spans}
+    children: dict[str | None, list[Span]] = {}
+    in_a_run = {span.span_id for run in runs for span in run.spans}
+    for span in spans:
+        if span.span_id not in in_a_run:
+            children.setdefault(span.parent_id, []).append(span)
+    for run in runs:
+        outline = _outline(run)
+        above = parents.get(outline.span_id)
+        while above and above not in outline.ancestors:
+            outline.ancestors.add(above)
+            above = parents.get(above)
+        # The ordinary spans below a run, such as its database queries, go with it.
+        below = list(outline.span_ids)
+        for span_id in below:
+            below += [span.span_id for span in children.pop(span_id, ())]
+        outline.span_ids.update(below)
+        yield outline
+
+
+def _outline(run: RebuiltRun) -> TurnOutline:
+    invocation = run.invocation
+    return TurnOutline(
+        trace_id=invocation.trace_id,
+        span_id=invocation.span_id,
+        service=tidy(invocation.service),
+        agent=tidy(invocation.agent),
+        conversation_id=invocation.conversation_id and tidy(invocation.conversation_id),
+        user_id=invocation.user_id and tidy(invocation.user_id),
+        started_at=invocation.start_ns / 1e9,
+        ended_at=invocation.end_ns / 1e9,
+        complete=invocation.complete,
+        trace_ids={span.trace_id for span in run.spans},
+        span_ids={invocation.span_id, *(span.span_id for span in run.spans)},
+    )
+
+
+def without_spans(span_ids: Collection[str], kind: str, payload: bytes) -> tuple[bytes, int] | None:
+    """Cuts out these spans, their children and their log records. A sink's own message goes whole if it names one."""
+    if kind not in (Signal.TRACES, Signal.LOGS):
+        return (b"", 0) if any(span_id.encode() in payload for span_id in span_ids) else None
+    items = items_of(Signal(kind), payload)
+    kept = [
+        item
+        for item in items
+        if item.message.span_id.hex() not in span_ids
+        and getattr(item.message, "parent_span_id", b"").hex() not in span_ids
+    ]
+    return (request_of(Signal(kind), kept), len(kept)) if len(kept) < len(items) else None
