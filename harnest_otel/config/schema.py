@@ -170,7 +170,7 @@ class Forward(Section):
     queue_seconds: float = Field(3600, gt=0)
     """How long the outbox keeps what the backend has not taken."""
     max_queue_mib: float = Field(1024, gt=0)
-    """The outbox's size, past which `inline` answers 503 and `beside` drops the oldest."""
+    """The size of each endpoint's queue. Past it the oldest is dropped, or for `inline` spans, senders get 503."""
 
     @field_validator("endpoint", "logs_endpoint")
     @classmethod
