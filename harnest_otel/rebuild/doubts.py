@@ -1,11 +1,13 @@
 """Checks a rebuilt invocation against itself, so that a misreading is reported and not scored."""
 
 import re
+from operator import attrgetter
 
 from harnest_otel.model import Gap, Invocation, Lack
 from harnest_otel.rebuild.runs import Run
 from harnest_otel.rebuild.step import Step
 
+_unexplained_tokens = attrgetter("unexplained_tokens")
 _EXPLANATIONS = {
     Lack.MATCHING_TOKEN_TOTAL: "A model call's input and output tokens do not add up to its recorded total. Upgrade "
     "the instrumentation, or have it record cached and reasoning tokens.",
@@ -28,7 +30,7 @@ _WRAPPED_WORDS = re.compile(
 
 def find_doubts(invocation: Invocation, run: Run, outer: list[Step], lost_tool: bool) -> list[Gap]:
     lacks = []
-    if any(call.unexplained_tokens for call in invocation.model_calls):
+    if any(map(_unexplained_tokens, invocation.model_calls)):
         lacks.append(Lack.MATCHING_TOKEN_TOTAL)
     if outer and _exceeds_calls(outer[0], invocation):
         lacks.append(Lack.RECORD_OF_A_MODEL_CALL)

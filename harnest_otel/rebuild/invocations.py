@@ -63,7 +63,7 @@ def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
     invocation.truncated |= lost_text(invocation, run.calls, evidence)
     above = run.branches[0].above
     invocation.attributes = read_labels(steps[0].span.resource, outer or steps[:1], (*above, *steps))
-    invocation.instrumentation = list(dict.fromkeys([step.instrumentation for step in steps]))
+    invocation.instrumentation = list({step.instrumentation: None for step in steps})
     invocation.gaps = find_gaps(invocation, run.calls, (outer or steps)[-1], tools[0].step if tools else None)
 
     may_be_nested = run.may_be_nested or (run.head is not None and run.head.orphan and not run.head.top.starts_turn)

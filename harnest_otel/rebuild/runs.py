@@ -6,7 +6,7 @@ from operator import attrgetter
 from harnest_otel.rebuild.calls import Call, merge_duplicates, restore_requests
 from harnest_otel.rebuild.links import requested_ids, returned_ids, user_words
 from harnest_otel.rebuild.step import AGENT, CHAIN, OTHER, TOOL, Step
-from harnest_otel.rebuild.tree import Branch, span_order
+from harnest_otel.rebuild.tree import Branch, Node, span_order
 
 _CANDIDATES = 16
 MAX_OUTER_STEPS = 6
@@ -51,13 +51,20 @@ def gather_runs(calls_by_branch: dict[Branch, list[Call]]) -> list[Run]:
 def outer_steps(head: Branch) -> list[Step]:
     """The head's span, and those below it that wrap the whole run just as it does."""
     outer = head.nodes[:1]
-    while len(outer) < MAX_OUTER_STEPS:
-        last = outer[-1]
-        children = [node for node in head.nodes if node.parent is last and node.step.role is not OTHER]
-        if len(children) != 1 or children[0].step.role not in (AGENT, CHAIN):
-            break
-        outer += children
+    while len(outer) < MAX_OUTER_STEPS and (child := _only_child(outer[-1], head.nodes)):
+        outer.append(child)
     return [node.step for node in outer]
+
+
+def _only_child(parent: Node, nodes: list[Node]) -> Node | None:
+    """The agent or chain that is all there is below `parent`."""
+    found = None
+    for node in nodes:
+        if node.parent is parent and (role := node.step.role) is not OTHER:
+            if found or not (role is AGENT or role is CHAIN):
+                return None
+            found = node
+    return found
 
 
 def _place(calls_by_branch: dict[Branch, list[Call]]) -> dict[Branch, Run]:

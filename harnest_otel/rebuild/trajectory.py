@@ -164,7 +164,7 @@ def _distinct(nodes: list[Node]) -> dict[Node, ToolCall]:
     """
     tools = {node: node.step.tool_call() for node in nodes}
     recorded: dict[tuple[str, str | None], Node] = {}
-    for node, tool in list(tools.items()):
+    for node, tool in list(tools.items()) if len(tools) > 1 else ():
         original = recorded.setdefault((tool.name, tool.call_id), node) if tool.call_id else node
         if node.parent in tools and tool.name in (tools[node.parent].name, ""):
             original = node.parent

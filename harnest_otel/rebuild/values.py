@@ -188,7 +188,9 @@ def unflatten(attributes: Attributes, prefix: str) -> list[Any]:
     root: dict[str, Any] = {}
     skip = len(prefix)
     branch, last_parent = root, ""
-    for key in [key for key in attributes if key.startswith(prefix)]:
+    for key in attributes:
+        if not key.startswith(prefix):
+            continue
         parent, _, leaf = key[skip:].rpartition(".")
         # The keys of one message come together.
         if parent != last_parent:

@@ -6,7 +6,7 @@ from typing import Any
 from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
 from harnest_otel.rebuild.definitions import read_definitions
 from harnest_otel.rebuild.dialects import genai, langchain, payloads
-from harnest_otel.rebuild.messages import Message, read_messages, read_reply
+from harnest_otel.rebuild.messages import Message, read_calls, read_messages, read_reply
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Role, Step
 from harnest_otel.rebuild.values import (
     as_dict,
@@ -71,7 +71,10 @@ class OpenLLMetryStep(genai.GenAIStep):
 
     def prompt(self) -> list[Message]:
         if self.role is MODEL:
-            return read_messages(self._indexed("gen_ai.prompt.")) or super().prompt()
+            is_current = "gen_ai.input.messages" in self.attributes
+            return (
+                super().prompt() if is_current else read_messages(self._indexed("gen_ai.prompt.")) or super().prompt()
+            )
         given = as_dict(self.json(self.attributes.get("traceloop.entity.input")))
         self.takes_arguments = "inputs" not in given
         asked = payloads.function_request(given) if self.takes_arguments else langchain.state_request(given["inputs"])
@@ -79,11 +82,7 @@ class OpenLLMetryStep(genai.GenAIStep):
 
     def reply(self) -> Message | None:
         if self.role is MODEL:
-            reply = read_reply(self._indexed("gen_ai.completion."))
-            if reply and "gen_ai.output.messages" in self.attributes and (whole := super().reply()):
-                whole.calls = whole.calls or reply.calls  # LiteLLM leaves the calls out of its messages.
-                return whole
-            return reply or super().reply()
+            return self._model_reply()
         output = self.json(self.attributes.get("traceloop.entity.output"))
         return langchain.state_answer(as_dict(output).get("outputs", output)) or super().reply()
 
@@ -119,6 +118,17 @@ class OpenLLMetryStep(genai.GenAIStep):
 
     def user_id(self) -> str | None:
         return super().user_id() or as_name(self.attributes.get(_PROPERTY + "user_id"))
+
+    def _model_reply(self) -> Message | None:
+        if "gen_ai.output.messages" not in self.attributes:
+            return read_reply(self._indexed("gen_ai.completion.")) or super().reply()
+        reply = super().reply()
+        if "gen_ai.completion.0.function_call.name" in self.attributes and reply and not reply.calls:
+            # LiteLLM leaves the calls out of its messages.
+            reply.calls = [
+                call for one in self._indexed("gen_ai.completion.") for call in read_calls(one.get("function_call"))
+            ]
+        return reply
 
     def _indexed(self, prefix: str) -> list[dict[str, Any]]:
         messages = [as_dict(item) for item in unflatten(self.attributes, prefix)]
