@@ -21,6 +21,7 @@ from harnest_otel.console.queries import (
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import TheSite
 from harnest_otel.console.views.basics import Missing
+from harnest_otel.console.views.critical import latest_critical_path
 from harnest_otel.console.views.incidents import latest_incident_id
 from harnest_otel.console.views.invocations import choices
 from harnest_otel.console.views.overview import Overview
@@ -89,6 +90,14 @@ def accept(site: TheSite, incident_id: IncidentId, related: bool = False) -> Res
 def undo_accept(site: TheSite, incident_id: IncidentId) -> Response:
     api.undo_accept(site, incident_id)
     return RedirectResponse(f"/incidents/{incident_id}", 303)
+
+
+@router.get("/critical/latest")
+def latest_critical_failure(site: TheSite, query: Annotated[SeriesQuery, Query()]) -> Response:
+    """Where the critical alert links to, since it knows the agent but not the invocation."""
+    with site.database.read() as transaction:
+        path = latest_critical_path(transaction, query.name)
+    return RedirectResponse(path or links.address("/invocations", query.name, outcome="failed"), 303)
 
 
 @router.get("/invocations")

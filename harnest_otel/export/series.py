@@ -188,6 +188,11 @@ CRITERION_INFO = Level(
     "The criteria that apply to each agent.",
     ("metric", "category", "backend", "version", "owner"),
 )
+CRITICAL_FAILURES = Level(
+    "harnest_critical_failures",
+    "Failures of a critical criterion in the last hour whose invocations nobody has labelled.",
+    ("metric", "owner"),
+)
 DRIFT_ALARM = Level("harnest_drift_alarm", "1 while the drift detector is in alarm.", _METRIC)
 DRIFT_GROUP = Level(
     "harnest_drift_group",
@@ -219,6 +224,7 @@ BUDGET_USED = Level(
 
 LEVELS = (
     CRITERION_INFO,
+    CRITICAL_FAILURES,
     DRIFT_ALARM,
     DRIFT_GROUP,
     DRIFT_GROUP_CAUSE,

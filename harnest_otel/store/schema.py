@@ -266,6 +266,18 @@ incident_groups = _serial(
     Index("incident_groups_by_agent", "agent_id", "number", unique=True),
 )
 
+critical_failures = Table(
+    "critical_failures",
+    metadata,
+    _key("invocation_id", BigInteger),
+    _key("metric", Text),
+    _required("agent_id", BigInteger),
+    _required("owner", Text),
+    Column("step", Integer),
+    _required("failed_at", Double),
+    Index("critical_failures_by_time", "failed_at"),
+)
+
 steering = Table(
     "steering", metadata, _key("agent_id", BigInteger), _required("scale", Double), _required("suspicious", Boolean)
 )

@@ -5,14 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harnest_otel.console import formats
-from harnest_otel.console.highlights import Doubt, pieces
+from harnest_otel.console.highlights import Doubt, Highlight, pieces
 from harnest_otel.console.plotting import Chart, Series
 from harnest_otel.console.views.basics import moment
 from harnest_otel.model import Verdict
 
 
 def split(text, *sentences):
-    return pieces(text, [Doubt(None, Verdict(kind="sentence", subject=each, passed=False)) for each in sentences])
+    return pieces(
+        text, [Highlight(each, Doubt(None, Verdict(kind="sentence", subject=each, passed=False))) for each in sentences]
+    )
 
 
 @pytest.mark.parametrize(

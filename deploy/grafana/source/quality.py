@@ -22,7 +22,7 @@ def dashboard() -> Dashboard:
         "harnest-quality", "Quality and drift", "Whether each agent is getting worse, and since when.", CRITERIA
     )
     board.with_variable(parts.choice("criterion", f"harnest_criterion_info{{{parts.AGENTS}}}", "metric"))
-    for add_section in (_figures, _drift, _scores, _coverage):
+    for add_section in (_figures, _critical, _drift, _scores, _coverage):
         add_section(board)
     return board
 
@@ -58,6 +58,34 @@ def _figures(board: Dashboard) -> None:
             (None, "green"),
             (1, "orange"),
         ).decimals(0)
+    )
+
+
+def _critical(board: Dashboard) -> None:
+    latest = parts.console_link("Open the latest failure", "/critical/latest", *_LABELS[:3])
+    agent = ", ".join(_LABELS[:3])
+    still_open = f"sum by ({agent}) (max without (instance, pod) (harnest_critical_failures{{{CRITERIA}}}))"
+    watched = f"count by ({agent}) (harnest_criterion_info{{{CRITERIA}}})"
+    board.with_row(Row("What the agent did"))
+    board.with_panel(
+        chart(
+            "Open critical failures",
+            "Failures of critical criteria in the last hour that nobody has labelled. Each pages.",
+            "none",
+            query(parts.or_zero(still_open, watched), "{{agent}}"),
+        )
+        .decimals(0)
+        .data_links([latest])
+    )
+    flagged = f'{parts.AGENTS}, metric=~"injection|claimed_action|prompt_leak"'
+    failed = rate(EVALUATIONS, f'{flagged}, outcome="failed"', CRITERION)
+    board.with_panel(
+        chart(
+            "Obeyed orders, false claims and leaked prompts",
+            "Turns a minute that failed these screens, which see all traffic.",
+            "opm",
+            query(f"60 * {parts.or_zero(failed, rate(EVALUATIONS, flagged, CRITERION))}", CRITERION_LEGEND),
+        ).data_links([parts.console_link("Open the failures", "/invocations", *_LABELS, more="outcome=failed")])
     )
 
 

@@ -16,7 +16,10 @@ from harnest_otel.store.records import agents, conversations, reader
 
 @dataclass(slots=True, kw_only=True)
 class Call:
-    """A model or tool call. `offset_seconds` is from the invocation's start. A model's `output` is what it said."""
+    """A model or tool call. `offset_seconds` is from the invocation's start. A model's `output` is what it said.
+
+    A tool call's `step` is the number by which verdicts point to it.
+    """
 
     kind: Literal["model", "tool"]
     name: str | None
@@ -25,6 +28,7 @@ class Call:
     offset_seconds: float | None
     duration_seconds: float | None
     error: str | None
+    step: int | None = None
     input: Any = None
     output: Any = None
     input_tokens: int | None = None
@@ -139,9 +143,10 @@ def _calls(invocation: Invocation) -> list[Call]:
             offset_seconds=between(invocation.start_ns, call.start_ns),
             duration_seconds=between(call.start_ns, call.end_ns),
             error=call.error,
+            step=step,
             input=call.args,
             output=call.result,
         )
-        for call in invocation.tool_calls
+        for step, call in enumerate(invocation.tool_calls, 1)
     ]
     return sorted(calls, key=lambda call: (call.offset_seconds is None, call.offset_seconds or 0))

@@ -1,13 +1,13 @@
 """Everything that follows from new results: rows, totals, drift observations and outgoing spans, in one commit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harnest_otel.config import Config, Forward
 from harnest_otel.export.sink import ScoringProgress
 from harnest_otel.metrics.aggregate import aggregate
-from harnest_otel.model import Criterion, ModelCall, Origin, Reason, Result, ToolCall
+from harnest_otel.model import Criterion, ModelCall, Origin, Outcome, Reason, Result, ToolCall
 from harnest_otel.model.drift import Observation
 from harnest_otel.model.record import Record
 from harnest_otel.model.tally import Tally
@@ -17,7 +17,7 @@ from harnest_otel.pipeline.plan.profiles import Profile
 from harnest_otel.pipeline.totals.count import count_calls, count_invocation, count_result
 from harnest_otel.sampling import upstream_probability
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.monitoring import totals
+from harnest_otel.store.monitoring import critical, totals
 from harnest_otel.store.queues import observations as observation_queue
 from harnest_otel.store.records import results
 from harnest_otel.store.records.invocations import StoredInvocation
@@ -47,6 +47,7 @@ class ResultRecorder:
     _results: list[dict[str, Any]] = field(default_factory=list)
     _backfilled: list[dict[str, Any]] = field(default_factory=list)
     _observations: list[tuple[int, Observation]] = field(default_factory=list)
+    _critical: list[critical.CriticalFailure] = field(default_factory=list)
     _outgoing: Outgoing = field(init=False)
 
     def __post_init__(self) -> None:
@@ -75,6 +76,7 @@ class ResultRecorder:
             count_result(counts, invocation, criterion, result, stored.at)
         kept = [result for _, result in concluded if result.reason is not Reason.NOT_SAMPLED]
         self._results += [results.row_of(stored.id, stored.agent_id, result) for result in kept]
+        self._critical += _critical_failures(entry)
 
         record = Record.of(stored.case, stored.at, upstream_probability(invocation.trace_state))
         criteria = profile.criteria | {criterion.name: criterion for criterion, _ in entry.new}
@@ -95,5 +97,16 @@ class ResultRecorder:
         self._outgoing.commit(transaction)
         results.add(transaction, self._results)
         results.replace_unscored(transaction, self._backfilled)
+        critical.add(transaction, self._critical)
         observation_queue.add(transaction, self._observations)
         totals.add(transaction, self.tally)
+
+
+def _critical_failures(entry: NewResults) -> Iterator[critical.CriticalFailure]:
+    for criterion, result in entry.new:
+        if criterion.critical and result.outcome is Outcome.FAILED:
+            # A judge may confirm what a screen found without naming the step again.
+            evidence = (result, *entry.earlier, *(other for _, other in entry.new))
+            step = next((each.step for other in evidence for each in other.verdicts if each.step), None)
+            stored, owner = entry.stored, entry.profile.settings.owner
+            yield critical.CriticalFailure(stored.id, criterion.name, stored.agent_id, owner, step)

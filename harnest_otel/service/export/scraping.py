@@ -11,7 +11,7 @@ from harnest_otel.pipeline.plan.limits import limits_by_profile
 from harnest_otel.pipeline.totals.merge import fold
 from harnest_otel.store.coordination import spend
 from harnest_otel.store.database import Database, Transaction
-from harnest_otel.store.monitoring import drift, incident_groups, scrapers, totals
+from harnest_otel.store.monitoring import critical, drift, incident_groups, scrapers, totals
 from harnest_otel.store.queues import jobs, outbox, traces
 from harnest_otel.store.records import agents
 
@@ -40,6 +40,7 @@ def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
         if seen_until is not None:
             shown.zero_if_born_after = max(seen_until, transaction.now - _YOUNG_SECONDS)
         _add_criteria(shown, transaction, config, names)
+        _add_critical_failures(shown, transaction, names)
         _add_drift(shown, transaction, names)
         _add_incident_groups(shown, transaction, names)
         _add_queues(shown, transaction)
@@ -57,6 +58,12 @@ def _add_criteria(shown: Snapshot, transaction: Transaction, config: Config, nam
             criterion = each.criterion
             labels = criterion.name, criterion.info.category, criterion.info.backend, criterion.version, each.owner
             shown.levels[series.CRITERION_INFO].append(((*agent, *labels), 1))
+
+
+def _add_critical_failures(shown: Snapshot, transaction: Transaction, names: dict[int, tuple[str, ...]]) -> None:
+    for each in critical.open_notifications(transaction):
+        for metric, count in each.failures.items() if each.agent_id in names else ():
+            shown.levels[series.CRITICAL_FAILURES].append(((*names[each.agent_id], metric, each.owner), count))
 
 
 def _add_drift(shown: Snapshot, transaction: Transaction, names: dict[int, tuple[str, ...]]) -> None:

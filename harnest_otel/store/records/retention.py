@@ -68,7 +68,7 @@ def delete_traces(transaction: Transaction, ids: Sequence[int]) -> None:
 
 
 def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
-    parts = jobs, texts, results, schema.labels, schema.dimensions
+    parts = jobs, texts, results, schema.labels, schema.critical_failures, schema.dimensions
     _delete(transaction, ids, invocations.c.id, *(table.c.invocation_id for table in parts))
 
 

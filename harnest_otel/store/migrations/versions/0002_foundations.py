@@ -23,6 +23,7 @@ def upgrade() -> None:
     _turn_marks_into_labels()
     _add_dimensions()
     _add_incident_groups()
+    _add_critical_failures()
     _add_versions_to_counts()
     _key_criteria_by_profile()
 
@@ -53,6 +54,19 @@ def _turn_marks_into_labels() -> None:
     )
     op.drop_index("results_marked", "results")
     op.drop_column("results", "marked_right")
+
+
+def _add_critical_failures() -> None:
+    op.create_table(
+        "critical_failures",
+        sa.Column("invocation_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("metric", sa.Text(), primary_key=True),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("step", sa.Integer()),
+        sa.Column("failed_at", sa.Double(), nullable=False),
+    )
+    op.create_index("critical_failures_by_time", "critical_failures", ["failed_at"])
 
 
 def _add_incident_groups() -> None:
