@@ -22,7 +22,7 @@ def pack(data: bytes) -> bytes:
 
 
 def pack_quickly(data: bytes) -> bytes:
-    """For what is kept only for hours: a third larger, and a third quicker to pack and unpack."""
+    """This suits what is kept only briefly: it is a third larger, and a third quicker to pack and unpack."""
     return _codecs.quick_compressor.compress(data)
 
 

@@ -155,8 +155,9 @@ def _erase_spans(database: Database, search: _Search) -> int:
         with database.write() as transaction:
             span_ids = {span_id for turn in own for span_id in turn.span_ids}
             for stored in invocations.load(transaction, [turn.id for turn in own if turn.id]).values():
-                calls = (*stored.case.invocation.model_calls, *stored.case.invocation.tool_calls)
-                span_ids.update(call.span_id for call in calls if call.span_id)
+                invocation = stored.case.invocation
+                span_ids.update(call.span_id for call in invocation.model_calls if call.span_id)
+                span_ids.update(call.span_id for call in invocation.tool_calls if call.span_id)
             count += purging.trim_trace(transaction, trace_id, partial(without_spans, span_ids))
     return count
 

@@ -43,7 +43,8 @@ def in_conversation(turns: Sequence[TurnOutline], user_id: str, *, only_one_of_i
 def in_trace(own: Sequence[TurnOutline], others: Sequence[TurnOutline]) -> Attribution:
     """Sorts the other turns of a trace. It is usually one person's request, but a batch job's holds many people's."""
     peers = [turn for turn in others if _is_peer(turn, own)]
-    found, apart = Attribution(), []
+    found = Attribution()
+    apart: list[TurnOutline] = []
     for turn in (turn for turn in others if not _is_peer(turn, own)):
         called = _was_called(turn, own, peers)
         (apart if called is False else found.theirs if called else found.unsure).append(turn)
