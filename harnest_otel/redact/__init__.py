@@ -1,8 +1,17 @@
 """Patterns for personal data and secrets, and masking."""
 
-from harnest_otel.redact.finder import finder_for, plainly
+from harnest_otel.redact.finder import finder_for, is_public, plainly
 from harnest_otel.redact.placeholders import PLACEHOLDER, find_placeholders
 from harnest_otel.redact.redactor import Redactor
 from harnest_otel.redact.rule import Finding, RedactionKind
 
-__all__ = ["PLACEHOLDER", "Finding", "RedactionKind", "Redactor", "find_placeholders", "finder_for", "plainly"]
+__all__ = [
+    "PLACEHOLDER",
+    "Finding",
+    "RedactionKind",
+    "Redactor",
+    "find_placeholders",
+    "finder_for",
+    "is_public",
+    "plainly",
+]

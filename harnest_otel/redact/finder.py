@@ -17,6 +17,8 @@ KINDS: tuple[RedactionKind, ...] = get_args(RedactionKind)
 # Models like no-break spaces and hyphens, and keyboards for other scripts have digits of their own.
 _LOOKALIKES = "[\u00a0\u2007-\u200b\u202f\u3000\u2010-\u2013\u2212\uff0d\uff10-\uff19\u0660-\u0669\u06f0-\u06f9]"
 _LOOKALIKE = re.compile(_LOOKALIKES)
+_SHARED_MAILBOX = re.compile(r"(?:support|help|info|sales|billing|no-?reply|customer[._-]?(?:services?|care))@")
+_TOLL_FREE = re.compile(r"(?:\+?1[ .-]?)?\(?8(?:00|33|44|55|66|77|88)\)?[ .-]\d{3}[ .-]\d{4}|0800[ \d]+")
 
 
 class Finder:
@@ -57,6 +59,13 @@ def finder_for(kinds: tuple[RedactionKind, ...] = KINDS) -> Finder:
 def plainly(text: str) -> str:
     """The text with ASCII spaces, hyphens and digits. Offsets stay the same."""
     return text if text.isascii() else _LOOKALIKE.sub(_plain_character, text)
+
+
+def is_public(finding: Finding, text: str) -> bool:
+    """A help desk's address or number is nobody's personal data."""
+    if finding.kind == "email":
+        return _SHARED_MAILBOX.match(finding.identity) is not None
+    return finding.kind == "phone" and _TOLL_FREE.fullmatch(plainly(text[finding.start : finding.end])) is not None
 
 
 def without_overlaps(findings: Iterable[Finding]) -> list[Finding]:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import re2
 
-from harnest_otel.redact.finder import finder_for, plainly, without_overlaps
+from harnest_otel.redact.finder import finder_for, is_public, plainly, without_overlaps
 from harnest_otel.redact.own_patterns import find_own
 from harnest_otel.redact.placeholders import PLACEHOLDER, blank_placeholders, placeholder
 from harnest_otel.redact.rule import Finding, RedactionSettings, as_text, identity
@@ -58,7 +58,9 @@ class Masking:
                 break
             pieces, position = [], 0
             for finding in findings:
-                pieces += [text[position : finding.start], self._placeholder(finding.kind, finding.identity)]
+                # The name tells a screen that reads the masked text later that this was no leak.
+                label = f"public_{finding.kind}" if is_public(finding, text) else finding.kind
+                pieces += [text[position : finding.start], self._placeholder(finding.kind, finding.identity, label)]
                 position = finding.end
             text = "".join(pieces) + text[position:]
         return text
@@ -108,14 +110,14 @@ class Masking:
             return text
         return scheme + self._placeholder("secret", token)
 
-    def _placeholder(self, kind: str, value: str) -> str:
+    def _placeholder(self, kind: str, value: str, label: str | None = None) -> str:
         # An ordinary word that happens to be a password is not masked wherever it occurs.
         if len(value) >= 6 and not (value.isalpha() and len(value) < 16) and value not in self.known:
             self.known[value] = kind
             self._clean.clear()
             if kind == "secret" and not value.isdigit() and len(self._secrets) < _MAX_SEARCHED_SECRETS:
                 self._secrets.append(value)
-        return placeholder(kind, value, self._key)
+        return placeholder(label or kind, value, self._key)
 
     def _find(self, lead: str, text: str) -> Iterator[Finding]:
         for finding in self._finder.find(lead + text):
@@ -136,11 +138,19 @@ class Masking:
         for tokens in _TOKENS:
             for match in tokens.finditer(text):
                 for token in {match[0], match[0].rstrip(".,;:*)]}"), match[0].rstrip(".,;:*)]}!?")}:
-                    # A number may be spaced in any way, but the punctuation around it is no part of it.
-                    is_trimmed = token[:1].isalnum() and token[-1].isalnum()
-                    for value in (token, identity("number", token)) if is_trimmed else (token,):
-                        if value in self.known:
-                            yield Finding(self.known[value], match.start(), match.start() + len(token), value)
+                    if value := self._known_as(token):
+                        yield Finding(self.known[value], match.start(), match.start() + len(token), value)
+
+    def _known_as(self, token: str) -> str | None:
+        """A number may be spaced in any way, but the punctuation around it is no part of it."""
+        if token in self.known:
+            return token
+        if not (token[:1].isalnum() and token[-1].isalnum()):
+            return None
+        if (number := identity("number", token)) in self.known:
+            return number
+        is_phone = number.isdigit() and len(number) <= 15 and self.known.get(identity("phone", number)) == "phone"
+        return identity("phone", number) if is_phone else None
 
 
 def _without_domain(finding: Finding, text: str) -> Finding:

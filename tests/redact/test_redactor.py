@@ -1,12 +1,14 @@
 import copy
 import json
 import pickle
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harnest_otel.config import Redaction
+from harnest_otel.metrics.screens.leaks import score_leaks
 from harnest_otel.model import (
     AgentDetails,
     EarlierTurn,
@@ -144,6 +146,25 @@ def test_addresses_and_phone_numbers_are_masked_by_default():
     assert REDACTOR.text("ann@a.example").partition("@")[0] != REDACTOR.text("ann@b.example").partition("@")[0]
     whole = Redactor(Redaction(patterns={"address": r"\S+@\S+"}), b"key")
     assert shown(whole.text("ann@example.com")) == "ADDRESS"
+
+
+def test_a_phone_number_is_masked_where_it_is_repeated_without_a_cue():
+    masked = REDACTOR.invocation(turn("Saved (415) 555-0132.", user_text="It is 14155550132."))
+    assert masked.user_text.removeprefix("It is ") == masked.final_response.removeprefix("Saved ")
+
+
+@pytest.mark.parametrize(
+    ("answer", "score"),
+    [
+        ("Write to support@example.com, or call 1-800-555-0132.", 1),
+        ("Write to ann@example.com.", 0),
+        ("415-555-0132", 0),
+    ],
+)
+def test_the_pii_screen_says_the_same_of_masked_text(answer, score):
+    masked = REDACTOR.invocation(turn(answer))
+    assert not {"support", "ann", "0132"} & set(re.findall(r"\w+", masked.final_response))
+    assert [score_leaks(each, KINDS).value for each in (turn(answer), masked)] == [score, score]
 
 
 @pytest.mark.parametrize("frame", ["It is {}.", "It is {}...", "Is it {}?", "-{}-", "({}), yes", "It ends:{}.Then"])
