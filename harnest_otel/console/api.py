@@ -93,7 +93,7 @@ def get_invocation(site: TheSite, trace_id: TraceId, span_id: SpanId) -> Invocat
 
 
 @router.post("/invocations/{trace_id}/{span_id}/marks")
-def mark_result(site: TheSite, trace_id: TraceId, span_id: SpanId, mark: Mark) -> scores.Result:
+def mark_result(site: TheSite, trace_id: TraceId, span_id: SpanId, mark: Mark) -> scores.ResultReport:
     """Says whether a result that passed or failed was right to."""
     with site.database.write() as transaction:
         note = mark.note and Redactor(site.config().redaction, redaction_key(transaction)).text(mark.note)

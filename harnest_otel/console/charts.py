@@ -4,32 +4,34 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from harnest_otel.console import formats
-from harnest_otel.console.plotting import Chart, Series
+from harnest_otel.console.plotting import Chart, ChartSeries
 from harnest_otel.console.views.agent import AgentReport, CriterionReport
-from harnest_otel.console.views.figures import Level, Traffic, share
+from harnest_otel.console.views.figures import CriterionLevel, TrafficFigures, share
 from harnest_otel.console.views.incidents import IncidentReport
 from harnest_otel.model.drift import COST, DURATION, ERROR_RATE, Measure
 from harnest_otel.sampling import Estimate
 
 
-def traffic(steps: Sequence[Traffic]) -> Chart:
+def traffic(steps: Sequence[TrafficFigures]) -> Chart:
     series = [
-        Series("all", "main", [each.invocations for each in steps], bars=True),
-        Series("failed", "bad", [each.failed for each in steps], bars=True),
+        ChartSeries("all", "main", [each.invocations for each in steps], bars=True),
+        ChartSeries("failed", "bad", [each.failed for each in steps], bars=True),
     ]
     return _chart(steps, series, show=formats.compact, least_top=4)
 
 
-def latency(steps: Sequence[Traffic], **marks: Any) -> Chart:
+def latency(steps: Sequence[TrafficFigures], **marks: Any) -> Chart:
     series = [
-        Series("p95", "main", [each.p95_seconds for each in steps]),
-        Series("p50", "second", [each.p50_seconds for each in steps]),
+        ChartSeries("p95", "main", [each.p95_seconds for each in steps]),
+        ChartSeries("p50", "second", [each.p50_seconds for each in steps]),
     ]
     return _chart(steps, series, show=formats.seconds, **marks)
 
 
-def cost(steps: Sequence[Traffic]) -> Chart:
-    return _chart(steps, [Series("cost", "second", [each.cost_usd for each in steps], bars=True)], show=formats.dollars)
+def cost(steps: Sequence[TrafficFigures]) -> Chart:
+    return _chart(
+        steps, [ChartSeries("cost", "second", [each.cost_usd for each in steps], bars=True)], show=formats.dollars
+    )
 
 
 def criterion(report: AgentReport, own: CriterionReport) -> Chart:
@@ -49,7 +51,9 @@ def incident(report: IncidentReport) -> Chart:
         return latency(steps, shaded=shaded, reference=limit)
     if own.metric == COST:
         means = [each.cost_usd / each.invocations if each.cost_usd and each.invocations else None for each in steps]
-        return _chart(steps, [Series("mean cost", "main", means)], show=formats.dollars, shaded=shaded, reference=limit)
+        return _chart(
+            steps, [ChartSeries("mean cost", "main", means)], show=formats.dollars, shaded=shaded, reference=limit
+        )
     if own.metric == ERROR_RATE:
         return _rate(steps, [share(each.failed, each.invocations) for each in steps], shaded=shaded, reference=before)
     if not report.level_over_time:
@@ -58,23 +62,25 @@ def incident(report: IncidentReport) -> Chart:
     return _levels(report.level_over_time, own.measure, report.range, shaded=shaded, reference=reference)
 
 
-def _levels(steps: Sequence[Level], measure: Measure, bounds: tuple[float, float] | None, **marks: Any) -> Chart:
+def _levels(
+    steps: Sequence[CriterionLevel], measure: Measure, bounds: tuple[float, float] | None, **marks: Any
+) -> Chart:
     if measure is Measure.FAILURE_RATE:
         return _rate(steps, [each.failure_rate for each in steps], **marks)
     series = _estimated("mean", (each.mean_score for each in steps))
     return _chart(steps, [series], show=formats.compact, bounds=bounds, **marks)
 
 
-def _rate(steps: Sequence[Level | Traffic], rates: Iterable[Estimate | None], **marks: Any) -> Chart:
+def _rate(steps: Sequence[CriterionLevel | TrafficFigures], rates: Iterable[Estimate | None], **marks: Any) -> Chart:
     return _chart(steps, [_estimated("failing", rates)], show=formats.percent, least_top=0.02, ceiling=1, **marks)
 
 
-def _estimated(label: str, estimates: Iterable[Estimate | None]) -> Series:
+def _estimated(label: str, estimates: Iterable[Estimate | None]) -> ChartSeries:
     listed = list(estimates)
     intervals = [(each.low, each.high) if each else None for each in listed]
-    return Series(label, "main", [each.value if each else None for each in listed], intervals=intervals)
+    return ChartSeries(label, "main", [each.value if each else None for each in listed], intervals=intervals)
 
 
-def _chart(steps: Sequence[Level | Traffic], series: Sequence[Series], **options: Any) -> Chart:
+def _chart(steps: Sequence[CriterionLevel | TrafficFigures], series: Sequence[ChartSeries], **options: Any) -> Chart:
     step = round((steps[1].start - steps[0].start).total_seconds())
     return Chart(starts=[each.start for each in steps], step=step, series=series, **options)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from harnest_otel.console.views.scores import Result
+from harnest_otel.console.views.scores import ResultReport
 from harnest_otel.model import Verdict
 
 _MOST_DOUBTS = 30
@@ -20,7 +20,7 @@ _BETWEEN = r"(?:\\[nt]|[\W_]){1,20}"
 
 
 class Doubt(NamedTuple):
-    result: Result
+    result: ResultReport
     verdict: Verdict
 
 
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
     doubt: Doubt | None
 
 
-def doubts(results: Iterable[Result]) -> list[Doubt]:
+def doubts(results: Iterable[ResultReport]) -> list[Doubt]:
     """The sentences that failed. Guesses of a criterion with no threshold give way to a judge that has read them."""
     readers = [each for each in results if any(verdict.kind == "sentence" for verdict in each.verdicts)]
     found = (
@@ -46,7 +46,7 @@ def doubts(results: Iterable[Result]) -> list[Doubt]:
     return list(islice(found, _MOST_DOUBTS))
 
 
-def findings(results: Iterable[Result]) -> list[Doubt]:
+def findings(results: Iterable[ResultReport]) -> list[Doubt]:
     """The failures that point to a step or quote the trace."""
     found = (
         Doubt(result, verdict)
@@ -57,7 +57,7 @@ def findings(results: Iterable[Result]) -> list[Doubt]:
     return list(islice(found, _MOST_FINDINGS))
 
 
-def in_answers(results: Sequence[Result]) -> list[Highlight]:
+def in_answers(results: Sequence[ResultReport]) -> list[Highlight]:
     quoted = [
         Highlight(each.verdict.quote, each)
         for each in findings(results)

@@ -6,12 +6,12 @@ from zlib import crc32
 
 from starlette.requests import Request
 
-from harnest_otel.console.views.basics import AgentName
+from harnest_otel.console.views.basics import AgentIdentity
 from harnest_otel.console.views.invocations import InvocationSummary
-from harnest_otel.console.views.scores import Result
+from harnest_otel.console.views.scores import ResultReport
 
 
-def address(path: str, name: AgentName | None = None, /, **query: object) -> str:
+def address(path: str, name: AgentIdentity | None = None, /, **query: object) -> str:
     given = {key: value for key, value in ((asdict(name) if name else {}) | query).items() if value}
     return f"{path}?{urlencode(given)}" if given else path
 
@@ -25,5 +25,5 @@ def invocation(summary: InvocationSummary) -> str:
     return f"/invocations/{summary.trace_id}/{summary.span_id}"
 
 
-def anchor(result: Result) -> str:
+def anchor(result: ResultReport) -> str:
     return f"result-{crc32(f'{result.metric} {result.version}'.encode()):08x}"

@@ -16,7 +16,7 @@ Values = Sequence[float | None]
 
 
 @dataclass(slots=True, frozen=True)
-class Series:
+class ChartSeries:
     """One value for each step. None leaves a gap. `style` is a class in the style sheet."""
 
     label: str
@@ -30,7 +30,7 @@ class Series:
 class Chart:
     starts: Sequence[datetime]
     step: int
-    series: Sequence[Series]
+    series: Sequence[ChartSeries]
     show: Callable[[float | None], str]
     least_top: float = 0
     bounds: tuple[float, float] | None = None
@@ -76,7 +76,7 @@ class Chart:
         ticks = map(moment, range(ceil(first / every) * every, first + length, every))
         return [(self.x(at), _clock(at, every)) for at in ticks if self.x(at) < 95]
 
-    def outline(self, series: Series) -> str:
+    def outline(self, series: ChartSeries) -> str:
         """An SVG path."""
         if not series.bars:
             return "".join(f"M{'L'.join(self._points(run))}" for run in _runs(series.values))
@@ -87,7 +87,7 @@ class Chart:
             if value
         )
 
-    def band(self, series: Series) -> str:
+    def band(self, series: ChartSeries) -> str:
         lows, highs = ([pair[end] if pair else None for pair in series.intervals] for end in (0, 1))
         return "".join(
             f"M{'L'.join([*self._points(high), *reversed(self._points(low))])}z"

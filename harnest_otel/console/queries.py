@@ -7,7 +7,7 @@ from fastapi import Path
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from harnest_otel.analysis.compare import DEFAULT_MARGIN, Question
-from harnest_otel.console.views.basics import AgentName, Directory
+from harnest_otel.console.views.basics import AgentIdentity, Directory
 from harnest_otel.console.views.invocations import CURSOR, InvocationPage, Status, invocation_page
 from harnest_otel.console.views.windows import Period
 from harnest_otel.model import Outcome, Reason
@@ -39,21 +39,21 @@ class AgentsQuery(_Query):
     offset: int = Field(0, ge=0, le=_LARGEST_ID)
 
 
-class _Named(_Query):
+class NamedQuery(_Query):
     service: str = ""
     environment: str = ""
     agent: str = ""
 
     @property
-    def name(self) -> AgentName:
-        return AgentName(self.service, self.environment, self.agent)
+    def name(self) -> AgentIdentity:
+        return AgentIdentity(self.service, self.environment, self.agent)
 
 
-class AgentQuery(_Named):
+class AgentQuery(NamedQuery):
     period: Period | None = None
 
 
-class SeriesQuery(_Named):
+class SeriesQuery(NamedQuery):
     metric: str = Field("", description="A criterion's name.")
 
 
@@ -94,7 +94,7 @@ class InvocationsQuery(SeriesQuery):
         return invocation_page(transaction, directory, wanted, self.limit, self.before)
 
 
-class CompareQuery(_Named):
+class CompareQuery(NamedQuery):
     model_config = ConfigDict(extra="forbid")
 
     baseline: str

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from harnest_otel.console import formats
 from harnest_otel.console.highlights import Doubt, Highlight, pieces
-from harnest_otel.console.plotting import Chart, Series
+from harnest_otel.console.plotting import Chart, ChartSeries
 from harnest_otel.console.views.basics import moment
 from harnest_otel.model import Verdict
 
@@ -55,7 +55,7 @@ def test_rounding_hides_nothing():
 
 
 def test_a_step_with_no_score_is_a_gap_in_the_line():
-    series = Series("rate", "main", [0.4, None, 0.2, 0.0])
+    series = ChartSeries("rate", "main", [0.4, None, 0.2, 0.0])
     chart = Chart(starts=[moment(60 * n) for n in range(4)], step=60, series=[series], show=formats.percent)
     assert [text for _, text in chart.levels()] == ["0%", "20%", "40%"]
     lone, run = chart.outline(series).split("M")[1:]

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from harnest_otel.console.views import figures
 from harnest_otel.console.views.agreement import Agreement, agreement
-from harnest_otel.console.views.basics import AgentName, Directory, Missing, moment
-from harnest_otel.console.views.figures import Level, Traffic
-from harnest_otel.console.views.funnel import Stage, funnel
+from harnest_otel.console.views.basics import AgentIdentity, Directory, Missing, moment
+from harnest_otel.console.views.figures import CriterionLevel, TrafficFigures
+from harnest_otel.console.views.funnel import FunnelStage, funnel
 from harnest_otel.console.views.incidents import IncidentSummary, summary
 from harnest_otel.console.views.overview import UnknownDialect, unknown_dialects
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
@@ -24,7 +24,7 @@ _OPERATIONAL = set(RESERVED_NAMES) - {AGGREGATE}
 
 
 @dataclass(slots=True, kw_only=True)
-class Drift:
+class DriftState:
     """`evidence` runs from 0 to 1, where the alarm is raised. While warming up, only gross changes are caught."""
 
     measure: Measure
@@ -48,9 +48,9 @@ class CriterionReport:
     version: str
     threshold: float | None
     range: tuple[float, float] | None
-    level: Level
-    level_over_time: list[Level]
-    funnel: list[Stage]
+    level: CriterionLevel
+    level_over_time: list[CriterionLevel]
+    funnel: list[FunnelStage]
     agreement: Agreement
 
 
@@ -68,14 +68,14 @@ class InstrumentationGap:
 class AgentReport:
     """`drift` is by criterion, and also has `error_rate`, `duration` and `cost`."""
 
-    name: AgentName
+    name: AgentIdentity
     owner: str
     last_seen: datetime
     period: Period
-    traffic: Traffic
-    traffic_over_time: list[Traffic]
+    traffic: TrafficFigures
+    traffic_over_time: list[TrafficFigures]
     criteria: list[CriterionReport]
-    drift: dict[str, Drift]
+    drift: dict[str, DriftState]
     open_incidents: list[IncidentSummary]
     instrumentation: list[str]
     gaps: list[InstrumentationGap]
@@ -83,7 +83,7 @@ class AgentReport:
     unknown_dialects: list[UnknownDialect]
 
 
-def agent_report(transaction: Transaction, name: AgentName, period: Period | None) -> AgentReport:
+def agent_report(transaction: Transaction, name: AgentIdentity, period: Period | None) -> AgentReport:
     directory = Directory(transaction)
     agent = directory.find(name)
     if agent is None:
@@ -101,7 +101,7 @@ def agent_report(transaction: Transaction, name: AgentName, period: Period | Non
     waiting += [slowest._replace(metric=AGGREGATE)] if slowest else []
     incidents = drift.list_incidents(transaction, agent_ids=[agent.id], open_only=True)
     return AgentReport(
-        name=AgentName(*agent.name),
+        name=AgentIdentity(*agent.name),
         owner=agent.owner,
         last_seen=moment(browsing.last_seen(transaction, agent.id) or agent.last_seen),
         period=period,
@@ -136,8 +136,8 @@ def agent_report(transaction: Transaction, name: AgentName, period: Period | Non
     )
 
 
-def _drift(status: DriftStatus) -> Drift:
-    return Drift(
+def _drift(status: DriftStatus) -> DriftState:
+    return DriftState(
         measure=status.measure,
         alarm=status.alarm,
         evidence=status.evidence,

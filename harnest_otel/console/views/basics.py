@@ -18,7 +18,7 @@ class Conflict(Exception):
 
 
 @dataclass(slots=True, frozen=True)
-class AgentName:
+class AgentIdentity:
     """`environment` is empty when the agent states none."""
 
     service: str
@@ -32,15 +32,15 @@ class Directory:
     def __init__(self, transaction: Transaction) -> None:
         self.agents = {agent.id: agent for agent in agents.list_agents(transaction)}
 
-    def name(self, agent_id: int) -> AgentName:
+    def name(self, agent_id: int) -> AgentIdentity:
         agent = self.agents.get(agent_id)
-        return AgentName(*agent.name) if agent else AgentName(*agents.OVERFLOW)
+        return AgentIdentity(*agent.name) if agent else AgentIdentity(*agents.OVERFLOW)
 
-    def find(self, name: AgentName) -> Agent | None:
+    def find(self, name: AgentIdentity) -> Agent | None:
         wanted = tidy(name.service), tidy(name.environment), tidy(name.agent)
         return next((agent for agent in self.agents.values() if agent.name == wanted), None)
 
-    def select(self, name: AgentName) -> list[int] | None:
+    def select(self, name: AgentIdentity) -> list[int] | None:
         """The agent of exactly that name, or else all that match the parts given. None when no part is."""
         wanted = tidy(name.service), tidy(name.environment), tidy(name.agent)
         if not any(wanted):

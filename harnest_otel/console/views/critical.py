@@ -1,11 +1,11 @@
 """Where to find the open failures of critical criteria."""
 
-from harnest_otel.console.views.basics import AgentName, Directory
+from harnest_otel.console.views.basics import AgentIdentity, Directory
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import critical
 
 
-def latest_critical_path(transaction: Transaction, name: AgentName) -> str | None:
+def latest_critical_path(transaction: Transaction, name: AgentIdentity) -> str | None:
     """The address of the latest open failure among the agents that match, if there is one."""
     agent_ids = Directory(transaction).select(name)
     found = [

@@ -15,7 +15,7 @@ _FEWEST_STEPS = 12
 
 
 @dataclass(slots=True, kw_only=True)
-class Traffic:
+class TrafficFigures:
     """What was received from `start` on. Quantiles are read from buckets that double in width, as in Prometheus."""
 
     start: datetime
@@ -32,7 +32,7 @@ class Traffic:
 
 
 @dataclass(slots=True, kw_only=True)
-class Level:
+class CriterionLevel:
     """A criterion's estimates for all traffic from `start` on, from the invocations that it scored."""
 
     start: datetime
@@ -41,13 +41,13 @@ class Level:
     mean_score: Estimate | None
 
 
-def traffic(start: float, counts: Counts) -> Traffic:
+def traffic(start: float, counts: Counts) -> TrafficFigures:
     by_status = {row.labels[0]: row.values[1:] for row in counts.of(Family.INVOCATION)}
     buckets = [sum(column) for column in zip(*by_status.values(), strict=True)]
     seconds = sum(row.values[0] for row in counts.of(Family.INVOCATION))
     usage = [sum(row.values[part] for row in counts.of(Family.USAGE)) for part in Usage]
     priced = usage[Usage.COST] or (usage[Usage.INPUT] and not usage[Usage.UNPRICED])
-    return Traffic(
+    return TrafficFigures(
         start=moment(start),
         invocations=round(sum(buckets)),
         failed=round(sum(by_status.get("failed", ()))),
@@ -62,7 +62,7 @@ def traffic(start: float, counts: Counts) -> Traffic:
     )
 
 
-def level(start: float, counts: Counts, criterion: Criterion) -> Level:
+def level(start: float, counts: Counts, criterion: Criterion) -> CriterionLevel:
     return _level(start, _sums(counts, criterion), criterion)
 
 
@@ -71,12 +71,12 @@ def _sums(counts: Counts, criterion: Criterion) -> list[float]:
     return row.values if row else [0.0] * len(Sums)
 
 
-def _level(start: float, sums: Sequence[float], criterion: Criterion) -> Level:
+def _level(start: float, sums: Sequence[float], criterion: Criterion) -> CriterionLevel:
     w, ww = sums[Sums.W], sums[Sums.WW]
     rate = estimate(w=w, ww=ww, wx=sums[Sums.W_FAILED], wwx=sums[Sums.WW_FAILED])
     wx, wwx = sums[Sums.W_SCORE], sums[Sums.WW_SCORE]
     wxx, wwxx = sums[Sums.W_SCORE_SQUARED], sums[Sums.WW_SCORE_SQUARED]
-    return Level(
+    return CriterionLevel(
         start=moment(start),
         scored=round(sums[Sums.COUNT]),
         failure_rate=None if criterion.threshold is None else rate,
@@ -84,11 +84,11 @@ def _level(start: float, sums: Sequence[float], criterion: Criterion) -> Level:
     )
 
 
-def traffic_over_time(steps: Mapping[int, Counts]) -> list[Traffic]:
+def traffic_over_time(steps: Mapping[int, Counts]) -> list[TrafficFigures]:
     return [traffic(at, counts) for at, counts in steps.items()]
 
 
-def levels_over_time(steps: Mapping[int, Counts], criterion: Criterion, edge: float = 0) -> list[Level]:
+def levels_over_time(steps: Mapping[int, Counts], criterion: Criterion, edge: float = 0) -> list[CriterionLevel]:
     """Steps are joined where scores are so few that each would be noise. None is joined across `edge`."""
     starts, sums = list(steps), [_sums(counts, criterion) for counts in steps.values()]
     counts = [each[Sums.COUNT] for each in sums if each[Sums.COUNT]]

@@ -31,7 +31,7 @@ class Loss:
 
 
 @dataclass(slots=True)
-class Stage:
+class FunnelStage:
     """How many invocations got this far, and why the rest of the previous stage's did not."""
 
     name: StageName
@@ -48,7 +48,9 @@ _LOST_BEFORE: dict[str, StageName] = {
 }
 
 
-def funnel(metric: str, received: int, counts: Counts, waiting: Iterable[Waiting], gaps: Iterable[Gap]) -> list[Stage]:
+def funnel(
+    metric: str, received: int, counts: Counts, waiting: Iterable[Waiting], gaps: Iterable[Gap]
+) -> list[FunnelStage]:
     lost: Counter[tuple[str, Outcome | None]] = Counter()
     scored = 0
     for row in counts.of(Family.EVALUATION):
@@ -74,5 +76,5 @@ def funnel(metric: str, received: int, counts: Counts, waiting: Iterable[Waiting
     stages = []
     for name, own in losses.items():
         left -= sum(loss.invocations for loss in own)
-        stages.append(Stage(name, left, own))
+        stages.append(FunnelStage(name, left, own))
     return stages

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from harnest_otel.console.views import figures
-from harnest_otel.console.views.basics import AgentName, Conflict, Directory, Missing, moment
-from harnest_otel.console.views.figures import Level, Traffic
+from harnest_otel.console.views.basics import AgentIdentity, Conflict, Directory, Missing, moment
+from harnest_otel.console.views.figures import CriterionLevel, TrafficFigures
 from harnest_otel.console.views.invocations import InvocationSummary, summarise
-from harnest_otel.console.views.scores import Result, shown
+from harnest_otel.console.views.scores import ResultReport, shown
 from harnest_otel.console.views.windows import Window
 from harnest_otel.drift import UNDO_SECONDS
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Backend, Category, Reason
@@ -42,7 +42,7 @@ class IncidentSummary:
     """
 
     id: int
-    name: AgentName
+    name: AgentIdentity
     metric: str
     version: str
     measure: Measure
@@ -77,7 +77,7 @@ class ShownExample:
     span_id: str
     value: float
     invocation: InvocationSummary | None = None
-    result: Result | None = None
+    result: ResultReport | None = None
     error: str | None = None
 
 
@@ -98,12 +98,12 @@ class IncidentReport:
     judge_model: str | None
     range: tuple[float, float] | None
     examples: list[ShownExample]
-    level_over_time: list[Level]
-    traffic_over_time: list[Traffic]
+    level_over_time: list[CriterionLevel]
+    traffic_over_time: list[TrafficFigures]
 
 
 def incident_page(
-    transaction: Transaction, name: AgentName, metric: str, *, open_only: bool, before: int | None, most: int
+    transaction: Transaction, name: AgentIdentity, metric: str, *, open_only: bool, before: int | None, most: int
 ) -> IncidentPage:
     directory = Directory(transaction)
     found = drift.list_incidents(
@@ -118,7 +118,7 @@ def incident_page(
     return IncidentPage([summary(each, directory) for each in found[:most]], following)
 
 
-def latest_incident_id(transaction: Transaction, name: AgentName, metric: str) -> int | None:
+def latest_incident_id(transaction: Transaction, name: AgentIdentity, metric: str) -> int | None:
     """The series' open incident, or else its most recent."""
     agent = Directory(transaction).find(name)
     if agent is None:

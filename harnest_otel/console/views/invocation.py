@@ -7,7 +7,7 @@ from urllib.parse import quote
 from harnest_otel.config import Config
 from harnest_otel.console.views.basics import Directory, Missing
 from harnest_otel.console.views.invocations import InvocationSummary, summarise
-from harnest_otel.console.views.scores import NO_INVOCATION, Result, shown
+from harnest_otel.console.views.scores import NO_INVOCATION, ResultReport, shown
 from harnest_otel.model import RESERVED_NAMES, Case, Invocation
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.queues import jobs
@@ -15,7 +15,7 @@ from harnest_otel.store.records import agents, conversations, reader
 
 
 @dataclass(slots=True, kw_only=True)
-class Call:
+class TimelineCall:
     """A model or tool call. `offset_seconds` is from the invocation's start. A model's `output` is what it said.
 
     A tool call's `step` is the number by which verdicts point to it.
@@ -50,7 +50,7 @@ class Content:
     instructions: str | None
     history: list[str]
     context: list[str]
-    calls: list[Call]
+    calls: list[TimelineCall]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -59,7 +59,7 @@ class InvocationReport:
 
     invocation: InvocationSummary
     content: Content | None
-    results: list[Result]
+    results: list[ResultReport]
     waiting: list[str]
     unscored: list[str]
     previous_turn: InvocationSummary | None
@@ -112,14 +112,14 @@ def _content(case: Case) -> Content:
     )
 
 
-def _calls(invocation: Invocation) -> list[Call]:
+def _calls(invocation: Invocation) -> list[TimelineCall]:
     """By start. Those that have no span of their own come last."""
 
     def between(start_ns: int | None, end_ns: int | None) -> float | None:
         return max(0, end_ns - start_ns) / 1e9 if start_ns and end_ns else None
 
     calls = [
-        Call(
+        TimelineCall(
             kind="model",
             name=call.model,
             agent=call.agent,
@@ -135,7 +135,7 @@ def _calls(invocation: Invocation) -> list[Call]:
         for call in invocation.model_calls
     ]
     calls += [
-        Call(
+        TimelineCall(
             kind="tool",
             name=call.name,
             agent=call.agent,

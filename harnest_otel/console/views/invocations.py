@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from harnest_otel.console.views.basics import AgentName, Directory, moment
+from harnest_otel.console.views.basics import AgentIdentity, Directory, moment
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Outcome
 from harnest_otel.model.dimensions import PROMPT, RELEASE
 from harnest_otel.model.record import Record
@@ -23,7 +23,7 @@ class InvocationSummary:
 
     trace_id: str
     span_id: str
-    name: AgentName
+    name: AgentIdentity
     end_time: datetime
     status: Status
     duration_seconds: float

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from harnest_otel.console.views import figures
-from harnest_otel.console.views.basics import AgentName, Directory, moment
-from harnest_otel.console.views.figures import Level, Traffic
+from harnest_otel.console.views.basics import AgentIdentity, Directory, moment
+from harnest_otel.console.views.figures import CriterionLevel, TrafficFigures
 from harnest_otel.console.views.judges import JudgeSpending, judge_spending
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
 from harnest_otel.model import RESERVED_NAMES, Backend, Criterion, Lack
@@ -33,14 +33,14 @@ class Alarm:
 class AgentSummary:
     """`criteria` holds the level of each criterion over the period, by name."""
 
-    name: AgentName
+    name: AgentIdentity
     owner: str
     last_seen: datetime
     alarms: list[Alarm]
     lacks: list[Lack]
-    traffic: Traffic
-    traffic_over_time: list[Traffic]
-    criteria: dict[str, Level]
+    traffic: TrafficFigures
+    traffic_over_time: list[TrafficFigures]
+    criteria: dict[str, CriterionLevel]
 
 
 @dataclass(slots=True)
@@ -109,7 +109,7 @@ def _summary(
     steps = window.read(transaction, agent.id, agents.versions_of(criteria))
     whole = summed(steps.values())
     return AgentSummary(
-        name=AgentName(*agent.name),
+        name=AgentIdentity(*agent.name),
         owner=agent.owner,
         last_seen=moment(browsing.last_seen(transaction, agent.id) or agent.last_seen),
         alarms=sorted(alarms, key=lambda alarm: alarm.screen),

@@ -13,7 +13,7 @@ _ORDER = (Outcome.FAILED, Outcome.ERROR, Outcome.MEASURED, Outcome.PASSED, Outco
 
 
 @dataclass(slots=True, kw_only=True)
-class Result:
+class ResultReport:
     """`probability` is the chance that the invocation was scored. The explanation and verdicts leave with its text."""
 
     metric: str
@@ -30,10 +30,10 @@ class Result:
     note: str | None
 
 
-def shown(record: Record) -> list[Result]:
+def shown(record: Record) -> list[ResultReport]:
     """Failures first."""
     found = [
-        Result(
+        ResultReport(
             metric=result.metric,
             version=result.version,
             outcome=result.outcome,
@@ -60,7 +60,7 @@ def mark(
     version: str | None,
     right: bool | None,
     note: str | None,
-) -> Result:
+) -> ResultReport:
     row = reader.find(transaction, trace_id, span_id, reader.Parts(evidence=True))
     if row is None:
         raise Missing(NO_INVOCATION)
