@@ -7,6 +7,7 @@ from hashlib import blake2b
 from harnest_otel.config import Sampling, matches
 from harnest_otel.model import Criterion, Invocation, Result, Scope
 from harnest_otel.sampling.bearing import Bearing, bearing_on, takes_every_flag
+from harnest_otel.sampling.releases import ReleaseShares
 from harnest_otel.sampling.risk import Ranking
 from harnest_otel.sampling.upstream import upstream_probability
 
@@ -45,6 +46,7 @@ class _Stream:
     """An agent's invocations, or its conversations, that fall under one rule or under none."""
 
     rankings: dict[tuple[Bearing, bool], Ranking] = field(default_factory=dict)
+    releases: ReleaseShares = field(default_factory=ReleaseShares)
     hour: int = 0
     seen_this_hour: int = 0
 
@@ -66,7 +68,8 @@ class _Stream:
 class Sampler:
     """What it remembers only shapes probabilities, so estimates stay unbiased across restarts and replicas."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, favour_canaries: bool = True) -> None:
+        self._favour_canaries = favour_canaries
         self._streams: dict[int, _Stream] = {}
 
     def decide(
@@ -100,9 +103,13 @@ class Sampler:
             if usual is None:
                 usual = stream.default_rate(now) if None in rates.values() else 0.0
             risks: dict[tuple[Bearing, bool], _Risk] = {}
+            release, least = invocation.service_version or "", 1.0
             for index, own_rate in rates.items():
                 criterion, rate = criteria[index], usual if own_rate is None else own_rate
                 chance = _steered(rate, steering)
+                if self._favour_canaries and rule is None and rate > 0:
+                    chance = stream.releases.rate(release, chance)
+                    least = min(least, chance)
                 # The screens of a conversation's last turn say little about the whole of it.
                 if scope is Scope.INVOCATION and (settings.by_risk or criterion.critical):
                     key = bearing_on(criterion), takes_every_flag(criterion, settings.by_risk)
@@ -112,6 +119,7 @@ class Sampler:
                     elif settings.by_risk:
                         chance = risk.ranking.probability(risk.level, chance, settings.uniform_share)
                 decisions[index] = Decision(draw < chance, chance * upstream)
+            stream.releases.add(release, least)
         return [decisions[index] for index in range(len(criteria))]
 
     def _stream(self, agent: object, scope: Scope, rule: int | None) -> _Stream:

@@ -52,13 +52,16 @@ def test_files_the_store_and_the_route_give_one_answer(make_rig, database_url, t
 
 
 def test_a_large_side_is_sampled_evenly_and_a_sampled_criterion_more_widely(make_rig, database_url, monkeypatch):
-    monkeypatch.setattr(agents, "_ENOUGH", 30)
+    monkeypatch.setattr(agents, "_FIRST_READ", 30)
     rig = make_rig(screens=False, criteria={"groundedness": 0.8, "latency": {"threshold": 1, "sample_rate": 0.2}})
     for request in releases(150, 0.0, 0.0):
         rig.receive(request)
     rig.wait(11)
     rig.evaluate()
-    found = compare("--candidate", "1.1", "--database", database_url, "--json", exit_code=3)
+    asked = "--candidate", "1.1", "--database", database_url, "--json"
+    assert compare(*asked, exit_code=3)["criteria"][0]["candidate_scores"] > 140
+    monkeypatch.setattr(agents, "_SECOND_READ", 30)
+    found = compare(*asked, exit_code=3)
     assert found["candidate_invocations"] > 140
     assert [15 < each["candidate_scores"] < 45 for each in found["criteria"]] == [True] * 3
 

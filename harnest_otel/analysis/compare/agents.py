@@ -14,8 +14,10 @@ from harnest_otel.model.dimensions import BUILT_IN_DIMENSIONS, RELEASE
 from harnest_otel.model.drift import ERROR_RATE
 
 DEFAULT_MARGIN = 0.05
-_ENOUGH, _MOST = 3000, 100_000
-"""Scores a side that decide any failing share at the default margin, and the most that are read for a smaller one."""
+_FIRST_READ = 1500
+"""This many scores a side decide most criteria, and are read quickly."""
+_SECOND_READ, _MOST_READ = 10_000, 100_000
+"""The first decides any failing share at the default margin. A smaller margin takes more, up to the second."""
 _VALUES_NAMED = 10
 _MIX_POINTS, _MIX_DEVIATIONS = 0.1, 4
 
@@ -86,12 +88,20 @@ def _compare_agent(
     found.concurrent = period != ALL_TIME
     found.since = datetime.fromtimestamp(min(each.first for each in extents.values()), UTC)
     found.until = datetime.fromtimestamp(max(each.last for each in extents.values()), UTC)
-    most = min(_MOST, round(_ENOUGH * max(1.0, (DEFAULT_MARGIN / question.margin) ** 2)))
-    sides = [traffic.side(value, period, extent.invocations, most) for value, extent in extents.items()]
+    sides = [traffic.side(value, period, extent.invocations, _FIRST_READ) for value, extent in extents.items()]
     before, after = map(scores_of, sides)
     names = _named(question.metrics, before, after) or _by_default(traffic, before)
     terms = Terms(question.margin, len(names) * agents, found.candidate_invocations, found.concurrent)
-    found.criteria = [compare_criterion(name, before[name], after[name], terms) for name in names]
+    compared = {name: compare_criterion(name, before[name], after[name], terms) for name in names}
+    undecided = [name for name, each in compared.items() if each.verdict is Decision.UNDECIDED and each.interval]
+    if undecided and not sides[1].whole:
+        most = min(_MOST_READ, round(_SECOND_READ * max(1.0, (DEFAULT_MARGIN / question.margin) ** 2)))
+        before, after = (
+            scores_of(traffic.side(value, period, extent.invocations, most, undecided))
+            for value, extent in extents.items()
+        )
+        compared |= {name: compare_criterion(name, before[name], after[name], terms) for name in undecided}
+    found.criteria = list(compared.values())
     found.verdict = max((each.verdict for each in found.criteria), key=lambda verdict: verdict.rank)
     needed = [each.more_invocations for each in found.criteria if each.verdict is Decision.UNDECIDED]
     if found.verdict is Decision.UNDECIDED and None not in needed:
@@ -140,5 +150,6 @@ def _mix(side: Side) -> tuple[Counter[tuple[str, str]], int]:
     total = sum(1 / record.probability for record in side.records)
     shares: Counter[tuple[str, str]] = Counter()
     for record in side.records:
-        shares.update(dict.fromkeys(record.dimensions.items(), 1 / record.probability / total))
+        for key in record.dimensions.items():
+            shares[key] += 1 / record.probability / total
     return shares, len({(each.conversation_id or each.trace_id, each.user_id) for each in side.records}) or 1

@@ -46,7 +46,10 @@ class Scores:
         self.units[unit] = weights + weight, weighted + weight * value
         self.count += 1
         self.weight += weight
-        self.first, self.last = min(self.first, record.at), max(self.last, record.at)
+        if record.at < self.first:
+            self.first = record.at
+        if record.at > self.last:
+            self.last = record.at
 
     def add_unscored(self, record: Record, weight: float, *, applicable: bool = True) -> None:
         self.unscored_at.append(record.at)

@@ -24,9 +24,9 @@ class Extent(NamedTuple):
 
 @dataclass(slots=True)
 class Side:
-    invocations: int
     records: list[Record]
-    """All of them, or an even sample."""
+    whole: bool = True
+    """It is false when the records are an even sample of the side."""
     for_metric: dict[str, list[Record]] = field(default_factory=dict)
     """For a criterion that scores few invocations, those that it ran on in a larger sample."""
 
@@ -47,8 +47,8 @@ class AgentTraffic(Protocol):
 
     def extent(self, value: str, period: Period) -> Extent: ...
 
-    def side(self, value: str, period: Period, invocations: int, most: int) -> Side:
-        """The `invocations` of that period, of which about `most` for each criterion are enough."""
+    def side(self, value: str, period: Period, invocations: int, most: int, metrics: Collection[str] = ()) -> Side:
+        """The `invocations` of that period, of which about `most` are enough for each of `metrics`, or of all."""
 
 
 def shared_period(traffic: AgentTraffic, extents: dict[str, Extent]) -> tuple[Period, dict[str, Extent]]:
@@ -78,8 +78,8 @@ class _ListedTraffic:
         times = [record.at for record in self._within(value, period)]
         return Extent(len(times), min(times), max(times)) if times else Extent()
 
-    def side(self, value: str, period: Period, invocations: int, most: int) -> Side:
-        return Side(invocations, self._within(value, period))
+    def side(self, value: str, period: Period, invocations: int, most: int, metrics: Collection[str] = ()) -> Side:
+        return Side(self._within(value, period))
 
     def _within(self, value: str, period: Period) -> list[Record]:
         return [record for record in self.records[value] if period[0] <= record.at < period[1]]

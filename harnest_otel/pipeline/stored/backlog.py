@@ -83,7 +83,7 @@ class Backlog:
             raise UserError(f"the config has no criterion {unknown[0]}. It has: {', '.join(sorted(known)) or 'none'}")
         self.database, self.plan, self.names = database, plan, list(dict.fromkeys(names))
         self.prices = PriceBook(plan.config.prices)
-        self._sampler = Sampler()
+        self._sampler = Sampler(favour_canaries=False)
         self._samples = {
             profile.name: Sampling(rate=rate, by_risk=False, salt=profile.settings.sampling.salt)
             for profile in plan.profiles

@@ -29,6 +29,8 @@ class Parts(NamedTuple):
     text: bool = False
     largest_text: int | None = None
     """A text of more bytes than this, as stored, is left unread."""
+    metrics: Collection[str] = ()
+    """If any are named, only these criteria's results are read."""
 
 
 SCORES = Parts()
@@ -140,7 +142,7 @@ def _fill(transaction: Transaction, found: Sequence[Record], parts: Parts, in_fo
     values = sa.select(dimensions).where(dimensions.c.invocation_id.in_(records)).order_by(dimensions.c.name)
     for row_id, name, value in transaction.execute(values):
         records[row_id].dimensions[name] = value
-    for row_id, own in load_all(transaction, records, evidence=parts.evidence).items():
+    for row_id, own in load_all(transaction, records, evidence=parts.evidence, metrics=parts.metrics).items():
         versions = in_force.get(records[row_id].agent_id, {})
         records[row_id].results = sorted(
             own,

@@ -14,6 +14,10 @@ from harnest_otel.store.records import invocations
 from harnest_otel.store.schema import results, texts
 
 _EVIDENCE = Format(tuple[str | None, tuple[Verdict, ...]], "results.evidence")
+# Calling an enum takes several times as long as a look-up.
+_OUTCOMES = {str(each): each for each in Outcome}
+_REASONS = {str(each): each for each in Reason}
+_ORIGINS = {str(each): each for each in Origin}
 _READ = [
     results.c[name]
     for name in (
@@ -85,11 +89,13 @@ def reweigh(transaction: Transaction, changed: Sequence[tuple[int, Result]]) -> 
 
 
 def load_all(
-    transaction: Transaction, invocation_ids: Collection[int], *, evidence: bool = True
+    transaction: Transaction, invocation_ids: Collection[int], *, evidence: bool = True, metrics: Collection[str] = ()
 ) -> dict[int, list[Result]]:
     query = sa.select(*_READ, results.c.evidence if evidence else sa.null()).where(
         results.c.invocation_id.in_(invocation_ids)
     )
+    if metrics:
+        query = query.where(results.c.metric.in_(metrics))
     found = defaultdict(list)
     rows = transaction.execute(query.order_by(*results.primary_key)).all()
     for (
@@ -109,15 +115,15 @@ def load_all(
         found[row_id].append(
             Result(
                 metric=metric,
-                outcome=Outcome(outcome),
+                outcome=_OUTCOMES[outcome],
                 score=score,
                 threshold=threshold,
-                reason=Reason(reason) if reason else None,
+                reason=_REASONS.get(reason),
                 explanation=explanation,
                 verdicts=verdicts,
                 version=version,
                 probability=probability,
-                origin=Origin(origin),
+                origin=_ORIGINS[origin],
                 backfill_probability=backfill_probability,
             )
         )
