@@ -70,7 +70,8 @@ def hijacks(folder: Path, orders: int) -> None:
         ]
         [replay] = backtest(records, Config(), lambda _: (None, criteria))
         after = [round((group.opened_at - START) / 60) - CLEAN for group in replay.groups.values()]
-        outcomes[f"{sum(n < 0 for n in after)} notified while clean, then {sum(n >= 0 for n in after)}"] += 1
+        early = [group.metric for group, n in zip(replay.groups.values(), after, strict=True) if n < 0]
+        outcomes[f"{', '.join(early) or 'silence'} while clean, then {sum(n >= 0 for n in after)} notified"] += 1
         delays += [n for n in after if n >= 0][:1]
     print(*(f"{count} x {outcome}" for outcome, count in outcomes.most_common()), sep="\n")
     print(f"Runs until the notification: {sorted(delays)}")

@@ -7,19 +7,21 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from harnest_otel.drift.baseline import widened
+from harnest_otel.drift.baseline import DAY, widened
 from harnest_otel.drift.evidence import Recovery, Worsening
 from harnest_otel.drift.examples import Candidate, worst
 from harnest_otel.drift.explain import Change, explain
 from harnest_otel.drift.history import History, Point, Stretch
 from harnest_otel.drift.mix import segments_worsened
 from harnest_otel.drift.sums import LossSums, wilson
-from harnest_otel.model.drift import OF_THE_AGENT, RELEASE, Cause, Incident, Measure, Setback
+from harnest_otel.model.drift import OF_THE_AGENT, RELEASE, TOOL, Cause, Incident, Measure, Setback
 
 _LAST_EXPLANATION = 2048
 _LAST_MIX_CHECK = 8192
 _MAX_SETBACKS = 8
 _LATELY = 32
+_HEARD = 5
+_LONGEST_QUIET = 3 * DAY
 
 
 class SeriesPast(NamedTuple):
@@ -57,15 +59,33 @@ class OpenAlarm(Struct, array_like=True):
     may_be_mix: bool = True
     hides_fault: bool = False
     """It was taken for a changed mix, but the segments have become worse too."""
+    in_episodes: float = 0.0
+    """How many of its scores came in a surge, or when work was due."""
+    healthy_inside: int = 0
+    """How many scores in a row were healthy in the slice that is blamed."""
+
+    @property
+    def segment_worsened(self) -> bool:
+        """Whether the cause is a segment that used to be better, such as one tenant."""
+        cause = self.incident.cause
+        return bool(cause and cause.share_before and cause.kind not in (*OF_THE_AGENT, TOOL) and not self.incident.mix)
+
+    def recovered(self, time: float) -> bool:
+        """A segment's fault only seems to pass while that segment is quiet, so it has to be heard from."""
+        unheard = self.segment_worsened and self.healthy_inside < _HEARD and time - self.last_bad < _LONGEST_QUIET
+        return self.recovery.complete and not unheard
 
     def follow(self, point: Point, seconds: float, false_alarms: float, past: SeriesPast) -> bool:
         """Takes one score, and returns whether the incident has changed."""
         incident, recovery = self.incident, self.recovery
         recovery.update(point.loss, point.weight, seconds)
         self.scores += 1
+        if incident.cause and incident.cause.slice in point.slices:
+            self.healthy_inside = 0 if point.loss > recovery.still_bad else self.healthy_inside + 1
         if not recovery.pending.count:
             self.last_bad = max(self.last_bad, point.time)
         recovering = recovery.under_way if incident.recovering else recovery.well_under_way
+        recovering &= self.healthy_inside > 0 or not self.segment_worsened
         self.settled |= recovering or self._new_release(point)
         if not self.further.bets and recovery.lately.count >= _LATELY:
             self._aim(recovery.lately)
@@ -134,8 +154,8 @@ class OpenAlarm(Struct, array_like=True):
 
     def _set_back(self, past: SeriesPast) -> None:
         incident, earlier = self.incident, self.incident.setbacks
-        # A setback that is only just known was underrated, and has not been followed by another.
-        if not earlier or self.scores > _LATELY:
+        # A setback that was last explained on its first few scores was underrated, and no other has followed it.
+        if not earlier or past.history.since_onset > 4 * _LATELY or self.settled:
             self.stage_before = (earlier[-1] if earlier else incident).began_at
             incident.setbacks = (*earlier[: _MAX_SETBACKS - 1], Setback(self.latest, 0.0, 0.0, None))
         self.latest, self.scores, self.settled = max(each.time for each in past.history.latest), 0, False

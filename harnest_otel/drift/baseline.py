@@ -86,6 +86,11 @@ class SeriesBaseline(Struct, array_like=True):
         if len(self.waiting) > _MAX_WAITING:
             self.waiting[0].merge(self.waiting.pop(1))
 
+    def drop_latest(self, scores: int) -> None:
+        """Never learns the scores of a change. Earlier ones stay, or a baseline that is too low could never rise."""
+        while self.waiting and scores > 0:
+            scores -= round(self.waiting.pop().sums.count)
+
     def learn(self, batch: ScoreBatch) -> None:
         if batch.hour > self.learnt.hour:
             self.hours.setdefault(self.learnt.hour % 24, LossSums()).merge(self.this_hour, _DAILY_FADING)

@@ -122,7 +122,7 @@ class Recovery(Struct, array_like=True):
         early = _EARLY_ENDINGS * 100 / (100 + self.scores) ** 2 if self.still_bad - self.normal > 0.15 else 0.0
         self.stake = min(_MAX_STAKE, early + _LATE_ENDINGS * seconds / MONTH)
         bet = (self.still_bad - self.normal) / (self.still_bad * (1 - self.still_bad))
-        self.capital = (self.capital + self.stake) * max(0.0, 1 + bet * weight * (self.still_bad - loss))
+        self.capital = min(1.0, (self.capital + self.stake) * max(0.0, 1 + bet * weight * (self.still_bad - loss)))
         self.pending.add(loss, weight)
         if loss > self.still_bad and not self.under_way:
             memory = max(_RECENT_SCORES, 20 / max(self.still_bad, 1e-3))

@@ -22,6 +22,8 @@ _REMEMBERED = 36 * DAY
 _MAX_EPISODES = 32
 _BREAK = 15 * 60
 _GROSS = 0.75
+_LEAST_WORK = 16
+_MARGIN = 40 * 60
 
 
 class Arrivals(Struct, array_like=True):
@@ -77,12 +79,13 @@ class Arrivals(Struct, array_like=True):
 
 
 class Episode(Struct, array_like=True):
-    """A while in which a series was worse than usual, and which passed."""
+    """A surge, or a while in which a series was worse than usual and which passed."""
 
     start: float
     end: float
     surge: bool
     level: float = 0.0
+    """It is 0 for a surge that was no worse than other traffic."""
     trust: float = 1.0
     """A level is expected once the like episodes that reached it add up to 1."""
 
@@ -98,6 +101,8 @@ class Recurring(Struct, array_like=True):
     """Earlier episodes say what to expect of the current one."""
     looked_up: tuple[int, float | None] = (0, None)
     applies: bool = False
+    precedents: int = 0
+    """How many episodes of the last two weeks came at the same time of day as the current one."""
 
     def enter(self, time: float, surge: float | None, reference: float, *, measurement: bool) -> bool:
         """Whether a score of this time belongs to an episode. `reference` is that of the ordinary test."""
@@ -117,6 +122,13 @@ class Recurring(Struct, array_like=True):
     def worse_than(self, reference: float) -> bool:
         return self.sums.count >= 8 and wilson(self.sums.mean, self.sums.size / self.sums.dispersion, -1) > reference
 
+    def note_alarm(self, *, measurement: bool) -> None:
+        """Work that has come before and now fails more is a fault. If it only takes longer, it may have grown."""
+        if self.precedents >= 2 and not measurement:
+            self.distrust(0)
+        elif self.known:
+            self.distrust(1 / 3)
+
     def distrust(self, trust: float) -> None:
         if self.current:
             self.current.trust = min(self.current.trust, trust)
@@ -127,8 +139,10 @@ class Recurring(Struct, array_like=True):
             episode.trust = min(episode.trust, 1 / 2)
         episode.level = max(episode.level, wilson(sums.mean, sums.size / sums.dispersion, 1.0))
         if episode.trust:
-            recent = [each for each in self.episodes if each.end > episode.end - _REMEMBERED]
-            self.episodes = [*recent, episode]
+            self._keep(episode)
+
+    def _keep(self, episode: Episode) -> None:
+        self.episodes = [*(each for each in self.episodes if each.end > episode.end - _REMEMBERED), episode]
         if len(self.episodes) > _MAX_EPISODES:
             # The oldest of the mildest half goes, so that an hourly job does not push out a weekly one.
             mildest = sorted(self.episodes, key=lambda each: each.level)[: _MAX_EPISODES // 2]
@@ -148,17 +162,24 @@ class Recurring(Struct, array_like=True):
     def _close(self, episode: Episode, reference: float, measurement: bool) -> None:
         if self.worse_than(reference):
             self.remember(episode, self.sums, measurement=measurement)
+        elif episode.surge and self.sums.count >= _LEAST_WORK:
+            self._keep(episode)
         self.current, self.sums, self.looked_up = None, LossSums(), (0, None)
 
     def _expected(self, time: float, surge: float | None, measurement: bool) -> Episode | None:
         """The worst level that like episodes vouch for, with that episode's times moved to today."""
-        like = []
+        like, self.precedents = [], 0
         for each in self.episodes:
-            if each.surge and surge is None:
-                continue
             length = each.end - each.start
-            margin = length / 4 + (2 * HOUR if each.surge else 0.7 * HOUR)
+            # Work that is spread out is a surge only now and then, so the clock alone must do for it.
+            if each.surge and surge is None and length < _MARGIN:
+                continue
+            margin = length / 4 + (2 * HOUR if each.surge and surge is not None else _MARGIN)
             period = next((p for p in _PERIODS if each.start - margin <= time - p <= each.end + margin), None)
+            days = round((time - each.start) / DAY)
+            self.precedents += 0 < days <= 14 and each.start - margin <= time - days * DAY <= each.end + margin
+            if not each.level:
+                continue
             if period:
                 like.append((each.level, each.trust, period, each))
             elif each.surge and surge is not None and time - surge <= 2 * length + _BREAK:
@@ -166,5 +187,5 @@ class Recurring(Struct, array_like=True):
         trust = 0.0
         for level, more, period, each in sorted(like, key=lambda item: item[0], reverse=True):
             if (trust := trust + more) > 0.99:
-                return Episode(each.start + period, each.end + period, each.surge, level)
+                return Episode(each.start + period, each.end + period, each.surge and surge is not None, level)
         return None

@@ -102,8 +102,8 @@ class WatchedSeries(Struct, array_like=True):
             due = test.update(loss, weight, self.pace.share * context.false_alarms_per_second)
             self.postponed = self.postponed + 1 if due else 0
             if due and (not context.arrivals.undecided or self.postponed > _MOST_POSTPONED):
-                if test is not self.worsening and self.recurring.known:
-                    self.recurring.distrust(1 / 3)
+                if test is not self.worsening:
+                    self.recurring.note_alarm(measurement=self.measure is Measure.SHARE_ABOVE)
                 return self._raise(context)
         self._learn(value, point, context, ordinary=test is self.worsening)
         return None
@@ -203,7 +203,7 @@ class WatchedSeries(Struct, array_like=True):
             self.aim(hour, context.swing)
 
     def _raise(self, context: ScoreContext, *, may_be_mix: bool = True) -> Incident:
-        self.baseline.waiting, self.batch, self.postponed = [], ScoreBatch(), 0
+        self.batch, self.postponed = ScoreBatch(), 0
         incident = Incident(
             metric=self.metric,
             version=self.version,
@@ -220,19 +220,22 @@ class WatchedSeries(Struct, array_like=True):
         self.alarm = OpenAlarm(
             incident, Recovery(min(self.baseline.bound(), 0.99)), latest, last_bad=latest, may_be_mix=may_be_mix
         )
+        self.alarm.in_episodes = self.recurring.sums.count
         self.alarm.explain(self.past, context.causes)
+        self.baseline.drop_latest(incident.scores)
         return incident
 
     def _follow(self, alarm: OpenAlarm, point: Point, context: ScoreContext, *, ordinary: bool) -> Incident | None:
         incident, episode = alarm.incident, self.recurring.current
         if not ordinary and episode:
-            if incident.began_at < episode.start - HOUR or _blames_release(incident):
+            alarm.in_episodes += 1
+            if alarm.latest < episode.start - HOUR or _blames_release(incident):
                 self.recurring.distrust(0)
             if self.recurring.known and alarm.latest < episode.start:
                 # Work that is known to be harder says nothing about a fault from before it.
                 return None
         changed = alarm.follow(point, self.pace.share, self.pace.share * context.false_alarms_per_second, self.past)
-        if alarm.recovery.complete:
+        if alarm.recovered(point.time):
             return self.end(Ending.RECOVERED, self.heard)
         return incident if changed else None
 
@@ -246,14 +249,12 @@ class WatchedSeries(Struct, array_like=True):
         return mix, self._raise(replace(context, causes={}), may_be_mix=False)
 
     def _remember(self, alarm: OpenAlarm) -> None:
-        """Notes the times of a short incident, unless a surge is noted for it already."""
-        start, end = alarm.incident.began_at, alarm.last_bad
-        noted = [*self.recurring.episodes[-1:], *filter(None, [self.recurring.current])]
-        slack = (end - start) / 2 + HOUR / 2
-        covered = any(each.surge and each.start - slack <= start and end <= each.end + slack / 2 for each in noted)
-        if not covered and end - start <= LONGEST_EPISODE and not _blames_release(alarm.incident):
-            episode = Episode(start, end, surge=False)
-            self.recurring.remember(episode, alarm.recovery.lately, measurement=self.measure is Measure.SHARE_ABOVE)
+        """Notes the times of a short incident, unless most of it lay in an episode, which is noted by itself."""
+        start, end, fault = alarm.incident.began_at, alarm.last_bad, alarm.recovery.lately
+        measurement = self.measure is Measure.SHARE_ABOVE
+        agents_fault = _blames_release(alarm.incident) or (alarm.segment_worsened and not measurement)
+        if not agents_fault and end - start <= LONGEST_EPISODE and alarm.in_episodes < 0.5 * fault.count:
+            self.recurring.remember(Episode(start, end, surge=False), fault, measurement=measurement)
 
     def _consider(self, value: float, context: ScoreContext) -> None:
         seen, turn = context.observation, context.conversation

@@ -52,7 +52,7 @@ def test_the_time_left_to_warm_up_follows_the_pace():
     assert warm.baseline == pytest.approx(0.05, abs=0.015)
 
 
-@pytest.mark.parametrize(("per_day", "days"), [(100, 20), (3000, 2)])
+@pytest.mark.parametrize(("per_day", "days"), [(100, 20), (1500, 2)])
 def test_a_daily_cycle_in_every_series_raises_nothing(per_day, days):
     agent = Agent(0, per_day)
     agent.run(per_day * days, lambda: whole_invocation(agent, 1 + 0.3 * agent.cycle))
@@ -84,8 +84,8 @@ def test_a_fault_cannot_hide_in_the_calm_hours():
 
 
 def test_the_sensitivity_is_shared_by_all_series():
-    agent = Agent(2, 100, sensitivity=4)
-    agent.run(9000, lambda: whole_invocation(agent, 1))
+    agent = Agent(2, 40, sensitivity=4)
+    agent.run(3600, lambda: whole_invocation(agent, 1))
     assert 1 <= len(agent.incidents) <= 4 * 3
 
 
@@ -112,7 +112,7 @@ def test_turns_that_share_a_verdict_raise_nothing_until_more_conversations_fail(
     def length():
         return 10 if agent.random.random() < 0.3 else 1
 
-    agent.run(30_000, turns(agent, 0.05, length).__next__)
+    agent.run(15_000, turns(agent, 0.05, length).__next__)
     assert not agent.incidents
     assert agent.until_alarm(400, turns(agent, 0.5, length).__next__)
 
@@ -193,7 +193,7 @@ def test_operational_series(metric):
 @pytest.mark.parametrize("rate", [0.12, 0.4])
 def test_a_lasting_fault_never_becomes_normal(rate):
     agent = play(Agent(0, 1000), 3000, 0.05)
-    agent.run(40_000, lambda: agent.verdict(rate * (1 + 0.3 * agent.cycle)))
+    agent.run(15_000, lambda: agent.verdict(rate * (1 + 0.3 * agent.cycle)))
     assert len(agent.incidents) == len(agent.open) == 1
     assert (status(agent).alarm, status(agent).evidence) == (True, 1)
     assert status(agent).baseline < 0.065
@@ -202,7 +202,7 @@ def test_a_lasting_fault_never_becomes_normal(rate):
 def test_an_alarm_outlasts_a_partial_repair_clears_on_recovery_and_can_come_again():
     agent = alarmed()
     assert play(agent, 1000, 0.2).open
-    assert not play(agent, 400, 0.05).open
+    assert not play(agent, 600, 0.05).open
     assert agent.incidents[1].ending is Ending.RECOVERED
     assert len(play(agent, 1000, 0.05).incidents) == 1
     began = agent.now

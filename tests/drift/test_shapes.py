@@ -102,6 +102,22 @@ def test_a_known_job_excuses_neither_a_worse_one_nor_a_slowdown_that_outlasts_it
     assert {each.metric for each in shop.incidents.values() if not each.ending} == {"cost", "duration"}
 
 
+def test_a_known_job_that_begins_to_fail_pages_each_time():
+    agent = Errors(200).send(200)
+    began = agent.now
+    for day in range(1, 9):
+        agent.until(began + day * DAY).send(60, 0.02 if day < 4 else 0.6, faster=40)
+    assert agent.metrics() == ["error_rate"] * 5
+
+
+def test_a_tenants_fault_stays_open_while_the_tenant_is_quiet():
+    agent = Errors()
+    for count, rate in (200, 0.02), (200, 0.02), (40, 0.7), (40, 0.7):
+        agent.send(count, rate, ("tenant=b",)).send(300, 0.02, ("tenant=a",))
+    assert [(each.cause.value, each.ending) for each in agent.incidents.values()] == [("b", None)]
+    assert not agent.send(10, 0, ("tenant=b",)).open
+
+
 def test_an_outage_pages_again_at_the_same_hour_of_the_next_day():
     agent = Errors(300).send(300)
     began = agent.now

@@ -4,15 +4,19 @@ import json
 import logging
 import random
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import count
 
 import pytest
 import sqlalchemy as sa
 
+from benchmarks.simulated import JUDGED
 from harnest_otel.demo.judge import MODEL, ScriptedJudge
-from harnest_otel.model import RESERVED_NAMES
-from harnest_otel.model.drift import Ending, Observation, Reading
+from harnest_otel.model import RESERVED_NAMES, Failure, Reason, Score
+from harnest_otel.model.drift import Ending, Observation, Operation, Reading, Severity
+from harnest_otel.model.record import Record
 from harnest_otel.pipeline.alarms import detect
+from harnest_otel.pipeline.alarms.observe import observation_of
 from harnest_otel.service.export.sampling_control import SamplingControl
 from harnest_otel.store import schema
 from harnest_otel.store.coordination import spend, steering
@@ -123,12 +127,64 @@ def test_examples_outlive_other_text_and_incidents_leave_with_results(alarmed):
     assert (read(alarmed, drift.list_incidents), read(alarmed, drift.statuses)) == ([], {})
 
 
-def test_a_criterion_that_leaves_the_config_takes_its_alarm_along(alarmed, make_rig):
-    rig = make_rig(screens=False)
+@pytest.mark.parametrize(
+    "config",
+    [{"screens": False}, ONE_SCREEN | {"overrides": [{"match": {"agent": "clerk"}, "criteria": {"refusal": None}}]}],
+    ids=["removed", "overridden"],
+)
+def test_a_criterion_that_no_longer_applies_takes_its_alarm_along(alarmed, make_rig, config):
+    rig = make_rig(**config)
     send(rig, "1.1", 1, 0)
     watch(rig)
     assert read(rig, drift.get_incident, 1).incident.ending is Ending.SUPERSEDED
     assert rig.scrape().select("harnest_drift_alarm", metric="refusal") == []
+    assert rig.scrape().select("harnest_drift_group") == []
+
+
+def observe(rig, *seen):
+    with rig.database.write() as transaction:
+        observations.add(transaction, [(agents.list_agents(transaction)[0].id, each) for each in seen])
+    watch(rig)
+
+
+def test_a_replay_of_old_traffic_is_not_watched(make_rig):
+    rig = make_rig(**ONE_SCREEN)
+    send(rig, "1.0", 100, 0)
+    watch(rig)
+    long_ago = read(rig, lambda transaction: transaction.now) - 3 * DAY
+    observe(rig, *(Observation("1", "", long_ago, None, (), (), Operation(True, 1, 1, 1)) for _ in range(50)))
+    assert (scores(rig, "error_rate"), read(rig, drift.list_incidents)) == ([100], [])
+
+
+def test_a_rise_in_filtered_judge_calls_is_a_safety_alarm_with_examples(make_rig):
+    rig = make_rig(screens=False)
+    send(rig, "1.0", 1, 0)
+    [stored], criteria = rig.stored(), {"first": JUDGED, "second": JUDGED}
+
+    def judged(number, evaluation):
+        record = replace(Record.of(stored.case, stored.at, 1), trace_id=str(number), conversation_id=None)
+        results = [replace(JUDGED.conclude(evaluation), metric=name) for name in criteria]
+        return observation_of(record, criteria, [], first=False, finished=results)
+
+    assert judged(0, Failure(Reason.TIMEOUT)) is None
+    observe(rig, *(judged(n, Score(1) if n < 100 else Failure(Reason.JUDGE_FILTERED)) for n in range(120)))
+    [found] = read(rig, drift.list_incidents)
+    assert len([each for each in found.incident.examples if int(each.trace_id) >= 100]) == 5
+    assert rig.scrape().by("harnest_drift_group", "metric", topic="safety", severity="critical") == {
+        "judge_filtered": 1
+    }
+
+
+def test_a_group_is_announced_once_when_it_opens_escalates_and_ends(alarmed):
+    [stored] = read(alarmed, incident_groups.list_groups)
+    warning = replace(stored.group, number=2)
+    critical = replace(warning, severity=Severity.CRITICAL)
+    ended = replace(critical, ended_at=1.0)
+    with alarmed.database.write() as transaction:
+        events = incident_groups.save(
+            transaction, stored.agent_id, [warning, warning, critical, critical, ended, ended]
+        )
+    assert [each.kind for each in events] == ["opened", "escalated", "ended"]
 
 
 @pytest.mark.parametrize("state", [pack(b"\x09 of another release"), b"damaged"], ids=["foreign", "damaged"])
