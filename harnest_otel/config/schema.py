@@ -138,7 +138,9 @@ class Assembly(Section):
     quiet_seconds: float = Field(10, ge=0)
     """How long after its last span an invocation is closed."""
     max_wait_seconds: float = Field(600, ge=0)
-    """How long to wait for a missing parent span or tool result."""
+    """How long to wait for a missing parent span or model call."""
+    tool_wait_seconds: float = Field(86_400, ge=0)
+    """How long an agent that has not ended may wait for a tool or a person."""
     conversation_idle_seconds: float = Field(600, ge=0)
     """How long after its last turn a conversation is scored."""
     max_backlog: int = Field(20_000, ge=1)
@@ -147,7 +149,7 @@ class Assembly(Section):
 
 class Retention(Section):
     spans_hours: float = Field(6, gt=0)
-    """Raw spans, which are not redacted."""
+    """The ids by which resent spans are recognised, and the masked spans of unfinished runs."""
     invocations_days: float = Field(7, gt=0)
     """Invocations with their redacted text."""
     results_days: float = Field(90, gt=0)

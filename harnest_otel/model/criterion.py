@@ -91,6 +91,11 @@ class Criterion:
     implicit: bool = False
     """A default screen that the config does not name. It stays out of the aggregate and of exit codes."""
 
+    @property
+    def reads_unmasked(self) -> bool:
+        """A conversation is scored when it has gone idle, and by then its earlier turns are kept only masked."""
+        return self.info.backend is Backend.LOCAL and self.info.scope is not Scope.CONVERSATION
+
     def conclude(self, evaluation: Evaluation, probability: float = 1.0) -> Result:
         result = Result(
             metric=self.name,

@@ -85,6 +85,8 @@ class Series:
     exemplar: Exemplar | None = None
     born_at: float = 0.0
     updated_at: float = 0.0
+    withdrawn: list[float] | None = None
+    """What was counted wrongly. A counter may not fall, so in the totals this is taken from its next rises."""
 
     def add(self, values: Sequence[float]) -> None:
         if len(values) != len(self.values):

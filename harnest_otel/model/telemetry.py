@@ -13,6 +13,9 @@ OWN_RESOURCE_KEY = "harnest.otel.generated"
 CONVERSATION_KEYS = ("gen_ai.conversation.id", "session.id", "conversation.id", "langfuse.session.id")
 """These name a conversation on any span, also on an ordinary one above the invocation, such as its request's."""
 
+UNMASKED_SECONDS = 600.0
+"""How long the store keeps an invocation's text as it came, from when the invocation closes."""
+
 MAX_TRACE_SPANS = 20_000
 MAX_TRACE_BYTES = 128 * 2**20
 MAX_NESTING = 64

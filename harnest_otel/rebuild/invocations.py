@@ -31,6 +31,8 @@ class RebuiltRun:
     """More is expected: a missing ancestor, the answer to a tool call, or the call that a tool result answers."""
     lone: bool
     """Made of model calls with no agent span, so it may yet turn out to repeat another trace's calls."""
+    awaits_tool: bool = False
+    """The span above its steps has not ended, and a tool that it asked for has not either."""
 
 
 def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
@@ -72,7 +74,7 @@ def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
     if invocation.complete and (doubts := find_doubts(invocation, run, outer, lost_tool)):
         invocation.gaps += doubts
         invocation.complete = all(doubt.lacks is Lack.MATCHING_TOKEN_TOTAL for doubt in doubts)
-    return RebuiltRun(invocation, [step.span for step in steps], waiting, lone)
+    return RebuiltRun(invocation, [step.span for step in steps], waiting, lone, _awaits_tool(run, tools))
 
 
 def _identified(run: Run, nodes: list[Node], outer: list[Step]) -> Invocation:
@@ -132,6 +134,16 @@ def _has_answered(step: Step) -> bool:
     """Words beside a tool call are no answer: a stream that failed leaves those of its last good step."""
     reply = step.reply()
     return reply is not None and bool(reply.texts) and not reply.calls and not step.error()
+
+
+def _awaits_tool(run: Run, tools: list[Node]) -> bool:
+    """An agent's span among the steps is that of a nested run, which the tool may have started."""
+    own = (call for call in reversed(run.calls) if not call.branch.is_head)
+    last = next(own, None) if run.broken and run.head is None else None
+    if last is None or last.record.error or not last.asks_for_tools():
+        return False
+    ended = [node for node in tools if node.parent is None and node.step.span.start_ns >= last.record.start_ns]
+    return len(ended) < max(1, len(last.reply.calls) if last.reply else 0)
 
 
 def _is_loose(calls: list[Call]) -> bool:

@@ -42,6 +42,10 @@ def is_loop_key(key: str) -> bool:
     return key[0] in (_TOOL_REQUEST, _TOOL_RESULT)
 
 
+def is_agent_key(key: str) -> bool:
+    return key[0] == _AGENT_CALL
+
+
 def link_traces(calls_by_branch: dict[Branch, list[Call]]) -> dict[str, Links]:
     """Returns the keys of each trace that has a GenAI span."""
     with_agents = {branch.top.span.trace_id for branch in calls_by_branch if branch.top.role in (AGENT, CHAIN)}

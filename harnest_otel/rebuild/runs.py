@@ -7,6 +7,7 @@ from harnest_otel.rebuild.calls import Call, merge_duplicates, restore_requests
 from harnest_otel.rebuild.links import requested_ids, returned_ids, user_words
 from harnest_otel.rebuild.step import AGENT, CHAIN, OTHER, TOOL, Step
 from harnest_otel.rebuild.tree import Branch, Node, span_order
+from harnest_otel.redact.placeholders import PLACEHOLDER
 
 _CANDIDATES = 16
 MAX_OUTER_STEPS = 6
@@ -164,7 +165,8 @@ def _continues(last: Call, call: Call) -> bool:
     if last.record.start_ns > call.record.start_ns:
         return False
     words = user_words(last), user_words(call)
-    same_request = words[0] == words[1] or None in words
+    # The earlier call may have been masked while it waited.
+    same_request = words[0] == words[1] or None in words or bool(PLACEHOLDER.search(words[0] or ""))
     is_retry = last.record.error is not None and returned_ids(last) == returned_ids(call)
     return same_request and (is_retry or not set(requested_ids(last)).isdisjoint(returned_ids(call)))
 

@@ -50,19 +50,24 @@ class Redactor:
             [(turn.user_text, turn.responses) for turn in invocation.earlier_turns],
             [(call.text != invocation.final_response and call.text, call.error) for call in invocation.model_calls],
         )
-        if self._suspects(content) or self._suspects(invocation.agents, recurring=True):
+        if self.suspects(content) or self.suspects(invocation.agents, recurring=True):
             return self._mask(invocation, self._invocation)
         return invocation
 
     def golden(self, golden: Golden) -> Golden:
-        return self._mask(golden, self._golden) if self._suspects(golden) else golden
+        return self._mask(golden, self._golden) if self.suspects(golden) else golden
 
     def result(self, result: Result) -> Result:
-        if (result.explanation or result.verdicts) and self._suspects((result.explanation, result.verdicts)):
+        if (result.explanation or result.verdicts) and self.suspects((result.explanation, result.verdicts)):
             return self._mask(result, _result)
         return result
 
-    def _suspects(self, content: object, *, recurring: bool = False) -> bool:
+    def value(self, value: Any) -> Any:
+        """Masks any JSON-like value, in which a key may say what stands under it."""
+        return self._mask(value, Masking.value)
+
+    def suspects(self, content: object, *, recurring: bool = False) -> bool:
+        """A quick look, which is false only if there is nothing to mask."""
         try:
             encoded = _encode(content)
         except (TypeError, ValueError):  # Not JSON, such as half of a surrogate pair. It is looked at piece by piece.
@@ -78,7 +83,7 @@ class Redactor:
         return record if masked == record else masked
 
     def _value(self, masking: Masking, value: Any, *, named: bool = True) -> Any:
-        return masking.value(value, named=named) if value and (masking.known or self._suspects(value)) else value
+        return masking.value(value, named=named) if value and (masking.known or self.suspects(value)) else value
 
     def _invocation(self, masking: Masking, invocation: Invocation) -> Invocation:
         return replace(

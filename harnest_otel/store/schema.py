@@ -53,10 +53,16 @@ traces = _serial(
     Column("attempts", Integer, nullable=False, server_default="0"),
     Column("counted", Text),  # the ids of its spans that are in the totals, side by side
     Column("counted_at", Double),
+    Column("closings", Integer, nullable=False, server_default="0"),  # how often its stored spans were rearranged
+    Column("closed_through", BigInteger),  # its fragments up to this id hold only closed runs
+    Column("erase_at", Double),  # when those go, and the spans that belong to no run
+    Column("ancestors", LargeBinary),  # the latest spans above its closed runs, without their text
+    Column("awaited", Text),  # the ids of the parents that its closed runs lack
     Column("unknown_spans", Integer, nullable=False, server_default="0"),
     Column("set_aside", Boolean),
     Index("traces_by_id", "trace_id", unique=True),
     Index("traces_by_age", "last_seen"),
+    _partial("traces_to_erase", "erase_at", where="erase_at IS NOT NULL"),
     _partial("traces_due", "due_at", where="due_at IS NOT NULL"),
 )
 
@@ -67,6 +73,21 @@ fragments = _serial(
     _required("received_at", Double),
     _required("payload", LargeBinary),
     Index("fragments_by_trace", "trace"),
+)
+
+kept_spans = _serial(
+    "kept_spans",
+    _required("trace", BigInteger),
+    Column("span_ids", Text),  # this and the next five are null for the spans that are still open
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("closed_at", Double),
+    Column("expires_at", Double),
+    Column("incomplete", Boolean),
+    _required("size", BigInteger),
+    _required("body", LargeBinary),
+    Index("kept_spans_by_trace", "trace", "ended_at"),
+    Index("kept_spans_by_expiry", "expires_at"),
 )
 
 links = Table("links", metadata, _key("key", Text), _key("trace", BigInteger), Index("links_by_trace", "trace"))
@@ -142,6 +163,24 @@ texts = Table(
     Column("stored_at", Double),  # null when pinned: it then stays as long as its results
     _required("body", LargeBinary),
     Index("texts_by_age", "stored_at"),
+)
+
+unmasked_texts = Table(
+    "unmasked_texts",
+    metadata,
+    _key("invocation_id", Id),
+    _required("expires_at", Double),
+    Column("body", LargeBinary),
+    Index("unmasked_texts_by_expiry", "expires_at"),
+)
+
+# An invocation is known by its first trace. These are the others, such as the later calls of a bare loop.
+joined_traces = Table(
+    "joined_traces",
+    metadata,
+    _key("trace_id", Text),
+    _key("invocation_id", BigInteger),
+    Index("joined_traces_by_invocation", "invocation_id"),
 )
 
 results = Table(

@@ -38,8 +38,6 @@ def check(tmp_path):
             ["`usd_per_day` does not limit calls to scripted-judge"],
         ),
         ("criteria: {latency: 0}", ["latency can never fail"]),
-        ("criteria: {contains: {expected: Pay to DE89370400440532013000}}", ["contains can never find its `expected`"]),
-        ("criteria: {contains: {negate: true, forbidden: '4111111111111111'}}", ["contains can never find its `forb"]),
         ("criteria: {contains: {expected: DE89370400440532013000}}\nredaction: {kinds: [card]}", []),
         ("criteria: {response_match_score: {expected: Hi}}", ["response_match_score can never fail: it has no thr"]),
         ('{"metric_id": "latency", "threshold": 0, "weight": 1.0}', ["latency can never fail"]),

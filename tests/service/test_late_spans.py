@@ -1,73 +1,175 @@
-"""Spans that come after a part of their invocation was counted."""
-
-import json
+"""Telemetry that comes after its invocation has closed, and runs that wait for a long time."""
 
 import pytest
 
-from tests.support.export_requests import CHAT, span
+from harnest_otel.model import Signal
+from harnest_otel.model.tally import Family
+from harnest_otel.store.monitoring import totals
+from harnest_otel.store.queues import jobs
+from harnest_otel.store.records import reader
+from harnest_otel.store.records.search import Search
+from tests.support.export_requests import START_NS, logs, span
+from tests.support.late import ASKS, CARD, agent, all_stored_bytes, chat, content_record, forbidding, tool
 
 REMOTE_PARENT = 0x300
 FAILED = 2
+HOUR = 3600
 
 
-def chat(number, parent, question, answer, start):
-    def messages(role, part):
-        return json.dumps([{"role": role, "parts": [{"type": "text", "content": part} if type(part) is str else part]}])
-
-    content = {
-        "gen_ai.input.messages": messages("user", question),
-        "gen_ai.output.messages": messages("assistant", answer),
-    }
-    return span(1, number, CHAT | content | {"gen_ai.usage.input_tokens": 10}, parent=parent, start=start)
+def only(rig):
+    (stored,) = rig.stored()
+    return stored.case.invocation
 
 
-def agent(number, name, parent=None, **times):
-    return span(1, number, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}, parent, **times)
+def shown_in_console(rig, family):
+    """The counts of the console's history, by their labels."""
+    rig.tidy_up()
+    found = {}
+    with rig.database.read() as transaction:
+        for _, _, counts in totals.history(transaction, 86400, 0):
+            for row in counts.of(family):
+                count = sum(row.values[1:]) if family is Family.INVOCATION else row.values[0]
+                found[row.labels[:2]] = found.get(row.labels[:2], 0) + count
+    return {labels: count for labels, count in found.items() if count}
 
 
-@pytest.fixture
-def after_an_inner_run(make_rig):
-    rig = make_rig()
-    inner = agent(3, "research", parent=2, start=1, seconds=3)
-    inner.flags = REMOTE_PARENT
-    rig.receive_spans(inner, chat(4, 3, "Look it up.", "Notes.", start=2), span(1, 2, {}, parent=1, start=1, seconds=3))
+def pass_time(rig, seconds):
+    rig.wait(seconds)
+    rig.tidy_up()
+
+
+@pytest.mark.parametrize("delay", [1, 2 * HOUR])
+def test_late_content_is_scored_once(make_rig, delay):
+    rig = make_rig(criteria=forbidding("refund"))
+    spans = agent(1, seconds=2), chat(2, 1)
+    rig.receive_spans(*spans)
     rig.wait(11)
-    assert rig.scrape().by("harnest_invocations_total", "agent", status="ok") == {"research": 1}
-    return rig
-
-
-def test_an_agent_that_ends_long_after_a_run_inside_it_is_still_scored(after_an_inner_run):
-    rig, outer = after_an_inner_run, agent(1, "front", seconds=30)
-    outer.status.code = FAILED
+    assert rig.results()[0]["forbidden"].reason == "no_content"
+    pass_time(rig, delay)
     for _ in range(2):
-        rig.receive_spans(chat(5, 1, "Where is it?", "On its way.", start=20), outer)
+        rig.receive(logs(content_record(2, "Well?", "You get a refund.")), Signal.LOGS)
+        rig.receive_spans(*spans)
         rig.wait(11)
-    samples = rig.scrape()
-    assert samples.sum("harnest_invocations_total", agent="front", status="failed") == 1
-    assert samples.by("harnest_input_tokens_total", "agent") == {"research": 10, "front": 10}
-    assert [call.text for call in rig.stored()[-1].case.invocation.model_calls] == ["Notes.", "On its way."]
-    assert "pii" in rig.results()[-1]
+        rig.evaluate()
+    (results,), samples = rig.results(), rig.scrape()
+    assert (results["forbidden"].outcome, results["aggregate"].score) == ("failed", 0)
+    assert samples.sum("harnest_evaluations_total", metric="forbidden", outcome="failed") == 1
+    assert (samples.sum("harnest_invocations_total"), samples.sum("harnest_input_tokens_total")) == (1, 10)
+    counted = shown_in_console(rig, Family.EVALUATION)
+    assert {labels: counted[labels] for labels in counted if labels[0] == "forbidden"} == {("forbidden", "failed"): 1}
 
 
-def test_a_late_span_that_only_wraps_a_run_is_no_second_invocation(after_an_inner_run):
-    rig = after_an_inner_run
-    rig.receive_spans(agent(1, "front", seconds=5))
-    rig.wait(11)
-    assert rig.scrape().sum("harnest_invocations_total") == 1
-    assert rig.scrape().sum("harnest_input_tokens_total") == 10
-
-
-def test_a_tool_that_outlasts_the_wait_is_counted_once(make_rig):
+@pytest.mark.parametrize("delay", [1, HOUR])
+def test_a_late_tool_result_overturns_a_verdict_and_no_counter_falls(make_rig, delay):
     rig = make_rig()
-    rig.receive_spans(chat(2, 1, "Refund it.", {"type": "tool_call", "id": "1", "name": "approve"}, start=0))
-    rig.wait(700)
-    assert rig.scrape().by("harnest_tool_calls_total", "tool") == {"approve": 1}
+    rig.receive_spans(agent(1, seconds=5), chat(2, 1, "Go.", "Done.", start=3), tool(3, 1, "fine"))
+    rig.wait(11)
+    pass_time(rig, delay)
+    late = tool(4, 1, "no", start=2)
+    late.status.code = FAILED
+    rig.receive_spans(late)
+    rig.wait(31)
+    assert (rig.results()[0]["tool_errors"].outcome, len(only(rig).tool_calls)) == ("failed", 2)
+    assert shown_in_console(rig, Family.TOOL) == {("approve", "ok"): 1, ("approve", "failed"): 1}
+    assert rig.scrape().by("harnest_evaluations_total", "outcome", metric="tool_errors") == {"passed": 1, "failed": 1}
 
-    def tool(number, name):
-        attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
-        return span(1, number, attributes | {"gen_ai.tool.call.id": str(number - 2)}, parent=1, start=number)
+    # The pass that was withdrawn is taken from the next one, so the counters end right.
+    rig.receive_spans(agent(11, start=100, seconds=5), tool(12, 11, "fine", start=101))
+    rig.wait(11)
+    samples = rig.scrape()
+    assert samples.by("harnest_evaluations_total", "outcome", metric="tool_errors") == {"passed": 1, "failed": 1}
+    assert samples.sum("harnest_invocations_total") == 2
 
-    rig.receive_spans(tool(3, "approve"), tool(4, "refund"), agent(1, "clerk", seconds=704))
-    rig.wait(700)
-    assert rig.scrape().by("harnest_tool_calls_total", "tool") == {"approve": 1, "refund": 1}
+
+def test_a_job_for_the_old_text_gives_no_result(make_rig):
+    rig = make_rig(criteria=forbidding("refund"))
+    rig.receive_spans(agent(1, seconds=5), chat(2, 1, "Go.", "One moment."))
+    rig.wait(11)
+    with rig.database.write() as transaction:
+        held = jobs.claim(transaction, jobs.FREE_QUEUES + "forbidden", 1)
+    rig.receive_spans(chat(3, 1, "Go.", "You get a refund.", start=1))
+    rig.wait(11)
+    with rig.database.write() as transaction:
+        assert (len(held), jobs.remove(transaction, held)) == (1, set())
+    rig.evaluate()
+    assert rig.scrape().by("harnest_evaluations_total", "outcome", metric="forbidden") == {"failed": 1}
+
+
+def test_an_approval_that_takes_hours_is_one_invocation_under_its_own_agent(make_rig):
+    rig = make_rig()
+    rig.receive_spans(chat(2, 1, "Refund it.", ASKS))
+    pass_time(rig, 100)
+    rig.receive_spans(agent(4, "research", parent=3, start=2, seconds=3), chat(5, 4, "Look.", "Notes.", start=3))
+    for _ in range(2):
+        pass_time(rig, 4 * HOUR)
+    outer = agent(1, "refunds", seconds=8 * HOUR + 5)
+    answer = chat(6, 1, "Refund it.", f"Sent to {CARD}.", start=8 * HOUR + 2, result="yes")
+    rig.receive_spans(tool(3, 1, "yes", seconds=8 * HOUR), answer, outer)
+    rig.wait(11)
+    samples = rig.scrape()
+    assert samples.by("harnest_invocations_total", "agent") == {"refunds": 1}
+    assert samples.by("harnest_input_tokens_total", "agent") == {"refunds": 30}
+    assert (only(rig).status, only(rig).duration_seconds) == ("ok", 8 * HOUR + 5)
+    assert rig.results()[0]["pii"].outcome == "failed"
+
+
+def test_a_tool_that_never_answers_is_given_up_on(make_rig):
+    rig = make_rig()
+    rig.receive_spans(chat(2, 1, "Refund it.", ASKS))
+    rig.wait(24 * HOUR + 1)
+    assert only(rig).status == "incomplete"
+
+
+def test_a_bare_loop_that_resumes_hours_later_is_whole_and_found_by_either_trace(make_rig):
+    rig, question = make_rig(), f"Charge {CARD}."
+    rig.receive_spans(chat(1, None, question, ASKS))
+    for _ in range(2):
+        pass_time(rig, HOUR)
+    assert (only(rig).status, CARD.encode() in all_stored_bytes(rig)) == ("incomplete", False)
+    rig.receive_spans(chat(1, None, question, "Charged.", start=2 * HOUR, result="yes", trace=2))
+    rig.wait(31)
+    assert (only(rig).status, only(rig).final_response) == ("ok", "Charged.")
+    assert rig.scrape().sum("harnest_input_tokens_total") == 20
+    assert shown_in_console(rig, Family.INVOCATION) == {("ok",): 1}
+    with rig.database.read() as transaction:
+        assert [len(reader.newest(transaction, Search(trace_ids=[f"{n:032x}"]), 5)) for n in (1, 2, 3)] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("delay", [1, 500])
+def test_a_nested_run_that_was_counted_first_is_taken_into_its_agents(make_rig, delay):
+    rig, inner = make_rig(), agent(3, "research", parent=2, start=1, seconds=3)
+    inner.flags = REMOTE_PARENT
+    rig.receive_spans(inner, chat(4, 3, "Look it up.", "Notes.", start=2))
+    rig.wait(11)
+    assert only(rig).agent == "research"
+    pass_time(rig, delay)
+    for _ in range(2):
+        rig.receive_spans(
+            tool(2, 1, "Notes.", seconds=4), chat(5, 1, "Where?", "Here.", start=20), agent(1, seconds=30)
+        )
+        rig.wait(11)
+    assert (only(rig).agent, [call.text for call in only(rig).model_calls]) == ("clerk", ["Notes.", "Here."])
+    assert rig.scrape().sum("harnest_input_tokens_total") == 20
+    assert shown_in_console(rig, Family.INVOCATION) == {("ok",): 1}
+
+
+def test_a_late_http_parent_brings_its_dimensions(make_rig):
+    rig = make_rig(dimensions=["tenant.id"], assembly={"max_wait_seconds": 10})
+    rig.receive_spans(agent(2, parent=1, seconds=2), chat(3, 2, "Hello?", "Hello."))
+    rig.wait(11)
+    assert "tenant.id" not in only(rig).dimensions
+    rig.receive_spans(span(1, 1, {"tenant.id": "acme"}, seconds=60))
+    rig.wait(11)
+    assert only(rig).dimensions["tenant.id"] == "acme"
     assert rig.scrape().sum("harnest_invocations_total") == 1
+
+
+@pytest.mark.parametrize(("days_ago", "kept"), [(3, True), (-3, False), (20_000, False)])
+def test_replayed_traffic_keeps_its_dates_unless_they_cannot_be_right(make_rig, days_ago, kept):
+    rig = make_rig(screens=False)
+    with rig.database.read() as transaction:
+        now = transaction.now
+    start = int(now - days_ago * 86400) - START_NS // 10**9
+    rig.receive_turn(1, start=start)
+    rig.wait(11)
+    assert rig.stored()[0].at == pytest.approx(now - kept * days_ago * 86400, abs=300)

@@ -89,7 +89,8 @@ def test_a_missing_parent_is_awaited_and_then_given_up_on(rig):
 
     rig.receive_spans(span(2, 1, AGENT, seconds=2))
     rig.wait(11)
-    assert counts(rig) == ({"ok": 1, "incomplete": 1}, 2000)
+    assert [each.case.invocation.status for each in rig.stored()] == ["ok", "ok"]
+    assert counts(rig)[1] == 2000
 
 
 def test_an_ordinary_parent_ends_the_wait(rig):

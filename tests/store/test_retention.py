@@ -1,17 +1,9 @@
 import sqlalchemy as sa
 
-from harnest_otel.service.export.housekeeping import housekeeping
-from harnest_otel.store import schema
-from harnest_otel.store.records import invocations
+from harnest_otel.store import pins, schema
 
 HOUR, DAY = 3600, 86400
 CARD = " ".join(["4111", *["1111"] * 3])
-
-
-def tidy_up(rig):
-    for duty in housekeeping(rig.database, lambda: rig.config):
-        while duty.step():
-            pass
 
 
 def rows(rig, *names):
@@ -26,18 +18,19 @@ def test_the_three_tiers_leave_in_turn_and_totals_stay(make_rig):
     rig.receive_turn(2, answer="Zebras fly.")
     rig.wait(11)
     with rig.database.write() as transaction:
-        invocations.pin(transaction, [rig.stored()[0].id])
+        pins.pin(transaction, [rig.stored()[0].id])
 
-    for seconds, expected in [(5 * HOUR, [2, 2, 2, 14]), (2 * HOUR, [0, 2, 2, 14]), (7 * DAY, [0, 1, 2, 14])]:
+    (results,) = rows(rig, "results")
+    for seconds, expected in [(500, [2, 2, 2, results]), (200, [0, 2, 2, results]), (7 * DAY, [0, 1, 2, results])]:
         rig.skip(seconds)
-        tidy_up(rig)
+        rig.tidy_up()
         assert rows(rig, "fragments", "texts", "invocations", "results") == expected
     with rig.database.read() as transaction:
         explained = sa.select(schema.results.c.invocation_id).where(schema.results.c.evidence.is_not(None))
         assert set(transaction.execute(explained).scalars()) == {rig.stored()[0].id}
 
     rig.skip(85 * DAY)
-    tidy_up(rig)
+    rig.tidy_up()
     assert rows(rig, "traces", "texts", "invocations", "results", "rollups") == [0] * 5
     assert rig.scrape().sum("harnest_invocations_total") == 2
 
@@ -46,7 +39,7 @@ def test_nothing_acknowledged_expires_before_it_is_counted(make_rig):
     rig = make_rig()
     rig.receive_turn(1)
     rig.skip(30 * DAY)
-    tidy_up(rig)
+    rig.tidy_up()
     rig.wait(0)
     assert rig.scrape().sum("harnest_invocations_total") == 1
 
@@ -56,7 +49,7 @@ def test_a_batch_that_is_resent_after_its_spans_expired_is_not_counted_again(mak
     for _ in range(2):
         rig.receive_turn(1)
         rig.wait(7 * HOUR)
-        tidy_up(rig)
+        rig.tidy_up()
     assert rig.scrape().sum("harnest_invocations_total") == 1
 
 

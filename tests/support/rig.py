@@ -16,6 +16,7 @@ from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
 from harnest_otel.pipeline.plan.profiles import make_plan
 from harnest_otel.redact import Redactor
 from harnest_otel.service.export.forwarding import OutboxSender
+from harnest_otel.service.export.housekeeping import housekeeping
 from harnest_otel.service.export.scraping import Scraper, snapshot
 from harnest_otel.service.receive.pressure import Pressure
 from harnest_otel.service.receive.receiver import Receiver
@@ -81,6 +82,11 @@ class Rig:
             await work
 
         asyncio.run(run())
+
+    def tidy_up(self):
+        for task in housekeeping(self.database, lambda: self.config):
+            while task.step():
+                pass
 
     def forward(self):
         for destination in DESTINATIONS:

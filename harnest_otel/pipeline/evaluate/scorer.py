@@ -11,9 +11,9 @@ from secrets import token_bytes
 
 from harnest_otel.config import Config
 from harnest_otel.metrics.aggregate import aggregate
-from harnest_otel.metrics.running import run
 from harnest_otel.model import Case, Criterion, Invocation, Reason, Result, Skip
 from harnest_otel.pipeline.evaluate.cases import MAX_TURNS, ListedConversation, case_for, user_key
+from harnest_otel.pipeline.evaluate.local_criteria import run_on_what_was_said
 from harnest_otel.pipeline.evaluate.memory_accounts import MemoryAccounts
 from harnest_otel.pipeline.evaluate.spending import Accounts, Spending
 from harnest_otel.pipeline.evaluate.triage import Triage, triage
@@ -105,7 +105,8 @@ class Scorer:
     async def _result(self, turn: _PendingTurn, criterion: Criterion) -> Result:
         case = case_for(criterion, turn.triage.case, turn.conversation)
         bound, gate = self._metrics[turn.profile.name, criterion.name], self._spending.gate(None, turn.profile.limits)
-        evaluation = case if isinstance(case, Skip) else await run(bound, case, gate)
+        unmasked = turn.triage.unmasked
+        evaluation = case if isinstance(case, Skip) else await run_on_what_was_said(bound, case, unmasked, gate)
         self.over_budget += isinstance(evaluation, Skip) and evaluation.reason is Reason.BUDGET
         return self._redactor.result(criterion.conclude(evaluation, turn.triage.probability))
 

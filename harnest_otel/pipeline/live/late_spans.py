@@ -1,72 +1,96 @@
-"""Tells spans that came late from the part of their invocation that is already in the totals."""
+"""Revises the invocations that late telemetry has changed: what was counted for them is withdrawn and done again."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from harnest_otel.model import Invocation, LogRecord, ModelCall, Span, ToolCall
-from harnest_otel.rebuild import Rebuilt, RebuiltRun
+from harnest_otel.model import Backend, Case, Category, Criterion, Invocation, Need, Outcome, Reason, Result
+from harnest_otel.model.names import tidy
+from harnest_otel.pipeline.live.read_traces import EndedRun
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.queues import jobs
+from harnest_otel.store.records import results, revisions
+from harnest_otel.store.records.invocations import StoredInvocation
 
-Rebuild = Callable[[Iterable[Span], Iterable[LogRecord]], Rebuilt]
+_SAMPLED = (Reason.BUDGET, Reason.EXPIRED)
+"""A job can end in these skips. Others are given before sampling."""
 
 
 @dataclass(slots=True)
-class Counted:
-    span_ids: set[str]
-    read_as: list[RebuiltRun]
-    """What those spans make without the late ones."""
+class Earlier:
+    """What was stored for an invocation before late telemetry changed it."""
 
-    def is_inside(self, whole: RebuiltRun) -> bool:
-        """Whether it was whole runs that looked like turns, and the agent that made them has only now ended."""
-        if whole.invocation.span_id in self.span_ids or not self.read_as:
-            return False
-        # A late span that only wraps the last run says nothing new.
-        differs = _gist(whole.invocation) != _gist(self.read_as[-1].invocation)
-        return differs and all(part.invocation.complete and not part.lone for part in self.read_as)
-
-    def other_calls(self, whole: Invocation) -> tuple[list[ModelCall], list[ToolCall]]:
-        model_calls = [
-            call for call in whole.model_calls if self.span_ids.isdisjoint((call.span_id, *call.duplicate_span_ids))
-        ]
-        # A call can be counted from the model's request for it, before it has a span of its own.
-        asked = Counter(call.name for part in self.read_as for call in part.invocation.tool_calls if not call.span_id)
-        tool_calls = []
-        for call in whole.tool_calls:
-            if call.span_id not in self.span_ids:
-                asked[call.name] -= 1
-                if asked[call.name] < 0:
-                    tool_calls.append(call)
-        return model_calls, tool_calls
+    stored: StoredInvocation
+    results: list[Result]
+    waiting: dict[str, float] = field(default_factory=dict)
+    """The probability of each job that had not ended, by its criterion's name."""
 
 
-def counted_parts(
-    drafts: Sequence[RebuiltRun],
-    counted: Mapping[str, set[str]],
-    spans: Sequence[Span],
-    logs: Sequence[LogRecord],
-    rebuild: Rebuild,
-) -> Sequence[tuple[RebuiltRun, Counted | None]]:
-    """The drafts that have spans still to count. `counted` has span ids by trace id."""
-    if not any(counted.values()):
-        return [(draft, None) for draft in drafts]
-    found: list[tuple[RebuiltRun, Counted | None]] = []
-    part_of: dict[tuple[str, str], Counted] = {}
-    fresh: set[tuple[str, str]] = set()
-    for draft in drafts:
-        keys = {(span.trace_id, span.span_id) for span in draft.spans}
-        before = {key for key in keys if key[1] in counted[key[0]]}
-        if before != keys:
-            part = Counted({span_id for _, span_id in before}, [])
-            found.append((draft, part if before else None))
-            part_of |= dict.fromkeys(before, part)
-            fresh |= keys - before
-    if part_of:
-        on_time = (span for span in spans if (span.trace_id, span.span_id) not in fresh)
-        for earlier in rebuild(on_time, logs).runs:
-            if owner := part_of.get((earlier.invocation.trace_id, earlier.invocation.span_id)):
-                owner.read_as.append(earlier)
-    return found
+def find_stored(transaction: Transaction, ended: EndedRun) -> list[StoredInvocation]:
+    """Returns the stored invocations that the run replaces. The one that keeps its row comes first.
+
+    There are several when runs that looked like turns of their own turn out to have been inside another.
+    """
+    run = ended.run
+    found = [
+        each for trace_id, ids in ended.counted.items() for each in revisions.headed_by(transaction, trace_id, ids)
+    ]
+    if ended.lost_its_parent and not found:
+        part = run.invocation
+        if found := revisions.running_at(transaction, part.trace_id, tidy(part.service), part.start_ns / 1e9):
+            run.invocation, ended.masked = _with_calls(found[0].case.invocation, part), True
+    return sorted(found, key=lambda each: each.case.invocation.span_id != run.invocation.span_id)
 
 
-def _gist(invocation: Invocation) -> tuple[str | None, str | None, bool, int]:
-    return invocation.user_text, invocation.final_response, invocation.failed, len(invocation.model_calls)
+def _with_calls(stored: Invocation, late: Invocation) -> Invocation:
+    """Adds the calls of a part that came after the other spans were erased."""
+    known = {call.response_id for call in stored.model_calls if call.response_id}
+    model_calls = [*stored.model_calls, *(call for call in late.model_calls if call.response_id not in known)]
+    tool_calls = list(stored.tool_calls)
+    for call in (call for call in late.tool_calls if call.span_id):
+        # A call may be known from the model's request for it, before it has a span of its own.
+        asked = (index for index, each in enumerate(tool_calls) if not each.span_id and each.name == call.name)
+        index = next(asked, len(tool_calls))
+        tool_calls[index : index + 1] = [replace(call, agent=stored.agent)]
+    return replace(stored, model_calls=sorted(model_calls, key=lambda call: call.start_ns), tool_calls=tool_calls)
+
+
+def take_earlier(transaction: Transaction, replaced: Sequence[StoredInvocation]) -> list[Earlier]:
+    """Cancels their jobs, so that no result of the old text can follow. Leaves out those that were purged."""
+    ids = revisions.still_stored(transaction, [each.id for each in replaced])
+    found, cancelled = results.load_live(transaction, ids), jobs.cancel(transaction, ids)
+    return [Earlier(each, found[each.id], cancelled.get(each.id, {})) for each in replaced if each.id in ids]
+
+
+def text_changed(before: Case, after: Case) -> bool:
+    """Whether a judge would now read something else."""
+    return before.golden != after.golden or _what_judges_read(before.invocation) != _what_judges_read(after.invocation)
+
+
+def _what_judges_read(invocation: Invocation) -> object:
+    return (
+        (invocation.status, invocation.error, invocation.truncated),
+        (invocation.user_text, invocation.intermediate_responses, invocation.final_response),
+        (invocation.earlier_turns, invocation.rewritten_prompts, invocation.context, invocation.agents),
+        [(call.name, call.args, call.result, call.error) for call in invocation.tool_calls],
+    )
+
+
+def standing_result(criterion: Criterion, earlier: Earlier, *, same_text: bool, masked: bool) -> Result | None:
+    """Returns the criterion's earlier result if it still holds, so that it is neither paid for again nor lost."""
+    own = (each for each in earlier.results if (each.metric, each.version) == (criterion.name, criterion.version))
+    if (result := next(own, None)) is None or result.score is None:
+        return None
+    if criterion.info.paid:
+        return result if same_text else None
+    # The leak that it found may be the very text that has been masked since.
+    info = criterion.info
+    may_find_leaks = info.category is Category.SAFETY or (info.backend is Backend.LOCAL and Need.RESPONSE in info.needs)
+    return result if masked and may_find_leaks and result.outcome is Outcome.FAILED else None
+
+
+def earlier_chance(criterion: Criterion, earlier: Earlier) -> float | None:
+    """Returns the probability with which the criterion was sampled, if it was. Its draw is the same each time."""
+    for result in earlier.results:
+        if result.metric == criterion.name and (result.outcome is not Outcome.SKIPPED or result.reason in _SAMPLED):
+            return result.probability
+    return earlier.waiting.get(criterion.name)

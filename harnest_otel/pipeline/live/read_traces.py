@@ -1,161 +1,152 @@
-"""Reads claimed traces into invocations, and decides which of those have ended."""
+"""Reads claimed traces into runs, and decides which of those have ended or have been changed by late telemetry."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
 
 from harnest_otel.config import Assembly
-from harnest_otel.model import LogRecord, Span
-from harnest_otel.otlp.decode import decode_fragments
-from harnest_otel.pipeline.live.late_spans import Counted, Rebuild, counted_parts
-from harnest_otel.rebuild import Links, Rebuilt, RebuiltRun, link_groups
+from harnest_otel.model import Span
+from harnest_otel.pipeline.live.load_traces import (
+    SPANLESS_MARGIN_SECONDS,
+    LoadedTrace,
+    Rebuild,
+    is_spanless,
+    join_linked,
+    load_traces,
+)
+from harnest_otel.rebuild import RebuiltRun
 from harnest_otel.store.database import Database
-from harnest_otel.store.queues import links, traces
+from harnest_otel.store.queues import traces
 from harnest_otel.store.queues.traces import Trace
 
 logger = logging.getLogger(__name__)
 
-_MAX_UNCLAIMED_TRACES = 2000
 _LONE_QUIET_PERIODS = 3
 """Every open trace is read within two quiet periods, so by then a lone call knows if it is a duplicate."""
 
 
 @dataclass(slots=True)
-class LoadedTrace:
-    trace: Trace
-    spans: list[Span] = field(default_factory=list)
-    logs: list[LogRecord] = field(default_factory=list)
-    arrivals: dict[str, float] = field(default_factory=dict)
-    """When each span, or the last log record about it, came."""
-    rebuilt: Rebuilt = field(init=False)
-
-    @property
-    def links(self) -> Links:
-        return self.rebuilt.links.get(self.trace.trace_id) or Links()
-
-
-@dataclass(slots=True)
-class Ended:
-    draft: RebuiltRun
+class EndedRun:
+    run: RebuiltRun
     last_arrival: float
-    counted: Counted | None
-    """The part of it that is in the totals already. If there is one, the rest came late."""
-
-    @property
-    def is_new(self) -> bool:
-        return self.counted is None or self.counted.is_inside(self.draft)
+    counted: dict[str, set[str]] = field(default_factory=dict)
+    """The ids of its spans that are in the totals already, by trace id. If there are any, the rest came late."""
+    only_ancestors_are_new: bool = False
+    lost_its_parent: bool = False
+    """It is a late part of an invocation whose spans have been erased."""
+    is_duplicate: bool = False
+    """It only records again a call that was counted."""
+    masked: bool = False
+    """Some of its spans were masked before the rest came."""
 
 
 @dataclass(slots=True)
-class Group:
+class TraceGroup:
     """Traces that are rebuilt and committed together: nearly always just one."""
 
-    readings: list[LoadedTrace]
-    ended: list[Ended] = field(default_factory=list)
+    traces: dict[str, LoadedTrace]
+    ended: list[EndedRun] = field(default_factory=list)
+    open: list[RebuiltRun] = field(default_factory=list)
     due_at: float | None = None
-    """When the next of its other invocations will have waited long enough."""
+    """When the next of its open runs will have waited long enough."""
+    _spans: dict[tuple[str, str | None], Span] | None = None
+
+    def ancestors(self, span: Span) -> Iterator[Span]:
+        """Yields those that are loaded, the nearest first."""
+        if span.parent_id is None:
+            return
+        if self._spans is None:
+            self._spans = {(one.trace_id, one.span_id): one for each in self.traces.values() for one in each.spans}
+        seen = {span.span_id}
+        while (parent := self._spans.get((span.trace_id, span.parent_id))) and parent.span_id not in seen:
+            seen.add(parent.span_id)
+            yield (span := parent)
 
 
 def read_groups(
     database: Database, claimed: Sequence[Trace], rebuild: Rebuild, settings: Assembly, now: float
-) -> tuple[list[Group], list[Trace]]:
+) -> tuple[list[TraceGroup], list[Trace]]:
     """Also returns the traces that could not be read."""
-    # One stage at a time for all of them, since code that stays in the processor's caches runs a tenth faster.
-    decoded = [reading for trace in claimed if (reading := _decoded(trace))]
-    readings = {reading.trace.id: reading for reading in decoded if _rebuilt(reading, rebuild)}
-    broken = [trace for trace in claimed if trace.id not in readings]
     with database.read() as transaction:
+        traces.load_spans(transaction, claimed)
         horizon = traces.read_until(transaction, [trace.id for trace in claimed], now)
+    loaded = load_traces(database, claimed, rebuild)
+    broken = [trace for trace in claimed if trace.id not in loaded]
     groups = []
-    for members in join_linked(database, readings, rebuild):
+    for members in join_linked(database, loaded, rebuild):
         try:
             groups.append(_group(members, rebuild, settings, now, horizon))
         except Exception:
             logger.exception("The trace %s cannot be joined to others.", members[0].trace.trace_id)
-            broken += [reading.trace for reading in members]
+            broken += [each.trace for each in members]
     return groups, broken
 
 
-def read_trace(trace: Trace, rebuild: Rebuild) -> LoadedTrace | None:
-    reading = _decoded(trace)
-    return reading if reading and _rebuilt(reading, rebuild) else None
-
-
-def _decoded(trace: Trace) -> LoadedTrace | None:
-    reading = LoadedTrace(trace)
-    try:
-        for received_at, fragment in sorted(trace.fragments, key=itemgetter(0)):
-            spans, logs = decode_fragments([fragment])
-            reading.spans += spans
-            reading.logs += logs
-            for item in spans or logs:
-                reading.arrivals[item.span_id] = received_at
-    except Exception:
-        logger.exception("The trace %s cannot be decoded.", trace.trace_id)
-        return None
-    trace.fragments = []
-    return reading
-
-
-def _rebuilt(reading: LoadedTrace, rebuild: Rebuild) -> bool:
-    try:
-        reading.rebuilt = rebuild(reading.spans, reading.logs)
-    except Exception:
-        logger.exception("The trace %s cannot be read.", reading.trace.trace_id)
-        return False
-    return True
-
-
-def join_linked(database: Database, claimed: dict[int, LoadedTrace], rebuild: Rebuild) -> Iterable[list[LoadedTrace]]:
-    offers = [(key, row) for row, reading in claimed.items() for key in reading.links.offers]
-    if offers:
-        # Committed before looking, so that of two workers with two halves at least one sees the other.
-        with database.write() as transaction:
-            links.offer(transaction, offers)
-    readings = dict(claimed)
-
-    def find(keys: set[str]) -> dict[str, list[int]]:
-        with database.read() as transaction:
-            return links.find(transaction, keys)
-
-    def load(rows: set[int]) -> dict[int, Links]:
-        room = _MAX_UNCLAIMED_TRACES + len(claimed) - len(readings)
-        with database.read() as transaction:
-            neighbours = traces.read(transaction, sorted(rows)[:room])
-        loaded = {trace.id: reading for trace in neighbours if (reading := read_trace(trace, rebuild))}
-        readings.update(loaded)
-        return {row: reading.links for row, reading in loaded.items()}
-
-    groups = link_groups({row: reading.links for row, reading in claimed.items()}, find, load)
-    return [[readings[row] for row in rows] for rows in groups]
-
-
-def _group(readings: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now: float, horizon: float) -> Group:
-    rebuilt, spans, logs = readings[0].rebuilt, readings[0].spans, readings[0].logs
-    if len(readings) > 1:
-        spans = [span for reading in readings for span in reading.spans]
-        logs = [log for reading in readings for log in reading.logs]
-        rebuilt = rebuild(spans, logs)
-    arrivals, counted, cut_short = {}, {}, False
-    for reading in readings:
-        trace = reading.trace
-        arrivals[trace.trace_id], counted[trace.trace_id] = reading.arrivals, trace.counted_spans()
-        cut_short |= trace.cut_short
-
-    group = Group(readings)
-    for draft, before in counted_parts(rebuilt.runs, counted, spans, logs, rebuild):
-        last_arrival = max([arrivals[span.trace_id][span.span_id] for span in draft.spans])
-        ends_at = last_arrival + _patience(draft, settings)
+def _group(members: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now: float, horizon: float) -> TraceGroup:
+    group, runs = TraceGroup({each.trace.trace_id: each for each in members}), members[0].rebuilt.runs
+    if len(members) > 1:
+        spans = [span for each in members for span in each.spans]
+        runs = rebuild(spans, [log for each in members for log in each.logs]).runs
+    cut_short = any(each.trace.cut_short for each in members)
+    has_closed_runs = any(each.trace.counted for each in members)
+    for run in runs:
+        ended = EndedRun(run, max([group.traces[span.trace_id].arrivals.get(span.span_id, 0) for span in run.spans]))
+        if has_closed_runs and not _has_news(ended, group):
+            continue
+        # Nothing more is taken for a trace that is past its limits, and an erased parent will not come again.
+        waits = run.waiting and not (cut_short or ended.lost_its_parent or ended.is_duplicate)
+        ends_at = ended.last_arrival + _patience(run, settings, waits)
         # Under a backlog, the rest of a run may be stored in a trace that no worker has read yet.
-        if ends_at <= (horizon if draft.waiting or draft.lone else now):
-            draft.invocation.complete &= not cut_short
-            group.ended.append(Ended(draft, last_arrival, before))
+        if ends_at <= (horizon if waits or run.lone else now):
+            run.invocation.complete &= not cut_short
+            group.ended.append(ended)
         else:
+            group.open.append(run)
             group.due_at = min(ends_at, group.due_at or ends_at)
     return group
 
 
-def _patience(draft: RebuiltRun, settings: Assembly) -> float:
-    quiet = settings.quiet_seconds * (_LONE_QUIET_PERIODS if draft.lone else 1)
-    return max(quiet, settings.max_wait_seconds) if draft.waiting else quiet
+def _patience(run: RebuiltRun, settings: Assembly, waits: bool) -> float:
+    quiet = settings.quiet_seconds * (_LONE_QUIET_PERIODS if run.lone else 1)
+    if not waits:
+        return quiet
+    return max(quiet, settings.max_wait_seconds, settings.tool_wait_seconds if run.awaits_tool else 0)
+
+
+def _has_news(ended: EndedRun, group: TraceGroup) -> bool:
+    """Notes how the run relates to what is counted, and returns whether it is new or may have changed."""
+    run = ended.run
+    own: dict[str, list[Span]] = {}
+    for span in run.spans:
+        own.setdefault(span.trace_id, []).append(span)
+    has_new_items = was_incomplete = False
+    for trace_id, spans in own.items():
+        loaded, ids = group.traces[trace_id], {span.span_id for span in spans}
+        at_hand = {span_id for span_id in ids if span_id in loaded.closed}
+        if counted := loaded.trace.counted_among(at_hand):
+            ended.counted[trace_id] = counted
+        ended.masked |= any(loaded.closed[span_id].masked for span_id in at_hand)
+        was_incomplete |= not loaded.incomplete.isdisjoint(ids)
+        has_new_items |= len(at_hand) < len(ids) or _has_new_logs(run, ids, loaded)
+        if not run.invocation.complete:
+            parents = {span.parent_id for span in spans if span.parent_id and not span.remote_parent}
+            ended.lost_its_parent |= any(each not in loaded.closed for each in loaded.trace.counted_among(parents))
+    loaded = group.traces[run.invocation.trace_id]
+    ended.is_duplicate = loaded.repeats_erased_call and run.lone and len(loaded.rebuilt.runs) == len(own) == 1
+    if has_new_items or (was_incomplete and run.invocation.complete):
+        return True
+    # A span above it, such as its HTTP request's, may bring dimensions.
+    ended.only_ancestors_are_new = True
+    return not ended.masked and any(
+        span.span_id not in loaded.closed and span.span_id in loaded.open.arrivals
+        for span in group.ancestors(run.spans[0])
+    )
+
+
+def _has_new_logs(run: RebuiltRun, span_ids: set[str], loaded: LoadedTrace) -> bool:
+    return any(log.span_id in span_ids or (is_spanless(log) and covers(run, log.time_ns)) for log in loaded.open.logs)
+
+
+def covers(run: RebuiltRun, time_ns: int) -> bool:
+    margin = SPANLESS_MARGIN_SECONDS * 1e9
+    return run.invocation.start_ns - margin <= time_ns <= run.invocation.end_ns + margin

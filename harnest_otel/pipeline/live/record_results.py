@@ -1,13 +1,13 @@
 """Everything that follows from new results: rows, totals, drift observations and outgoing spans, in one commit."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harnest_otel.config import Config, Forward
 from harnest_otel.export.sink import ScoringProgress
 from harnest_otel.metrics.aggregate import aggregate
-from harnest_otel.model import Criterion, ModelCall, Origin, Outcome, Reason, Result, ToolCall
+from harnest_otel.model import Criterion, Origin, Outcome, Reason, Result, Skip
 from harnest_otel.model.drift import Observation
 from harnest_otel.model.record import Record
 from harnest_otel.model.tally import Tally
@@ -35,8 +35,10 @@ class NewResults:
     """The criteria whose jobs are still to finish."""
     first: bool = False
     """The invocation itself is new."""
-    calls: tuple[list[ModelCall], list[ToolCall]] | None = None
-    """Those still to count, when some were counted with a run inside it."""
+    observed: Collection[str] = ()
+    """The criteria whose scores drift detection was given before late telemetry revised the invocation."""
+    operation_observed: bool = False
+    """It was given the invocation's status, duration and cost too."""
 
 
 @dataclass(slots=True)
@@ -44,6 +46,7 @@ class ResultRecorder:
     forward: Forward
     now: float
     tally: Tally = field(default_factory=Tally)
+    _withdrawn: Tally = field(default_factory=Tally)
     _results: list[dict[str, Any]] = field(default_factory=list)
     _backfilled: list[dict[str, Any]] = field(default_factory=list)
     _observations: list[tuple[int, Observation]] = field(default_factory=list)
@@ -69,9 +72,7 @@ class ResultRecorder:
         counts = self.tally.counts(stored.agent_id, stored.at)
         if entry.first:
             count_invocation(counts, invocation, stored.at)
-            count_calls(
-                counts, invocation, *(entry.calls or (invocation.model_calls, invocation.tool_calls)), stored.at
-            )
+            count_calls(counts, invocation, stored.at)
         for criterion, result in concluded:
             count_result(counts, invocation, criterion, result, stored.at)
         kept = [result for _, result in concluded if result.reason is not Reason.NOT_SAMPLED]
@@ -81,13 +82,34 @@ class ResultRecorder:
         record = Record.of(stored.case, stored.at, upstream_probability(invocation.trace_state))
         criteria = profile.criteria | {criterion.name: criterion for criterion, _ in entry.new}
         finished = () if entry.outstanding else [*entry.earlier, *kept]
-        if observation := observation_of(record, criteria, kept, first=entry.first, finished=finished):
+        unseen = [result for result in kept if result.metric not in entry.observed] if entry.observed else kept
+        first = entry.first and not entry.operation_observed
+        if observation := observation_of(record, criteria, unseen, first=first, finished=finished):
             self._observations.append((stored.agent_id, observation))
 
         ended = [criterion for criterion, _ in entry.new]
         self._outgoing.add(
             ScoringProgress(invocation, profile.criteria, entry.earlier, kept, ended, entry.outstanding, entry.first)
         )
+
+    def withdraw(
+        self,
+        stored: StoredInvocation,
+        profile: Profile,
+        given: Sequence[Result],
+        waiting: Collection[str],
+        successor: StoredInvocation,
+    ) -> None:
+        """Takes back all that was counted for an invocation, whose `waiting` criteria had not ended."""
+        invocation, counts = stored.case.invocation, self._withdrawn.counts(stored.agent_id, stored.at)
+        count_invocation(counts, invocation, stored.at)
+        # Its calls are taken from the successor's, so that tokens are never counted under two agents.
+        count_calls(self._withdrawn.counts(successor.agent_id, successor.at), invocation, successor.at)
+        by_name = {result.metric: result for result in given}
+        counted = [each for name, each in profile.criteria.items() if name not in waiting]
+        for criterion in counted + ([profile.aggregate] if profile.aggregate and not waiting else []):
+            result = by_name.get(criterion.name) or criterion.conclude(Skip(Reason.NOT_SAMPLED))
+            count_result(counts, invocation, criterion, result, stored.at)
 
     def stop_holding(self, spans: Iterable[tuple[str, str]]) -> None:
         """Spans, by trace id and span id, that turned out not to be an invocation's own."""
@@ -99,6 +121,10 @@ class ResultRecorder:
         results.replace_unscored(transaction, self._backfilled)
         critical.add(transaction, self._critical)
         observation_queue.add(transaction, self._observations)
+        for row in (row for counts in self._withdrawn.slots.values() for row in counts.series.values()):
+            row.withdrawn, row.values, row.exemplar = row.values, [0.0] * len(row.values), None
+        # Withdrawals go first, so that what replaces them makes no counter rise.
+        totals.add(transaction, self._withdrawn)
         totals.add(transaction, self.tally)
 
 

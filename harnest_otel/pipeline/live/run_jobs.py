@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from harnest_otel.metrics.running import run
 from harnest_otel.model import Case, Evaluation, Failure, Reason, Result, Skip, Unavailable
 from harnest_otel.pipeline.evaluate.breaker import Breaker
 from harnest_otel.pipeline.evaluate.cases import case_for, waits_for_conversation
+from harnest_otel.pipeline.evaluate.local_criteria import UNMASKED_TEXT_GONE, run_on_what_was_said
 from harnest_otel.pipeline.evaluate.spending import RENEW_SECONDS, Spending, StoreAccounts, persistently
 from harnest_otel.pipeline.evaluate.stored_conversations import StoredConversation
 from harnest_otel.pipeline.live.finish_jobs import finish
@@ -22,7 +22,7 @@ from harnest_otel.redact import Redactor
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.queues import jobs
 from harnest_otel.store.queues.jobs import Job
-from harnest_otel.store.records import invocations
+from harnest_otel.store.records import invocations, unmasked
 from harnest_otel.store.records.invocations import StoredInvocation
 
 logger = logging.getLogger(__name__)
@@ -87,6 +87,9 @@ class Evaluator:
         with self._database.write() as transaction:
             claimed = [(queue, job) for queue, room in rooms.items() for job in jobs.claim(transaction, queue, room)]
             stored = invocations.load(transaction, {job.invocation_id for _, job in claimed})
+            local = {job.invocation_id for _, job in claimed if job.criterion.reads_unmasked} & stored.keys()
+            for row_id, case in unmasked.load(transaction, local).items():
+                stored[row_id].unmasked, stored[row_id].unmasked_expired = case, case is None
         return [(queue, job, stored.get(job.invocation_id)) for queue, job in claimed]
 
     def _room(self, queue: str, in_flight: int) -> int:
@@ -111,7 +114,7 @@ class Evaluator:
         if isinstance(case, Skip):
             return self._end(job, stored, case)
         gate = self._spending.gate(stored.agent_id, profile.limits)
-        evaluation = await run(bound, case, gate)
+        evaluation = await run_on_what_was_said(bound, case, stored.unmasked, gate)
         known_outage = self._breakers[queue].open
         if job.criterion.info.paid:
             self._breakers[queue].note(evaluation, time.monotonic())
@@ -125,6 +128,8 @@ class Evaluator:
         return self._end(job, stored, evaluation)
 
     async def _case(self, job: Job, stored: StoredInvocation) -> Case | Skip:
+        if stored.unmasked_expired and job.criterion.reads_unmasked:
+            return UNMASKED_TEXT_GONE
         if not waits_for_conversation(job.criterion, turn := stored.case.invocation):
             return stored.case  # Triage has seen that it meets the criterion's needs.
         return await persistently(

@@ -135,7 +135,7 @@ def _never_fails(criterion: Criterion, profile: Profile) -> str | None:
 
 
 def _masked(criterion: Criterion, settings: AgentSettings, redactor: Redactor) -> str | None:
-    if criterion.info.backend is Backend.SCREEN:
+    if criterion.info.backend is Backend.SCREEN or criterion.reads_unmasked:
         return None
     written = settings.criteria[criterion.name]
     for key, value in (("expected", written.expected), ("forbidden", written.options.get("forbidden"))):

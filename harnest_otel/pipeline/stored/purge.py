@@ -158,7 +158,7 @@ def _erase_spans(database: Database, search: _Search) -> int:
                 invocation = stored.case.invocation
                 span_ids.update(call.span_id for call in invocation.model_calls if call.span_id)
                 span_ids.update(call.span_id for call in invocation.tool_calls if call.span_id)
-            count += purging.trim_trace(transaction, trace_id, partial(without_spans, span_ids))
+            count += purging.trim_trace(transaction, trace_id, span_ids, partial(without_spans, span_ids))
     return count
 
 

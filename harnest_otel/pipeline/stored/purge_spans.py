@@ -7,13 +7,15 @@ from functools import partial
 from harnest_otel.export.parts import items_of, request_of
 from harnest_otel.model import Signal, Span
 from harnest_otel.model.names import tidy
-from harnest_otel.pipeline.live.read_traces import LoadedTrace, join_linked, read_trace
+from harnest_otel.pipeline.live.load_traces import LoadedTrace, join_linked, load_traces
 from harnest_otel.rebuild import PriceBook, RebuiltRun, rebuild
 from harnest_otel.store.database import Database
+from harnest_otel.store.queues import kept_spans
 from harnest_otel.store.records import purging
 from harnest_otel.store.records.purging import TurnOutline
 
 _PAGE = 200
+_ALL_TIME = [(0.0, kept_spans.NEVER_ENDED)]
 _rebuild = partial(rebuild, prices=PriceBook({}))
 
 
@@ -30,15 +32,17 @@ def read_raw_turns(database: Database, trace_ids: Collection[str], names: Collec
     while True:
         with database.read() as transaction:
             page = purging.traces_after(transaction, after, _PAGE)
+            kept = kept_spans.mentions(transaction, [trace.id for trace, _ in page], names)
         if not page:
             return found
         after, readable = page[-1][0].id, {}
         for trace, set_aside in page:
-            payloads = [fragment.payload for _, fragment in trace.fragments]
+            payloads = [each.fragment.payload for each in trace.fragments]
             mentioned = {name for name in names if any(name.encode() in payload for payload in payloads)}
+            mentioned |= kept.get(trace.id, set())
             if not mentioned and trace.trace_id not in trace_ids:
                 continue
-            if loaded := None if set_aside else read_trace(trace, _rebuild):
+            if loaded := None if set_aside else load_traces(database, [trace], _rebuild, _ALL_TIME).get(trace.id):
                 readable[trace.id] = loaded
             else:
                 found.unreadable[trace.trace_id] = mentioned

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from harnest_otel.model import Criterion, Invocation, ModelCall, Outcome, Result, ToolCall
+from harnest_otel.model import Criterion, Invocation, ModelCall, Outcome, Result
 from harnest_otel.model.names import tidy
 from harnest_otel.model.tally import (
     CALL_BOUNDS,
@@ -42,10 +42,8 @@ def count_invocation(counts: Counts, invocation: Invocation, at: float) -> None:
         counts.count(Family.GAP, (gap.lacks,))
 
 
-def count_calls(
-    counts: Counts, invocation: Invocation, model_calls: Iterable[ModelCall], tool_calls: Iterable[ToolCall], at: float
-) -> None:
-    for call in model_calls:
+def count_calls(counts: Counts, invocation: Invocation, at: float) -> None:
+    for call in invocation.model_calls:
         model = (tidy(call.model or UNKNOWN_MODEL),)
         count_usage(counts.row(Family.USAGE, model, _USAGE_WIDTH), call)
         if call.end_ns > call.start_ns:
@@ -53,7 +51,7 @@ def count_calls(
             _exemplify(
                 counts.observe(Family.MODEL_DURATION, model, CALL_BOUNDS, seconds), invocation, seconds, at, False
             )
-    for tool in tool_calls:
+    for tool in invocation.tool_calls:
         failed = tool.failed
         labels = tidy(tool.name), "failed" if failed else "ok"
         _exemplify(counts.count(Family.TOOL, labels), invocation, 1, at, failed)

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from operator import add, sub
 
 from harnest_otel.config import Labels
 from harnest_otel.model.tally import NO_AGENT, OTHER, VERSIONED, Counts, Family, Series
 from harnest_otel.store.database import Database, Transaction
-from harnest_otel.store.monitoring import totals
+from harnest_otel.store.monitoring import layout, totals
 
 # The label that each family takes from traffic. It is the first one.
 _FROM_TRAFFIC = {
@@ -23,6 +24,7 @@ _SHARED_PLACES_PER_AGENT = 10
 """If every agent filled its own caps, a scrape would have 800,000 samples."""
 _NOT_IN_ROLLUPS = (Family.TOOL_DURATION, Family.MODEL_DURATION, Family.JUDGE_DURATION, Family.SCORE)
 _FAILURE_EXEMPLAR_SECONDS = 300
+_ROUNDING = 1e-9
 
 
 def fold(database: Database, labels: Labels) -> bool:
@@ -44,7 +46,7 @@ def fold(database: Database, labels: Labels) -> bool:
                 if label := caps[agent_id].cap(row):
                     _merge(by_agent[NO_AGENT], Series(Family.OVERFLOW, (label,), [1]), transaction.now)
                 for rollup in spans if row.family not in _NOT_IN_ROLLUPS else ():
-                    rollup.row(row.family, row.labels, len(row.values)).add(row.values)
+                    rollup.row(row.family, row.labels, len(row.values)).add(_net(row))
                 if row.family in VERSIONED:
                     row.labels = row.labels[:-1]
                 _merge(by_agent[agent_id], row, transaction.now)
@@ -115,11 +117,39 @@ def _merge(counts: Counts, row: Series, now: float) -> None:
     if total is None:
         counts.series[row.family, row.labels] = replace(row, born_at=now, updated_at=now)
         return
-    total.add(row.values)
+    if row.withdrawn or total.withdrawn:
+        _add_less_withdrawn(total, row)
+    else:
+        total.add(row.values)
     total.updated_at = now
     new, old = row.exemplar, total.exemplar
     if new and (old is None or new.failed or not old.failed or new.at - old.at > _FAILURE_EXEMPLAR_SECONDS):
         total.exemplar = new
+
+
+def _net(row: Series) -> list[float]:
+    return list(map(sub, row.values, _withdrawn(row))) if row.withdrawn else row.values
+
+
+def _withdrawn(row: Series) -> list[float]:
+    """What was withdrawn under another release's buckets is forgotten."""
+    return row.withdrawn if row.withdrawn and len(row.withdrawn) == len(row.values) else [0.0] * len(row.values)
+
+
+def _add_less_withdrawn(total: Series, row: Series) -> None:
+    rises, owed = list(row.values), list(map(add, _withdrawn(total), _withdrawn(row)))
+    places = range(len(rises))
+    pairs = [(place, place) for place in places]
+    if layout.is_histogram(total):
+        # A corrected value may fall in another bucket, and the count must not rise for that.
+        pairs += [(rise, debt) for rise in places[1:] if rises[rise] for debt in places[1:]]
+    for rise, debt in pairs:
+        # A sum of negative scores may fall, and so needs no waiting.
+        paid = owed[debt] if owed[debt] < 0 else max(0.0, min(rises[rise], owed[debt]))
+        rises[rise] -= paid
+        owed[debt] -= paid
+    total.add(rises)
+    total.withdrawn = owed if any(abs(each) > _ROUNDING for each in owed) else None
 
 
 def _rollup_keys(agent_id: int, at: int) -> list[totals.RollupKey]:

@@ -25,6 +25,7 @@ def housekeeping(database: Database, config: Callable[[], Config]) -> list[Perio
     return [
         PeriodicTask("Folding totals", lambda: fold(database, config().labels), 2),
         PeriodicTask("Trimming the outbox", lambda: trim_outbox(database, config()), 2),
+        PeriodicTask("Erasing unmasked text", partial(expire, retention.erase_unmasked_text), 5),
         PeriodicTask("Expiring spans", partial(expire, retention.expire_spans), 5),
         PeriodicTask("Expiring text", partial(expire, retention.expire_texts), 5),
         PeriodicTask("Expiring results", partial(expire, retention.expire_results), 5),

@@ -62,6 +62,10 @@ RELEASE_1 = msgspec.Raw(
 )
 
 
+def is_histogram(series: Series) -> bool:
+    return _TODAY.bounds(series) is not None
+
+
 def bring_up_to_date(stored: Iterable[Series], written_in: msgspec.Raw) -> None:
     """Lays the values out as today. A bound that both layouts have keeps its exact cumulative count."""
     if written_in == TODAY:

@@ -81,17 +81,22 @@ def _upsert(postgres: bool, quiet_seconds: float) -> sa.Insert:
     quiet = sa.literal_column(repr(float(quiet_seconds)), sa.Double)
     least = sa.func.least if postgres else sa.func.min
     # Ordinary spans wake only a trace that is already waiting, perhaps for them.
-    awake = (new.due_at.is_not(None) | old.due_at.is_not(None)) & old.set_aside.is_(None)
+    may_wait = old.due_at.is_not(None) | old.awaited.is_not(None)
+    awake = (new.due_at.is_not(None) | may_wait) & old.set_aside.is_(None)
     unread_since = sa.func.coalesce(old.unread_since, new.last_seen)
-    return insert.on_conflict_do_update(
-        index_elements=[old.trace_id],
-        set_={
-            "version": old.version + new.version,
-            "spans": old.spans + new.spans,
-            "bytes": old.bytes + new.bytes,
-            "last_seen": new.last_seen,
-            "unread_since": sa.case((awake, unread_since)),
-            # A trace that never goes quiet is still read, since some of its invocations may have ended.
-            "due_at": sa.case((awake, least(new.last_seen + quiet, unread_since + quiet + quiet))),
-        },
-    ).returning(old.id, old.trace_id, old.spans, old.bytes)
+    changes = {
+        "version": old.version + new.version,
+        "spans": old.spans + new.spans,
+        "bytes": old.bytes + new.bytes,
+        "last_seen": new.last_seen,
+        "unread_since": sa.case((awake, unread_since)),
+        # A trace that never goes quiet is still read, since some of its invocations may have ended.
+        "due_at": sa.case((awake, least(new.last_seen + quiet, unread_since + quiet + quiet))),
+    }
+    # What a full trace rejects costs no reading, and does not keep its spans from expiring.
+    has_room = (old.spans <= sa.literal_column(str(MAX_TRACE_SPANS))) & (
+        old.bytes <= sa.literal_column(str(MAX_TRACE_BYTES))
+    )
+    return insert.on_conflict_do_update(index_elements=[old.trace_id], set_=changes, where=has_room).returning(
+        old.id, old.trace_id, old.spans, old.bytes
+    )

@@ -110,6 +110,15 @@ def remove(transaction: Transaction, held: Collection[Job]) -> set[int]:
     return set(transaction.execute(sa.delete(jobs).where(_still_held(held)).returning(jobs.c.id)).scalars())
 
 
+def cancel(transaction: Transaction, invocation_ids: Collection[int]) -> dict[int, dict[str, float]]:
+    """Removes these invocations' jobs, whoever holds them, and returns the probability of each by its criterion."""
+    delete = sa.delete(jobs).where(jobs.c.invocation_id.in_(invocation_ids))
+    found: dict[int, dict[str, float]] = defaultdict(dict)
+    for row in transaction.execute(delete.returning(jobs.c.invocation_id, jobs.c.criterion, jobs.c.probability)):
+        found[row.invocation_id][_decode(row.criterion).name] = row.probability
+    return found
+
+
 def outstanding(transaction: Transaction, invocation_ids: Collection[int]) -> dict[int, list[Criterion]]:
     query = sa.select(jobs.c.invocation_id, jobs.c.criterion).where(jobs.c.invocation_id.in_(invocation_ids))
     found = defaultdict(list)

@@ -11,11 +11,16 @@ from harnest_otel.store.schema import links
 
 _MAX_TRACES_PER_KEY = 1000
 _KEYS_PER_QUERY = 500
+_WITHDRAW = sa.delete(links).where(links.c.key == sa.bindparam("offered"), links.c.trace == sa.bindparam("by"))
 
 
 def offer(transaction: Transaction, offers: Iterable[tuple[str, int]]) -> None:
     rows = [{"key": key, "trace": trace} for key, trace in sorted(offers)]
     bulk.insert(transaction, bulk.insert_unless_present(links, transaction.postgres), rows)
+
+
+def withdraw(transaction: Transaction, offers: Iterable[tuple[str, int]]) -> None:
+    transaction.execute_many(_WITHDRAW, [{"offered": key, "by": trace} for key, trace in sorted(offers)])
 
 
 def find(transaction: Transaction, keys: Collection[str]) -> dict[str, list[int]]:

@@ -1,15 +1,20 @@
 """Lease and commit for traces: claim due ones, work outside any transaction, and commit only if nothing changed."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+import builtins
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 import sqlalchemy as sa
 
-from harnest_otel.model import MAX_TRACE_BYTES, Fragment, Signal
+from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS, Fragment, Signal, Span
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.formats import Format
 from harnest_otel.store.packing import unpack
+from harnest_otel.store.queues import kept_spans, links
 from harnest_otel.store.queues.intake import over_limit
 from harnest_otel.store.schema import fragments, traces
 
@@ -17,11 +22,22 @@ LEASE_SECONDS = 15.0
 _CLAIM_TRACES = 384
 _CLAIM_BYTES = 16 * 2**20
 _SPAN_ID_LENGTH = 16
+_FEW_IDS = 64
+_MAX_REMEMBERED_PARENTS = 32
 _SIGNALS = {str(signal): signal for signal in Signal}
+_ANCESTORS = Format(list[Span], "traces.ancestors")
+
+
+class StoredFragment(NamedTuple):
+    id: int
+    received_at: float
+    fragment: Fragment
 
 
 @dataclass(slots=True)
 class Trace:
+    """A row of the table `traces`, which says what each column holds, and the spans that were loaded for it."""
+
     id: int
     trace_id: str
     version: int
@@ -29,25 +45,41 @@ class Trace:
     bytes: int
     last_seen: float
     attempts: int
-    """Earlier claims that never committed."""
+    """How many earlier claims never committed."""
+    closings: int
     counted: str | None
     counted_at: float | None
+    closed_through: int | None
+    erase_at: float | None
+    ancestors: builtins.bytes | None
+    awaited: str | None
     unknown_spans: int
-    fragments: list[tuple[float, Fragment]] = field(default_factory=list)
-    """Each with the time it arrived."""
+    fragments: list[StoredFragment] = field(init=False, default_factory=list)
+    read_through: int = field(init=False, default=0)
+    """The id of the last fragment that was loaded."""
+    open_body: builtins.bytes | None = field(init=False, default=None)
 
     @property
     def cut_short(self) -> bool:
         return over_limit(self.spans, self.bytes)
 
-    def counted_spans(self) -> set[str]:
-        if not (ids := self.counted):
+    def counted_among(self, span_ids: Collection[str]) -> set[str]:
+        if not (counted := self.counted):
             return set()
-        return {ids[start : start + _SPAN_ID_LENGTH] for start in range(0, len(ids), _SPAN_ID_LENGTH)}
+        if len(span_ids) > _FEW_IDS:
+            starts = range(0, len(counted), _SPAN_ID_LENGTH)
+            return {counted[start : start + _SPAN_ID_LENGTH] for start in starts}.intersection(span_ids)
+        return {span_id for span_id in span_ids if _has_id(counted, span_id)}
+
+    def known_ancestors(self) -> list[Span]:
+        return _ANCESTORS.decode(self.ancestors) if self.ancestors else []
+
+    def awaited_parents(self) -> list[str]:
+        return self.awaited.split(",") if self.awaited else []
 
 
 @dataclass(slots=True)
-class Claim:
+class TraceClaim:
     lease: str
     at: float
     traces: list[Trace]
@@ -55,24 +87,57 @@ class Claim:
     """Further traces may be due."""
 
 
-@dataclass(slots=True)
-class TraceState:
+class TraceState(NamedTuple):
     """A trace's row at the moment of the commit."""
 
     version: int
+    closings: int
+    spans: int
+    bytes: int
     lease: str | None
-    counted: str | None
+    due_at: float | None
+    unread_since: float | None
+
+
+@dataclass(slots=True)
+class Repacked:
+    """What is left open in a trace whose fragments were moved to `kept_spans`."""
+
+    spans: int
+    frees_room: bool
+    """Only what is left counts towards the trace's limits from now on."""
+    bytes: int = 0
 
 
 @dataclass(slots=True)
 class Closing:
+    """What a reading changes in its trace."""
+
     trace: Trace
     due_at: float | None
     unknown_spans: int
-    newly_counted: Sequence[str]
+    closed_through: int | None
+    erase_at: float | None
+    ancestors: bytes | None
+    awaited: str | None
+    newly_counted: list[str] = field(default_factory=list)
+    kept: list[dict[str, Any]] = field(default_factory=list)
+    repacked: Repacked | None = None
+    withdrawn_keys: Sequence[str] = ()
+
+    @classmethod
+    def unchanged(cls, trace: Trace, due_at: float | None) -> Self:
+        closed = trace.closed_through, trace.erase_at, trace.ancestors, trace.awaited
+        return cls(trace, due_at, trace.unknown_spans, *closed)
+
+    def remember(self, ancestors: Iterable[Span], awaited: Iterable[str]) -> None:
+        """Adds to the spans that are known above its closed runs, and replaces the ids of those that are missing."""
+        known = {span.span_id: span for span in (*self.trace.known_ancestors(), *ancestors)}
+        self.ancestors = _ANCESTORS.encode(list(known.values())[-_MAX_REMEMBERED_PARENTS:]) if known else None
+        self.awaited = ",".join(list(dict.fromkeys(awaited))[-_MAX_REMEMBERED_PARENTS:]) or None
 
 
-COLUMNS = [traces.c[name] for name in Trace.__match_args__[:-1]]
+COLUMNS = [traces.c[each.name] for each in fields(Trace) if each.init]
 _IDS = sa.bindparam("ids", expanding=True, type_=sa.BigInteger)
 _NOW = sa.bindparam("now", type_=sa.Double)
 _CLAIMABLE = (traces.c.due_at <= _NOW) & (traces.c.leased_until.is_(None) | (traces.c.leased_until < _NOW))
@@ -91,10 +156,13 @@ _FIRST_UNREAD = (
     .limit(1)
 )
 _LEASE = sa.update(traces).where(traces.c.id.in_(_IDS)).values(attempts=traces.c.attempts + 1)
-_FRAGMENTS = sa.select(fragments.c.trace, fragments.c.signal, fragments.c.received_at, fragments.c.payload).where(
-    fragments.c.trace.in_(_IDS)
+_FRAGMENTS = sa.select(fragments).where(fragments.c.trace.in_(_IDS))
+_DELETE_FRAGMENTS = sa.delete(fragments).where(
+    fragments.c.trace == sa.bindparam("row"),
+    fragments.c.id > sa.bindparam("after"),
+    fragments.c.id <= sa.bindparam("through"),
 )
-_STANDING = sa.select(traces.c.id, traces.c.version, traces.c.lease, traces.c.counted).where(traces.c.id.in_(_IDS))
+_STANDING = sa.select(traces.c.id, *(traces.c[name] for name in TraceState._fields)).where(traces.c.id.in_(_IDS))
 # The order is that of intake, whose keys are sorted as bytes.
 _LOCK_STANDING = _STANDING.order_by(traces.c.trace_id.collate("C")).with_for_update()
 _OVERDUE = (
@@ -102,7 +170,9 @@ _OVERDUE = (
 ).subquery()
 _BACKLOG = sa.select(sa.func.count(), sa.func.min(_OVERDUE.c.due_at))
 _UPDATE_ROW = sa.update(traces).where(traces.c.id == sa.bindparam("row"))
-_CLOSE_ROW = _UPDATE_ROW.values(lease=sa.null(), leased_until=sa.null(), unread_since=sa.null())
+_CLOSE_ROW = _UPDATE_ROW.values(
+    lease=sa.null(), leased_until=sa.null(), unread_since=sa.null(), attempts=sa.literal_column("0")
+)
 
 
 def any_due(transaction: Transaction) -> bool:
@@ -110,7 +180,7 @@ def any_due(transaction: Transaction) -> bool:
     return transaction.execute(_ANY_DUE, {"now": transaction.now}).first() is not None
 
 
-def claim(transaction: Transaction) -> Claim:
+def claim(transaction: Transaction) -> TraceClaim:
     due = transaction.execute(_DUE, {"now": transaction.now}).all()
     taken: list[Trace] = []
     size = 0
@@ -125,7 +195,7 @@ def claim(transaction: Transaction) -> Claim:
     if taken:
         until = transaction.now + LEASE_SECONDS * (1 + taken[0].attempts)
         transaction.execute(_LEASE, {"ids": [trace.id for trace in taken], "lease": lease, "leased_until": until})
-    return Claim(lease, transaction.now, taken, more=len(taken) < len(due) or len(due) == _CLAIM_TRACES)
+    return TraceClaim(lease, transaction.now, taken, more=len(taken) < len(due) or len(due) == _CLAIM_TRACES)
 
 
 def read_until(transaction: Transaction, claimed: Collection[int], now: float) -> float:
@@ -137,42 +207,82 @@ def read_until(transaction: Transaction, claimed: Collection[int], now: float) -
 def read(transaction: Transaction, ids: Collection[int]) -> list[Trace]:
     query = sa.select(*COLUMNS).where(traces.c.id.in_(_IDS), traces.c.set_aside.is_(None))
     found = [Trace(*row) for row in transaction.execute(query, {"ids": list(ids)})]
-    load_fragments(transaction, found)
+    load_spans(transaction, found)
     return found
 
 
-def load_fragments(transaction: Transaction, wanted: Sequence[Trace]) -> None:
+def load_spans(transaction: Transaction, wanted: Sequence[Trace]) -> None:
+    """Gives each trace its fragments, the oldest first, and what an earlier reading left open."""
     by_id = {trace.id: trace for trace in wanted}
     for trace in wanted:
         trace.fragments = []
-    for row_id, signal, received_at, payload in transaction.execute(_FRAGMENTS, {"ids": list(by_id)}).all():
+    rows = transaction.execute(_FRAGMENTS, {"ids": list(by_id)}).all()
+    for fragment_id, row_id, signal, received_at, payload in sorted(rows, key=itemgetter(0)):
         trace = by_id[row_id]
-        trace.fragments.append((received_at, Fragment(trace.trace_id, _SIGNALS[signal], unpack(payload), 0, True)))
+        fragment = Fragment(trace.trace_id, _SIGNALS[signal], unpack(payload), 0, True)
+        trace.fragments.append(StoredFragment(fragment_id, received_at, fragment))
+        trace.read_through = fragment_id
+    for row_id, body in kept_spans.load_open(transaction, [trace.id for trace in wanted if trace.closings]).items():
+        by_id[row_id].open_body = body
 
 
 def lock(transaction: Transaction, ids: Iterable[int]) -> dict[int, TraceState]:
     rows = transaction.execute(_LOCK_STANDING if transaction.postgres else _STANDING, {"ids": list(ids)}).all()
-    return {row_id: TraceState(version, lease, counted) for row_id, version, lease, counted in rows}
+    return {row_id: TraceState(*state) for row_id, *state in rows}
 
 
-def close(transaction: Transaction, closings: Sequence[Closing]) -> None:
-    """Ends the lease on traces that were read to the end."""
-    rows = [
-        {
-            "due_at": closing.due_at,
-            "unknown_spans": closing.unknown_spans,
-            "attempts": 0,
-            **_counting(closing.trace, closing.newly_counted, transaction.now),
-        }
-        for closing in closings
-    ]
-    bulk.update(transaction, _CLOSE_ROW, rows)
+def close(
+    transaction: Transaction,
+    closings: Sequence[Closing],
+    standing: Mapping[int, TraceState],
+    claimed: Collection[int],
+    quiet_seconds: float,
+) -> None:
+    """Stores what the readings changed, and ends the lease on the traces that were claimed. `standing` is locked."""
+    now, own, joined = transaction.now, [], []
+    for closing in closings:
+        trace, state = closing.trace, standing[closing.trace.id]
+        row = _closed_row(closing, state, now)
+        if trace.id in claimed:
+            if state.version != trace.version:
+                row["due_at"] = min(now + quiet_seconds, closing.due_at or now + quiet_seconds)
+            own.append(row)
+        elif row["closings"] != trace.closings or closing.unknown_spans != trace.unknown_spans:
+            # A trace that is unread still has its links to offer.
+            joined.append(row if state.unread_since is None else row | {"due_at": state.due_at})
+    bulk.update(transaction, _CLOSE_ROW, own)
+    bulk.update(transaction, _UPDATE_ROW, joined)
+    moved = [each.trace for each in closings if each.repacked]
+    ranges = [{"row": each.id, "after": each.closed_through or 0, "through": each.read_through} for each in moved]
+    transaction.execute_many(_DELETE_FRAGMENTS, ranges)
+    kept_spans.delete_open(transaction, [each.id for each in moved if each.open_body])
+    kept_spans.add(transaction, [row for each in closings for row in each.kept])
+    links.withdraw(transaction, [(key, each.trace.id) for each in closings for key in each.withdrawn_keys])
 
 
-def note_counted(transaction: Transaction, counted: Sequence[tuple[Trace, Sequence[str]]]) -> None:
-    """For traces that were joined to a claimed one without being claimed."""
-    rows = [_counting(trace, span_ids, transaction.now) for trace, span_ids in counted]
-    bulk.update(transaction, _UPDATE_ROW, rows)
+def _closed_row(closing: Closing, state: TraceState, now: float) -> dict[str, Any]:
+    trace, left = closing.trace, closing.repacked
+    counted, counted_at, spans, size = trace.counted, trace.counted_at, state.spans, state.bytes
+    if closing.newly_counted:
+        # A session may go on for good, so only its latest ids are kept. Older invocations are still known whole.
+        counted = "".join([counted or "", *closing.newly_counted])[-MAX_TRACE_SPANS * _SPAN_ID_LENGTH :]
+        counted_at = now
+    if left and left.frees_room:
+        spans, size = spans - trace.spans + left.spans, size - trace.bytes + left.bytes
+    return {
+        "row": trace.id,
+        "due_at": closing.due_at,
+        "closings": trace.closings + bool(closing.newly_counted or left),
+        "counted": counted,
+        "counted_at": counted_at,
+        "spans": spans,
+        "bytes": size,
+        "closed_through": closing.closed_through,
+        "erase_at": closing.erase_at,
+        "ancestors": closing.ancestors,
+        "awaited": closing.awaited,
+        "unknown_spans": closing.unknown_spans,
+    }
 
 
 def release(transaction: Transaction, lease: str, ids: Sequence[int]) -> None:
@@ -189,14 +299,13 @@ def set_aside(transaction: Transaction, lease: str, ids: Sequence[int]) -> int:
 
 
 def backlog(transaction: Transaction, up_to: int) -> tuple[int, float]:
-    """How many traces are overdue, and by how long at worst."""
+    """Returns how many traces are overdue, and by how long at worst."""
     count, oldest = transaction.execute(_BACKLOG, {"now": transaction.now, "most": up_to}).one()
     return count, transaction.now - oldest if count else 0.0
 
 
-def _counting(trace: Trace, span_ids: Sequence[str], now: float) -> dict[str, object]:
-    return {
-        "row": trace.id,
-        "counted": (trace.counted or "") + "".join(span_ids) or None,
-        "counted_at": now if span_ids else trace.counted_at,
-    }
+def _has_id(side_by_side: str, span_id: str) -> bool:
+    start = side_by_side.find(span_id) if len(span_id) == _SPAN_ID_LENGTH else -1
+    while start > 0 and start % _SPAN_ID_LENGTH:
+        start = side_by_side.find(span_id, start + 1)
+    return start >= 0

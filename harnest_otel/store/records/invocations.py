@@ -95,6 +95,9 @@ class StoredInvocation:
     override: str | None
     """The name of the one that it matched before redaction, which may have masked what the match looks at."""
     turn_key: str | None = None
+    unmasked: Case | None = None
+    """This and the next are set only for a job of a criterion that runs locally, and only if something was masked."""
+    unmasked_expired: bool = False
 
 
 def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | None]:

@@ -8,10 +8,11 @@ import sqlalchemy as sa
 from harnest_otel.model.names import tidy
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.packing import pack, pack_quickly, unpack
+from harnest_otel.store.queues import kept_spans
 from harnest_otel.store.queues import traces as trace_store
 from harnest_otel.store.queues.traces import Trace
 from harnest_otel.store.records import retention
-from harnest_otel.store.schema import agents, fragments, invocations, outbox, traces
+from harnest_otel.store.schema import agents, fragments, invocations, joined_traces, outbox, traces
 
 Trim = Callable[[str, bytes], tuple[bytes, int] | None]
 """Takes a signal or a destination, and a payload. Gives what is left and its count of items, or None to leave it."""
@@ -90,7 +91,7 @@ def traces_after(transaction: Transaction, after: int, most: int) -> list[tuple[
     """Returns a page of traces with their spans, and whether each was set aside."""
     query = sa.select(traces.c.set_aside, *trace_store.COLUMNS).where(traces.c.id > after).order_by(traces.c.id)
     found = [(Trace(*row), bool(set_aside)) for set_aside, *row in transaction.execute(query.limit(most))]
-    trace_store.load_fragments(transaction, [trace for trace, _ in found])
+    trace_store.load_spans(transaction, [trace for trace, _ in found])
     return found
 
 
@@ -102,11 +103,13 @@ def erase_traces(transaction: Transaction, trace_ids: Sequence[str]) -> int:
     return len(ids)
 
 
-def trim_trace(transaction: Transaction, trace_id: str, trim: Trim) -> int:
+def trim_trace(transaction: Transaction, trace_id: str, span_ids: Collection[str], trim: Trim) -> int:
     """Erases a part of a trace that others share. Returns 1 if it still had a row."""
-    # The new version locks the row, and voids the work that an assembler has in hand.
-    bump = sa.update(traces).where(traces.c.trace_id == trace_id).values(version=traces.c.version + 1)
+    # This locks the row, and voids the work that an assembler has in hand.
+    bump = sa.update(traces).where(traces.c.trace_id == trace_id).values(closings=traces.c.closings + 1, ancestors=None)
     ids = transaction.execute(bump.returning(traces.c.id)).scalars().all()
+    for row_id in ids:
+        kept_spans.erase(transaction, row_id, span_ids)
     stored = sa.select(fragments.c.id, fragments.c.signal, fragments.c.payload).where(fragments.c.trace.in_(ids))
     for row_id, signal, payload in transaction.execute(stored).all():
         if left := trim(signal, unpack(payload)):
@@ -132,6 +135,10 @@ def _in_service(subject: Subject) -> sa.ColumnElement[bool]:
 
 def _outlines(transaction: Transaction, wanted: sa.ColumnElement[bool], most: int | None = None) -> list[TurnOutline]:
     query = sa.select(invocations, agents.c.agent).outerjoin(agents, agents.c.id == invocations.c.agent_id)
+    joined: dict[int, set[str]] = {}
+    others = sa.select(joined_traces).join(invocations, invocations.c.id == joined_traces.c.invocation_id)
+    for trace_id, row_id in transaction.execute(others.where(wanted)):
+        joined.setdefault(row_id, set()).add(trace_id)
     return [
         TurnOutline(
             id=row.id,
@@ -144,7 +151,7 @@ def _outlines(transaction: Transaction, wanted: sa.ColumnElement[bool], most: in
             started_at=row.started_at,
             ended_at=row.started_at + row.duration_seconds,
             complete=row.status != "incomplete",
-            trace_ids={row.trace_id},
+            trace_ids={row.trace_id, *joined.get(row.id, ())},
             span_ids={row.span_id},
         )
         for row in transaction.execute(query.where(wanted).limit(most))

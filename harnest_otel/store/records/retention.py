@@ -8,7 +8,8 @@ from harnest_otel.config import Retention
 from harnest_otel.store import schema
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring.totals import ROLLUP_WIDTHS, ROLLUPS_KEPT
-from harnest_otel.store.schema import invocations, jobs, results, texts, traces
+from harnest_otel.store.records import unmasked
+from harnest_otel.store.schema import fragments, invocations, jobs, results, texts, traces
 
 _BATCH = 500
 _DAY = 86400
@@ -21,6 +22,23 @@ def expire_spans(transaction: Transaction, retention: Retention) -> bool:
     ids = _batch(transaction, query)
     delete_traces(transaction, ids)
     return len(ids) == _BATCH
+
+
+def erase_unmasked_text(transaction: Transaction, retention: Retention) -> bool:
+    """Deletes the spans of the runs that closed a while ago. Their traces stay, to recognise what is sent again."""
+    now, kept = transaction.now, schema.kept_spans
+    ids = _batch(transaction, sa.select(traces.c.id).where(traces.c.erase_at <= now).order_by(traces.c.erase_at))
+    if ids:
+        closed_through = sa.select(traces.c.closed_through).where(traces.c.id == fragments.c.trace).scalar_subquery()
+        transaction.execute(sa.delete(fragments).where(fragments.c.trace.in_(ids), fragments.c.id <= closed_through))
+        idle = sa.select(traces.c.id).where(traces.c.id.in_(ids), traces.c.due_at.is_(None))
+        transaction.execute(sa.delete(kept).where(kept.c.trace.in_(idle), kept.c.ended_at.is_(None)))
+        update = sa.update(traces).values(erase_at=None, closings=traces.c.closings + 1)
+        transaction.execute(update.where(traces.c.id.in_(ids)))
+    sets = _batch(transaction, sa.select(kept.c.id).where(kept.c.expires_at <= now))
+    _delete(transaction, sets, kept.c.id)
+    unmasked.expire(transaction)
+    return _BATCH in (len(ids), len(sets))
 
 
 def expire_texts(transaction: Transaction, retention: Retention) -> bool:
@@ -64,11 +82,12 @@ def expire_summaries(transaction: Transaction, retention: Retention, idle_hours:
 
 
 def delete_traces(transaction: Transaction, ids: Sequence[int]) -> None:
-    _delete(transaction, ids, traces.c.id, schema.fragments.c.trace, schema.links.c.trace)
+    _delete(transaction, ids, traces.c.id, fragments.c.trace, schema.kept_spans.c.trace, schema.links.c.trace)
 
 
 def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
-    parts = jobs, texts, results, schema.labels, schema.critical_failures, schema.dimensions
+    parts = [jobs, texts, results, schema.labels, schema.critical_failures, schema.dimensions]
+    parts += [schema.joined_traces, schema.unmasked_texts]
     _delete(transaction, ids, invocations.c.id, *(table.c.invocation_id for table in parts))
 
 

@@ -13,7 +13,16 @@ from harnest_otel.store.database import Transaction
 from harnest_otel.store.records import agents
 from harnest_otel.store.records.failures import Failures, went_wrong
 from harnest_otel.store.records.invocations import DIMENSION_COLUMNS
-from harnest_otel.store.schema import NOT_OK, NOT_PASSING, dimensions, invocations, labels, results, texts
+from harnest_otel.store.schema import (
+    NOT_OK,
+    NOT_PASSING,
+    dimensions,
+    invocations,
+    joined_traces,
+    labels,
+    results,
+    texts,
+)
 
 Condition = sa.ColumnElement[bool]
 _FEW_RESULTS = 2000
@@ -94,7 +103,9 @@ def _of_place(search: Search) -> Iterator[Condition]:
     if search.ids:
         yield (columns.id + 0).between(search.ids.after + 1, search.ids.last)
     if search.trace_ids:
-        yield columns.trace_id.in_(search.trace_ids)
+        joined = sa.select(joined_traces.c.invocation_id).where(joined_traces.c.trace_id.in_(search.trace_ids))
+        first = invocations.alias()
+        yield columns.id.in_(joined.union(sa.select(first.c.id).where(first.c.trace_id.in_(search.trace_ids))))
     if search.span_id:
         yield columns.span_id == search.span_id
 

@@ -26,6 +26,7 @@ def upgrade() -> None:
     _add_critical_failures()
     _add_versions_to_counts()
     _key_criteria_by_profile()
+    _keep_spans_by_run()
 
 
 def _add_origins() -> None:
@@ -185,3 +186,45 @@ def _key_criteria_by_profile() -> None:
         "FROM old_criteria AS c JOIN agents AS a ON a.id = c.agent_id"
     )
     op.drop_table("old_criteria")
+
+
+def _keep_spans_by_run() -> None:
+    op.add_column("traces", sa.Column("closings", sa.Integer(), server_default="0", nullable=False))
+    op.add_column("traces", sa.Column("closed_through", sa.BigInteger()))
+    op.add_column("traces", sa.Column("erase_at", sa.Double()))
+    op.add_column("traces", sa.Column("ancestors", sa.LargeBinary()))
+    op.add_column("traces", sa.Column("awaited", sa.Text()))
+    to_erase = sa.text("erase_at IS NOT NULL")
+    op.create_index("traces_to_erase", "traces", ["erase_at"], sqlite_where=to_erase, postgresql_where=to_erase)
+    op.execute(
+        "UPDATE traces SET erase_at = counted_at + 600, "
+        "closed_through = (SELECT max(id) FROM fragments WHERE fragments.trace = traces.id) "
+        "WHERE counted IS NOT NULL AND due_at IS NULL"
+    )
+    row_id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    op.create_table(
+        "kept_spans",
+        sa.Column("id", row_id, primary_key=True),
+        sa.Column("trace", sa.BigInteger(), nullable=False),
+        sa.Column("span_ids", sa.Text()),
+        *(sa.Column(name, sa.Double()) for name in ("started_at", "ended_at", "closed_at", "expires_at")),
+        sa.Column("incomplete", sa.Boolean()),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("kept_spans_by_trace", "kept_spans", ["trace", "ended_at"])
+    op.create_index("kept_spans_by_expiry", "kept_spans", ["expires_at"])
+    op.create_table(
+        "unmasked_texts",
+        sa.Column("invocation_id", row_id, autoincrement=False, primary_key=True),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("body", sa.LargeBinary()),
+    )
+    op.create_index("unmasked_texts_by_expiry", "unmasked_texts", ["expires_at"])
+    op.create_table(
+        "joined_traces",
+        sa.Column("trace_id", sa.Text(), primary_key=True),
+        sa.Column("invocation_id", sa.BigInteger(), autoincrement=False, primary_key=True),
+    )
+    op.create_index("joined_traces_by_invocation", "joined_traces", ["invocation_id"])

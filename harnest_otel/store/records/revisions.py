@@ -1,0 +1,62 @@
+"""Finds and rewrites the invocations that late telemetry has changed."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import sqlalchemy as sa
+
+from harnest_otel.model import Origin
+from harnest_otel.store import bulk
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.records import invocations as invocation_store
+from harnest_otel.store.records import retention
+from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
+from harnest_otel.store.schema import (
+    dimensions,
+    invocations,
+    joined_traces,
+    results,
+    texts,
+    unmasked_texts,
+)
+
+
+def headed_by(transaction: Transaction, trace_id: str, span_ids: Collection[str]) -> list[StoredInvocation]:
+    """Returns the invocations that are known by one of these spans."""
+    columns = invocations.c
+    return invocation_store.select_stored(transaction, columns.trace_id == trace_id, columns.span_id.in_(span_ids))
+
+
+def running_at(transaction: Transaction, trace_id: str, service: str, at: float) -> list[StoredInvocation]:
+    """Returns the service's invocation in this trace that was the last to start by that time, if there is one."""
+    columns = invocations.c
+    query = sa.select(columns.id).where(columns.trace_id == trace_id, columns.service == service)
+    latest = query.where(columns.started_at <= at).order_by(columns.started_at.desc()).limit(1)
+    return invocation_store.select_stored(transaction, columns.id.in_(latest.correlate(None)))
+
+
+def still_stored(transaction: Transaction, ids: Collection[int]) -> set[int]:
+    """Locks the invocations against the workers that finish their jobs, and leaves out those that were purged."""
+    query = sa.select(invocations.c.id).where(invocations.c.id.in_(ids)).order_by(invocations.c.id)
+    return set(transaction.execute(query.with_for_update()).scalars())
+
+
+def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *, text_changed: bool) -> None:
+    """Makes one invocation of these, with no live results. It keeps the first one's id, labels and outside scores."""
+    row_id, *absorbed = ids
+    retention.delete_invocations(transaction, absorbed)
+    transaction.execute(sa.update(invocations).where(invocations.c.id == row_id).values(new.row))
+    transaction.execute(sa.update(texts).where(texts.c.invocation_id == row_id).values(body=new.body))
+    for table in (dimensions, unmasked_texts):
+        transaction.execute(sa.delete(table).where(table.c.invocation_id == row_id))
+    values = [{"invocation_id": row_id, "name": name, "value": value} for name, value in new.dimensions.items()]
+    transaction.execute_many(sa.insert(dimensions), values)
+    own = results.c.invocation_id == row_id
+    outdated = [Origin.LIVE, Origin.BACKFILL] if text_changed else [Origin.LIVE]
+    transaction.execute(sa.delete(results).where(own, results.c.origin.in_(map(str, outdated))))
+    transaction.execute(sa.update(results).where(own).values(agent_id=new.row["agent_id"]))
+
+
+def note_joined_traces(transaction: Transaction, joined: Iterable[tuple[str, int]]) -> None:
+    """Takes the ids of the other traces that hold spans of each invocation."""
+    rows = [{"trace_id": trace_id, "invocation_id": row_id} for trace_id, row_id in joined]
+    bulk.insert(transaction, bulk.insert_unless_present(joined_traces, transaction.postgres), rows)
