@@ -153,16 +153,19 @@ class OpenAlarm(Struct, array_like=True):
         self.further.aim(min(0.999, widened(wilson(stage.mean, stage.size / stage.dispersion, 1.5), 0.3)))
 
     def _set_back(self, past: SeriesPast) -> None:
-        incident, earlier = self.incident, self.incident.setbacks
-        # A setback that was last explained on its first few scores was underrated, and no other has followed it.
-        if not earlier or past.history.since_onset > 4 * _LATELY or self.settled:
-            self.stage_before = (earlier[-1] if earlier else incident).began_at
-            incident.setbacks = (*earlier[: _MAX_SETBACKS - 1], Setback(self.latest, 0.0, 0.0, None))
+        incident, earlier, stage_before = self.incident, self.incident.setbacks, self.stage_before
+        self.stage_before = (earlier[-1] if earlier else incident).began_at
         self.latest, self.scores, self.settled = max(each.time for each in past.history.latest), 0, False
         self.further = Worsening()
+        incident.setbacks = (*earlier[: _MAX_SETBACKS - 1], Setback(self.latest, 0.0, 0.0, None))
         self.explain(past, {})
+        new, last = incident.setbacks[-1].cause, earlier[-1].cause if earlier else None
         if self.hides_fault:
             incident.setbacks = earlier
+        elif new and last and new.slice == last.slice:
+            # The last setback was underrated at first, and this is the same one.
+            incident.setbacks, self.stage_before = earlier, stage_before
+            self.explain(past, {})
 
     def _describe_now(self, past: SeriesPast) -> None:
         incident, pending = self.incident, self.recovery.pending

@@ -74,10 +74,15 @@ class WatchedSeries(Struct, array_like=True):
     before_surge: list[float] = []
     """The ordinary test's capitals when the traffic last came at its usual pace."""
     postponed: int = 0
+    recovered_until: float = 0.0
+    """The time of the latest score when the last incident recovered."""
 
     def observe(self, value: float, loss: float, traffic: float, context: ScoreContext) -> Incident | None:
         """Returns the incident if this score began it, ended it or changed it."""
         time, turn, test = context.time, context.conversation, self.worsening
+        # Traffic can come out of order, and what is older than a change must not pass for the change back.
+        if time < (self.alarm.incident.began_at if self.alarm else self.recovered_until):
+            return None
         weight = self.scale.relative(traffic) * (turn.weight if turn else 1.0)
         self.batch.seconds += self.pace.advance(time) * (not self.alarm)
         if self.limit is not None:
@@ -130,6 +135,7 @@ class WatchedSeries(Struct, array_like=True):
         incident.ended_at, incident.ending, incident.recovering = now, ending, False
         if ending is Ending.RECOVERED:
             self._remember(alarm)
+            self.recovered_until = self.pace.latest or 0.0
         self.worsening.capitals, self.recurring.test, self.before_surge = Worsening().capitals, Worsening(), []
         self.recurring.looked_up = (0, None)
         self.history = self.history.before(incident.began_at)

@@ -133,6 +133,20 @@ def test_a_gross_fault_ends_within_60_healthy_invocations(per_day, count, rate):
     assert not agent.send(60).open
 
 
+def test_traffic_that_comes_late_neither_ends_an_incident_nor_opens_it_again():
+    agent = Errors().send(300)
+
+    def held_back(rate):
+        return [agent.observation(operation=Operation(agent.random.random() < rate, 1, None, 1)) for _ in range(50)]
+
+    healthy = held_back(0)
+    agent.send(30, 1).feed(healthy)
+    assert agent.open
+    failing = held_back(1)
+    agent.send(60).feed(failing)
+    assert [each.ending for each in agent.incidents.values()] == [Ending.RECOVERED]
+
+
 def test_one_bad_release_is_one_page_that_names_it_and_ends_with_the_rollback(shop):
     shop.send(400, BAD_RELEASE)
     assert told(shop) == "critical release=1.1"
