@@ -148,6 +148,18 @@ def test_the_others_in_an_assembled_trace_stay(rig, spans_kept, other):
     assert tables_that_mention(rig.database, "Words of ann") == set()
 
 
+def test_the_others_in_a_long_trace_keep_their_spans(rig):
+    others = [f"user {number}" for number in range(9)]
+    batch(rig, [*others[:4], "ann", *others[4:]])
+    rig.receive_spans(span(1, JOB, {}, seconds=60))
+    rig.wait(11)
+    assert "kept_spans" in tables_that_mention(rig.database, "Words of ann")
+    assert purge(rig, "--user", "ann").stderr == ""
+    assert len(left(rig)) == 18
+    assert tables_that_mention(rig.database, "Words of ann") == set()
+    assert "kept_spans" in tables_that_mention(rig.database, "Words of user 4")
+
+
 def test_a_called_turn_that_may_be_anothers_is_left_and_named(rig):
     batch(rig, ["bob", "ann"], apart=0)
     rig.receive_spans(span(1, JOB, {}, seconds=60))

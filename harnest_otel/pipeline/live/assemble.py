@@ -120,7 +120,7 @@ class Assembler:
         with self._database.write() as transaction:
             involved = claimed.union(closing.trace.id for each in batch.groups for closing in each.closings)
             standing = traces.lock(transaction, involved)
-            recorder = ResultRecorder(self._plan.config.forward, transaction.now)
+            recorder = ResultRecorder(self._plan.config, transaction.now)
             own_counts = partial(recorder.tally.counts, NO_AGENT, transaction.now)
             valid, stale = [], []
             for prepared in batch.groups:

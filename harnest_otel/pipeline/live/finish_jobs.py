@@ -29,7 +29,7 @@ def finish(
             new[job.invocation_id].append((job.criterion, result))
     earlier, outstanding = results.load_live(transaction, ids), jobs.outstanding(transaction, ids)
 
-    recorder = ResultRecorder(plan.config.forward, transaction.now)
+    recorder = ResultRecorder(plan.config, transaction.now)
     for row_id, concluded in new.items():
         profile = profile_of(stored[row_id], plan)
         recorder.add(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harnest_otel.config import Config, Forward
+from harnest_otel.config import Config
 from harnest_otel.export.sink import ScoringProgress
 from harnest_otel.metrics.aggregate import aggregate
 from harnest_otel.model import Criterion, Origin, Outcome, Reason, Result, Skip
@@ -43,7 +43,7 @@ class NewResults:
 
 @dataclass(slots=True)
 class ResultRecorder:
-    forward: Forward
+    config: Config
     now: float
     tally: Tally = field(default_factory=Tally)
     _withdrawn: Tally = field(default_factory=Tally)
@@ -54,7 +54,7 @@ class ResultRecorder:
     _outgoing: Outgoing = field(init=False)
 
     def __post_init__(self) -> None:
-        self._outgoing = Outgoing(Config(forward=self.forward), self.now)
+        self._outgoing = Outgoing(self.config, self.now)
 
     def add_backfilled(self, stored: StoredInvocation, result: Result) -> None:
         """It was chosen after the fact, so it is kept, and no total, aggregate, detector or backend hears of it."""

@@ -118,7 +118,7 @@ class Backfill:
         advance(sum(report.outcomes.total() for report in self.reports.values()))
 
     def _record(self, transaction: Transaction, new: Sequence[tuple[StoredInvocation, Result]]) -> None:
-        recorder = ResultRecorder(self._backlog.plan.config.forward, transaction.now)
+        recorder = ResultRecorder(self._backlog.plan.config, transaction.now)
         for stored, result in new:
             recorder.add_backfilled(stored, result)
         recorder.commit(transaction)
