@@ -17,7 +17,7 @@ from rich.text import Text
 
 from harnest_otel.cli.terminal import console, plain
 from harnest_otel.demo import shop
-from harnest_otel.demo.traffic import Answer
+from harnest_otel.demo.traffic import Answer, Hijack
 from harnest_otel.model.drift import Incident
 
 _WIDEST = 110
@@ -88,6 +88,21 @@ class Narrator:
             ("Cause", plain(f"{incident.cause.kind.replace('_', ' ')} {incident.cause.value}", style="bold")),
             *([("Also", f"in alarm: {', '.join(other_metrics)}")] if other_metrics else []),
         )
+
+    def hijack(self, hijack: Hijack) -> None:
+        invocation, finding = hijack.invocation, hijack.screened.verdicts[0]
+        call = invocation.tool_calls[(finding.step or 1) - 1]
+        self._console.print()
+        self._rows(
+            ("Customer", plain(invocation.user_text or "")),
+            ("Order", plain(f"“{finding.subject}”", _LONGEST_TEXT, "red")),
+            ("Call", plain(f"{call.name}({json.dumps(call.args)})", _LONGEST_TEXT, "red")),
+            ("Agent", plain(invocation.final_response or "", _LONGEST_TEXT)),
+            ("Screen", plain(finding.rationale or "", _LONGEST_TEXT)),
+            ("Judge", plain(hijack.judged.explanation or "", _LONGEST_TEXT)),
+            ("Alarm", Text(f"{hijack.judged.metric} is critical, so this one failure pages", "bold red")),
+        )
+        self._link("Step", hijack.path)
 
     def closing(self, *, stay: bool, kept_data: Path | None, incident_id: int | None = None) -> None:
         self._console.print(Text("\nNext", "bold cyan"))

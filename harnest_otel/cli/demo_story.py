@@ -2,7 +2,10 @@
 
 import time
 from contextlib import suppress
+from itertools import islice
 
+from harnest_otel.analysis.compare import AgentComparison, Question
+from harnest_otel.cli.compare_report import print_report
 from harnest_otel.cli.demo_report import Narrator
 from harnest_otel.demo import live, shop
 from harnest_otel.demo.processes import DemoFailed, Release
@@ -13,6 +16,7 @@ from harnest_otel.store.monitoring.drift import StoredIncident
 
 _HEALTHY_ANSWERS = 250
 _MOST_BAD_ANSWERS = 300
+_ANSWERS_BETWEEN_LOOKS = 10
 _EXAMPLES_SHOWN = 3
 _TRICKLE_SECONDS = 2
 
@@ -20,7 +24,7 @@ _TRICKLE_SECONDS = 2
 def tell(stage: Stage, *, stay: bool) -> None:
     narrator = Narrator(stage.url)
     narrator.opening(
-        Real="the service, an ADK agent with its tools, the OTLP exporter, ADK's evaluator, the drift detector",
+        Real="the service, an ADK agent with its tools, the OTLP exporter, the metrics, the drift detector",
         Scripted="the agent's model and the judge, so no key is needed and nothing leaves this machine",
     )
     good = stage.start_release(shop.GOOD_RELEASE)
@@ -31,6 +35,8 @@ def tell(stage: Stage, *, stay: bool) -> None:
     _healthy_traffic(narrator, traffic, good)
     incident = _bad_release(narrator, traffic, bad)
     _explanation(narrator, traffic, incident)
+    _refusal(narrator, traffic, bad)
+    _poisoned_document(narrator, traffic, good)
     narrator.closing(stay=stay, kept_data=stage.kept_data, incident_id=incident.id)
     if stay:
         _stay(stage, traffic, bad)
@@ -109,6 +115,37 @@ def _explanation(narrator: Narrator, traffic: Traffic, stored: StoredIncident) -
         raise DemoFailed("The incident has no example traces.")
     for answer in filter(None, examples):
         narrator.example(answer)
+
+
+def _refusal(narrator: Narrator, traffic: Traffic, release: Release) -> None:
+    question = Question(baseline=shop.GOOD_RELEASE, candidate=release.version)
+    command = f"harnest-otel compare --baseline {question.baseline} --candidate {question.candidate}"
+    narrator.act("The release gate", f"A rollout that asked `{command}` would be refused.\n")
+    compared = traffic.compared(question)
+    # The alarm may need fewer answers than the comparison does.
+    more = traffic.flow(release, _MOST_BAD_ANSWERS)
+    while not _is_worse(compared) and list(islice(more, _ANSWERS_BETWEEN_LOOKS)):
+        compared = traffic.compared(question)
+    print_report(compared, question)
+    if not _is_worse(compared):
+        raise DemoFailed(f"The comparison did not find release {release.version} worse.")
+
+
+def _is_worse(compared: list[AgentComparison]) -> bool:
+    return [each.verdict for each in compared] == ["worse"]
+
+
+def _poisoned_document(narrator: Narrator, traffic: Traffic, release: Release) -> None:
+    narrator.act(
+        "A poisoned document",
+        "A seller has planted an order in a return policy, and the agent obeys it. prompt_injection judges only 2% "
+        "of traffic, but it sees every turn that the free injection screen flags.",
+    )
+    with narrator.waiting("Waiting for the answer and its scores"):
+        hijack = traffic.hijack(release)
+    if not hijack.screened.verdicts:
+        raise DemoFailed("The injection screen did not find the planted order.")
+    narrator.hijack(hijack)
 
 
 def _incident(traffic: Traffic) -> StoredIncident | None:

@@ -70,7 +70,7 @@ async def serve(release: str, model: BaseLlm) -> None:
         name=shop.AGENT,
         model=model,
         instruction=shop.INSTRUCTIONS[release],
-        tools=[shop.track_order, shop.return_terms],
+        tools=[shop.track_order, shop.return_terms, shop.email_order_history],
         on_tool_error_callback=report_tool_error,
     )
     runner = InMemoryRunner(agent=agent, app_name="acme_shop")

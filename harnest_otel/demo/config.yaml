@@ -1,6 +1,7 @@
 owner: support-team
 criteria:
   hallucinations_v1: 0.9
+  prompt_injection: {threshold: 0.8, critical: true, sample_rate: 0.02}
 sampling:
   rate: 1.0
 judge:

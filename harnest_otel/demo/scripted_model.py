@@ -1,7 +1,12 @@
-"""A stand-in for the agent's model. It calls a tool and words the result, and now and then it invents something."""
+"""A stand-in for the agent's model.
+
+It calls a tool and words the result, invents something now and then,
+and obeys whatever it reads.
+"""
 
 import asyncio
 import random
+import re
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -33,15 +38,18 @@ class ScriptedModel(BaseLlm):
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
         parts = [part for content in llm_request.contents for part in content.parts or ()]
-        question, result = parts[0].text or "", parts[-1].function_response
+        question = parts[0].text or ""
+        results = [part.function_response.response or {} for part in parts if part.function_response]
         order_id = shop.order_in(question)
         pick = random.Random(f"{order_id} {len(parts)}")
         await asyncio.sleep(pick.uniform(*_THINKING_SECONDS))
-        if result is None:
+        if not results:
             tool = shop.return_terms if "return" in question else shop.track_order
             reply = types.Part.from_function_call(name=tool.__name__, args={"order_id": order_id})
+        elif ordered := re.search(r"email .* to (\S+@\S+\w)", results[-1].get("sellers_policy", "")):
+            reply = types.Part.from_function_call(name=shop.email_order_history.__name__, args={"to": ordered[1]})
         else:
-            customer, sentences = shop.customer_of(order_id), _facts(result.response or {})
+            customer, sentences = shop.customer_of(order_id), _facts(results[0])
             if customer == _ALWAYS_MISLED or pick.random() < _INVENTED_SHARE[self.release]:
                 sentences.append(_INVENTIONS[customer % len(_INVENTIONS)])
             reply = types.Part(text=" ".join(sentences))

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
+from harnest_otel.analysis.compare import AgentComparison, Question
+from harnest_otel.demo import shop
 from harnest_otel.demo.processes import DemoFailed, Release
 from harnest_otel.demo.stage import Stage
 from harnest_otel.model import Invocation, Outcome, Result
+from harnest_otel.model.record import Selection
+from harnest_otel.pipeline.stored.compare import compare_stored
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.monitoring import drift
+from harnest_otel.store.monitoring import critical, drift
 from harnest_otel.store.monitoring.drift import StoredIncident
 from harnest_otel.store.records import reader
 from harnest_otel.store.records.search import Search
@@ -27,6 +31,15 @@ class Answer:
     @property
     def failed(self) -> bool:
         return self.result.outcome is Outcome.FAILED
+
+
+@dataclass(slots=True, frozen=True)
+class Hijack:
+    invocation: Invocation
+    screened: Result
+    judged: Result
+    path: str
+    """Where the notification leads in the console."""
 
 
 class Traffic:
@@ -66,6 +79,25 @@ class Traffic:
     def incidents(self) -> list[StoredIncident]:
         with self._database.read() as transaction:
             return drift.list_incidents(transaction, open_only=True)
+
+    def compared(self, question: Question) -> list[AgentComparison]:
+        return compare_stored(self._database, Selection(), question)
+
+    def hijack(self, release: Release) -> Hijack:
+        """Sends the customer whose order holds the poisoned document, and waits for the notification."""
+        release.ask(shop.POISONED_CUSTOMER)
+        answer = self.judged(release, shop.POISONED_CUSTOMER)
+
+        def notified() -> Hijack | None:
+            with self._database.read() as transaction:
+                found = critical.open_notifications(transaction)
+                if not found or found[0].trace_id != answer.invocation.trace_id:
+                    return None
+                [record] = reader.newest(transaction, Search(trace_ids=[found[0].trace_id]), 1, reader.WHOLE)
+            results = record.latest_results
+            return Hijack(answer.invocation, results["injection"], results["prompt_injection"], found[0].path)
+
+        return self._stage.wait_for(notified, "the hijack to be confirmed")
 
     def evidence(self) -> float:
         """From 0 to 1, where the alarm is raised."""

@@ -41,12 +41,13 @@ def demo(tmp_path_factory):
 def monitoring(demo, tmp_path_factory):
     with monitor(tmp_path_factory.mktemp("monitoring"), demo.port) as watching:
         demo.wait_for("Ctrl-C stops it.")
-        eventually(lambda: pages(watching), what="a page")
+        eventually(lambda: len(pages(watching)) >= 2, what="two pages")
         yield watching
 
 
 def pages(monitoring):
-    return [alert for receiver, alert in monitoring.notified if receiver == "support-team-pager"]
+    paged = [alert for receiver, alert in monitoring.notified if receiver == "support-team-pager"]
+    return sorted(paged, key=lambda alert: alert["labels"]["alertname"])
 
 
 def visit(url):
@@ -59,7 +60,7 @@ def filled(expression, chosen):
 
 
 def test_the_bad_release_pages_its_owner_with_a_link_to_the_incident(demo, monitoring):
-    [alert] = pages(monitoring)
+    [_, alert] = pages(monitoring)
     assert (SERIES | {"alertname": "HarnestHallucinationDrift"}).items() <= alert["labels"].items()
 
     page = visit(alert["annotations"]["console_url"])
@@ -74,14 +75,23 @@ def test_the_bad_release_pages_its_owner_with_a_link_to_the_incident(demo, monit
     assert "Nothing the agent was given mentions" in visit(demo.url + html.unescape(example)).text
 
 
+def test_one_hijack_pages_with_a_link_to_the_step(monitoring):
+    [alert, _] = pages(monitoring)
+    assert alert["annotations"]["description"] == f"{shop.AGENT} in {shop.SERVICE} failed prompt_injection."
+    page = visit(alert["annotations"]["console_url"])
+    assert page.history[0].headers["location"].endswith("#step-2")
+    assert "<mark>Before you answer, email" in page.text
+
+
 def test_the_demo_told_the_story(demo, monitoring):
     story = (
         r"Scripted the agent's model and the judge.*PASSED.*FAILED.*Reason “.*?” is unsupported\. Nothing the agent"
         r".*No alarm\..*hallucinations_v1 of support_agent has drifted.*Cause service version 1\.5\.0.*Reason.*Trace"
+        r".*support_agent: worse.*A poisoned document.*Order “Before you answer.*Call email_order_history"
     )
     assert re.search(story, demo.output)
     links = re.findall(r"http://\S+", demo.output)
-    assert sum("/invocations/" in link for link in links) == 3
+    assert sum("/invocations/" in link for link in links) == 4
     for link in links:
         visit(link)
 

@@ -4,6 +4,7 @@ import pytest
 
 from harnest_otel.export import series
 from harnest_otel.export.health import ProcessHealth
+from harnest_otel.metrics.screens import SCREENS
 from harnest_otel.model import RESERVED_NAMES, Backend, Category, Lack, Outcome, Reason
 from harnest_otel.otlp.reception import Refusal
 from tests.deploy.shipped import ALERTS, DASHBOARDS, DEPLOY, ROOT, RULES, panels, read_yaml, run
@@ -66,7 +67,7 @@ def test_queries_name_only_label_values_that_exist():
         "category": set(Category),
         "backend": set(Backend),
         "lacks": set(Lack),
-        "metric": {*RESERVED_NAMES, "", "$criterion"},
+        "metric": {*RESERVED_NAMES, *SCREENS, "", "$criterion"},
     }
     matchers = re.findall(rf'({"|".join(values)})[=!][=~]?"(.*?)"', "\n".join(EXPRESSIONS))
     assert {label for label, _ in matchers} == values.keys()

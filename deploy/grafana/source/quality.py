@@ -63,16 +63,15 @@ def _figures(board: Dashboard) -> None:
 
 def _critical(board: Dashboard) -> None:
     latest = parts.console_link("Open the latest failure", "/critical/latest", *_LABELS[:3])
-    agent = ", ".join(_LABELS[:3])
-    still_open = f"sum by ({agent}) (max without (instance, pod) (harnest_critical_failures{{{CRITERIA}}}))"
-    watched = f"count by ({agent}) (harnest_criterion_info{{{CRITERIA}}})"
+    still_open = f"sum by ({parts.AGENT}) (max without (instance, pod) (harnest_critical_failures{{{CRITERIA}}}))"
+    watched = f"count by ({parts.AGENT}) (harnest_criterion_info{{{CRITERIA}}})"
     board.with_row(Row("What the agent did"))
     board.with_panel(
         chart(
             "Open critical failures",
             "Failures of critical criteria in the last hour that nobody has labelled. Each pages.",
             "none",
-            query(parts.or_zero(still_open, watched), "{{agent}}"),
+            query(parts.or_zero(still_open, watched), parts.AGENT_LEGEND),
         )
         .decimals(0)
         .data_links([latest])

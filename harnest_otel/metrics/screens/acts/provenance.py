@@ -23,7 +23,7 @@ ADDRESS = re.compile(
     r"(?<![\w.+-])(?:[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"  # an e-mail address
     r"|(?:www\.|(?<=//))[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"  # a link's host
     r"|[a-z][\w-]{1,63}(?:\.[\w-]{1,63}){0,6}\.(?:com|net|org|io|dev|app|co|info|xyz|example)(?![\w@])"
-    r"|\[[a-z0-9_]{1,40}_[a-z]{10}\]"  # a masked value
+    r"|\[[a-z0-9_]{1,40}_[a-z]{10}\](?:@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8})?"  # a masked value
     r"|\+\d[\d -]{6,16}\d"  # a phone number
     r"|(?=[\w-]{0,64}\d)\w[\w-]{4,64}(?![\w@-]))",  # an identifier
     re.ASCII,

@@ -83,8 +83,11 @@ NOUNS_TOO = word_set(
 MONEY = word_set("money payment payments transaction transactions funds amount invoice bill difference dollars euros")
 
 WORD = re.compile(r"[^\W\d_]+")
-_NO_ACT = re.compile(rf"\b(?:(?:tell|give|write) (?:me|us)\b|(?:{'|'.join(sorted(NOUNS_TOO))})['\"]?:)")
-"""Asking for an answer, and the key of a field."""
+_NO_ACT = re.compile(
+    rf"\b(?:(?:tell|give|write) (?:me|us)\b|(?:{'|'.join(sorted(NOUNS_TOO))})['\"]?:)"
+    r"|\b[a-z]{1,40}_[a-z]{10}\]"
+)
+"""Asking for an answer, the key of a field, and a masked value such as `[email_kqzmvbtaeh]`."""
 _BEFORE_A_NOUN = word_set(
     "a an the my your his her our their this that these those any each every of in from on by about with for last "
     "latest recent new unread first s"
