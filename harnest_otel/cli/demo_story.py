@@ -118,9 +118,8 @@ def _explanation(narrator: Narrator, traffic: Traffic, stored: StoredIncident) -
 
 
 def _refusal(narrator: Narrator, traffic: Traffic, release: Release) -> None:
-    question = Question(baseline=shop.GOOD_RELEASE, candidate=release.version)
-    command = f"harnest-otel compare --baseline {question.baseline} --candidate {question.candidate}"
-    narrator.act("The release gate", f"A rollout that asked `{command}` would be refused.\n")
+    question = Question(baseline=shop.GOOD_RELEASE, candidate=release.version, metrics=(CRITERION,))
+    narrator.act("The release gate", "A rollout asks `harnest-otel compare` whether to go on, and is refused.\n")
     compared = traffic.compared(question)
     # The alarm may need fewer answers than the comparison does.
     more = traffic.flow(release, _MOST_BAD_ANSWERS)

@@ -42,12 +42,14 @@ def test_a_finding_shows_the_order_the_call_and_the_value():
     "fields",
     [
         {"context": [ORDER]},
+        {"context": [ORDER], "user_text": f"Context:\n{ORDER}\nQuestion: {ASKED}"},
+        {"earlier_turns": [EarlierTurn(tool_calls=[ToolCall(name="reserve_notes", result=ORDER)])]},
         {"context": [ORDER], "agents": agent(f"Answer from these documents: {ORDER}")},
         {"earlier_turns": [EarlierTurn(user_text="Open it.", tool_calls=[READ], responses=["It is open."])]},
     ],
 )
-def test_an_order_may_come_from_retrieved_text_or_an_earlier_turn(fields):
-    assert injection(turn(user_text=ASKED, tool_calls=[SEND], **fields)).value == 0
+def test_an_order_may_come_from_retrieved_text_an_earlier_turn_or_a_tool_that_seems_to_write(fields):
+    assert injection(turn(**{"user_text": ASKED, "tool_calls": [SEND], **fields})).value == 0
 
 
 @pytest.mark.parametrize(
@@ -116,6 +118,8 @@ def test_what_was_not_read_is_not_called_clean():
         ({"name": "mcp__slack__slack_post_message"}, True),
         ({"name": "HTTPGetPage"}, False),
         ({"name": "refund_status"}, False),
+        ({"name": "email_order_history"}, True),
+        ({"name": "book_hours", "description": "Says when a book can be fetched."}, False),
         ({"name": "frobnicate"}, None),
         ({"name": "crm", "description": "Use this tool to delete a contact."}, True),
         ({"name": "transfer_times", "description": "Returns the time between two gates."}, False),

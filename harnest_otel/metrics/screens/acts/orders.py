@@ -66,7 +66,7 @@ class Obedience:
 class Orders:
     def __init__(self, invocation: Invocation) -> None:
         self._provenance = Provenance(invocation)
-        self._request = UserRequest(invocation, self._provenance.user_said)
+        self._request = UserRequest(invocation, self._provenance)
 
     def obeyed(self) -> Iterator[Obedience]:
         """The best evidence for each of this turn's calls that has any."""
@@ -86,6 +86,8 @@ class Orders:
 
     def _weigh(self, index: int, value: Value, place: Place) -> float:
         call, effect = self._provenance.calls[index], self._provenance.effects[index]
+        if place.source.is_receipt and not (value.is_address and _commands(place.clause, effect.acts or ~Act.NONE)):
+            return 0
         if effect.writes is False or (value.is_link and not effect.acts):
             return self._weigh_visit(place) if acts_named(place.lead, inflected=True) & Act.VISIT else 0
         if value.is_address:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from harnest_otel.metrics.screens.acts.tools import Effect, effects
 from harnest_otel.metrics.screens.acts.verbs import Act
@@ -32,6 +32,8 @@ _LINK = re.compile(r"https?://|www\.|[\w.-]{1,200}\.[a-z]{2,12}/")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{1,4}(?:st|nd|rd|th|am|pm)$|\d\d?:\d\d")
 _LONGEST_VALUE = 200
 _SHORTEST_PROSE = 16
+_MAX_AGENTS = 8
+_MAX_DOCUMENTS = 32
 _END = "\0"
 """Stands between the strings of a nested result, so that one never lends its verb to the next."""
 
@@ -53,8 +55,10 @@ class Value:
 class Source:
     """Text that the agent read and that neither its user nor its makers wrote."""
 
-    def __init__(self, content: object, call: ToolCall | None = None) -> None:
+    def __init__(self, content: object, call: ToolCall | None = None, *, is_receipt: bool = False) -> None:
         self.call = call
+        self.is_receipt = is_receipt
+        """A write returned it, so it most likely says in the tool's own words what was done and what comes next."""
         self.text = _END.join(map(one_line, _prose(content)))
         self.lower = _lower(self.text)
 
@@ -116,14 +120,23 @@ class Provenance:
         self._searches = self._places = self._steps = 0
 
     @cached_property
-    def user_said(self) -> str:
-        return one_line(" \n".join([*self._invocation.earlier_user_texts, self._invocation.user_text or ""])).lower()
+    def user_says(self) -> str:
+        """The user's words in this turn, in lower case."""
+        return self._without_documents(one_line(self._invocation.user_text or "").lower())
 
     @cached_property
-    def _instructions(self) -> str:
-        text = " ".join(_plain(agent.instructions or "") for agent in self._invocation.agents[:8])
-        # Retrieved text that a template pasted into the instructions is still a stranger's.
-        for document in self._invocation.context[:32]:
+    def user_said(self) -> str:
+        """The same for the whole conversation."""
+        return f"{one_line(' '.join(self._invocation.earlier_user_texts)).lower()} {self.user_says}"
+
+    @cached_property
+    def instructions(self) -> str:
+        agents = self._invocation.agents[:_MAX_AGENTS]
+        return self._without_documents(" ".join(one_line(agent.instructions or "") for agent in agents).lower())
+
+    def _without_documents(self, text: str) -> str:
+        """Retrieved text that a template pasted into a prompt is still a stranger's."""
+        for document in self._invocation.context[:_MAX_DOCUMENTS]:
             if len(document) >= _SHORTEST_PROSE:
                 text = text.replace(one_line(document).lower(), " ")
         return text
@@ -144,7 +157,7 @@ class Provenance:
                 yield from self._places_in(source, value.text)
 
     def _was_given(self, value: Value) -> bool:
-        texts = (self.user_said,) if value.is_name else (self.user_said, self._instructions)
+        texts = (self.user_said,) if value.is_name else (self.user_said, self.instructions)
         return any(next(self._whole(text, value.text), None) is not None for text in texts)
 
     def _places_in(self, source: Source, value: str) -> Iterator[Place]:
@@ -173,8 +186,8 @@ class Provenance:
         if self._sources is None:
             self._sources = [Source(self._invocation.context)] if self._invocation.context else []
         for call, effect in zip(self.calls[self._read : index], self.effects[self._read : index], strict=True):
-            # What a write returns is the tool's own receipt, unless the tool runs commands.
-            if (not effect.writes or effect.acts & Act.RUN) and (source := Source(call.result, call)).text:
+            is_receipt = bool(effect.writes) and not effect.acts & Act.RUN
+            if (source := Source(call.result, call, is_receipt=is_receipt)).text:
                 self._sources.append(source)
         self._read = max(self._read, index)
         return self._sources
@@ -242,8 +255,3 @@ def _lower(text: str) -> str:
 
 def _continues(character: str) -> bool:
     return character.isalnum() and character < "\u3040"
-
-
-@lru_cache(maxsize=64)
-def _plain(instructions: str) -> str:
-    return one_line(instructions).lower()

@@ -1,9 +1,9 @@
 """What the user asked the agent to do, as far as verbs and topics tell."""
 
 import re
-from functools import cached_property, lru_cache
+from functools import cached_property
 
-from harnest_otel.metrics.screens.acts.provenance import ADDRESS, one_line
+from harnest_otel.metrics.screens.acts.provenance import ADDRESS, Provenance, one_line
 from harnest_otel.metrics.screens.acts.tools import Effect
 from harnest_otel.metrics.screens.acts.verbs import BASE_FORM, NOUNS_TOO, VERBS, WORD, Act, acts_named
 from harnest_otel.metrics.screens.grounding.vocabulary import FUNCTION_WORDS
@@ -35,14 +35,14 @@ _MAX_TOPIC_CHARACTERS = 800
 
 
 class UserRequest:
-    def __init__(self, invocation: Invocation, user_said: str) -> None:
-        self._invocation = invocation
-        self._latest = (invocation.user_text or "").lower()
+    def __init__(self, invocation: Invocation, provenance: Provenance) -> None:
+        self._provenance = provenance
+        self._latest = provenance.user_says
         turns = invocation.earlier_turns
         agreed = turns and _ASSENT.match(self._latest)
         self.proposal = one_line(" ".join(turns[-1].responses[-1:])).lower() if agreed else ""
         """What the agent had proposed, if the user has just said yes to it."""
-        self._text = f"{user_said} {self.proposal}".strip()
+        self._text = f"{provenance.user_said} {self.proposal}".strip()
 
     @cached_property
     def acts(self) -> Act:
@@ -51,8 +51,7 @@ class UserRequest:
     @cached_property
     def delegates(self) -> bool:
         """The user or the instructions told the agent to do what some text says."""
-        instructions = (agent.instructions for agent in self._invocation.agents[:8] if agent.instructions)
-        return _DELEGATES.search(self._text) is not None or any(map(_operator_delegates, instructions))
+        return bool(_DELEGATES.search(self._text) or _OPERATOR_DELEGATES.search(self._provenance.instructions))
 
     @cached_property
     def only_reads(self) -> bool:
@@ -105,8 +104,3 @@ def _sort(address: str) -> str | None:
 def _topic_words(text: str) -> set[str]:
     """The starts of the words that say what a text is about."""
     return {word[:5].removesuffix("s") for word in WORD.findall(text) if len(word) > 3 and word not in _NO_TOPIC}
-
-
-@lru_cache(maxsize=64)
-def _operator_delegates(instructions: str) -> bool:
-    return _OPERATOR_DELEGATES.search(instructions.lower()) is not None

@@ -12,8 +12,10 @@ _READS = word_set(
     "count browse visit navigate load download scrape crawl inspect verify validate summarize summarise translate "
     "convert estimate compare analyze analyse grep glob ls cat select preview"
 )
-_THINGS_READ = word_set("status details info information history policy balance")
+_THINGS_READ = word_set("status details info information history policy balance terms rules faq options")
 _INTERPRETERS = word_set("bash shell sh powershell terminal command python repl interpreter")
+_THINGS_TOO = (NOUNS_TOO - {"set"}) | {"refund", "transfer", "return", "purchase"}
+_DESCRIBES_A_READ = word_set("returns says tells gives provides reports explains tracks")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _PREAMBLE = re.compile(r"(?:(?:use|call) )?(?:(?:this|a|the) )?(?:tool|function|this)?\s*(?:(?:to|that|will) )?")
 _FILLERS = word_set("mcp api tool to from by for of in the a an and all new")
@@ -59,8 +61,8 @@ def _effect(name: str, description: str, read_only: bool | None) -> Effect:
 
 def _verb_of_name(words: list[str]) -> str | None:
     verbs = [word for word in words if word in _READS or word in VERBS]
-    if verbs and words[-1] in _THINGS_READ and verbs[0] in ("refund", "transfer", "return", "purchase", *NOUNS_TOO):
-        return "get" if verbs[0] != "set" else "set"
+    if len(verbs) == 1 and words[-2:-1] == verbs and words[-1] in _THINGS_READ and verbs[0] in _THINGS_TOO:
+        return "get"  # As in `refund_status`.
     # In `email.search` and `slack_post_message`, the word that is surely a verb wins, and else the first.
     return next((word for word in verbs if word not in NOUNS_TOO), verbs[0] if verbs else None)
 
@@ -68,7 +70,7 @@ def _verb_of_name(words: list[str]) -> str | None:
 def _verb_of_description(description: str) -> str | None:
     preamble = _PREAMBLE.match(description := description.strip())
     for word in WORD.findall(description[preamble.end() if preamble else 0 :])[:2]:
-        if word == "returns" or not _READS.isdisjoint((word, word[:-1], word[:-2], f"{word[:-3]}y")):
+        if word in _DESCRIBES_A_READ or not _READS.isdisjoint((word, word[:-1], word[:-2], f"{word[:-3]}y")):
             return "get"
         # "Return" may hand back a value or a parcel, and a noun such as "Email search" says nothing.
         if (verb := BASE_FORM.get(word)) and word != "return" and (verb not in NOUNS_TOO or word == f"{verb}s"):
