@@ -22,6 +22,8 @@ from tests.support.rig import Rig
 from tests.support.service import Samples
 
 VERDICT = json.dumps({"score": 0.75, "reasoning": "Mostly done."})
+# A new version restarts a user's baseline, so list one here only with an upgrade step in the changelog.
+NEW_VERSIONS = {"task_completion", "aggregate"}
 # These depend on how long the test or the judge takes.
 TIMED = ("_age_", "_remaining_", "harnest_judge_", "_created")
 
@@ -115,6 +117,8 @@ def test_its_queues_drain(upgraded):
     for trace_id, old in then["invocations"].items():
         if old["invocation"]["agent"] == "planner":
             kept = {each["metric"]: pick(each, "version", "outcome", "score", "reason") for each in old["results"]}
+            for name in NEW_VERSIONS:
+                del kept[name]["version"]
             assert like(kept, results_shown(console, trace_id)) == kept, trace_id
     for name, label in [
         ("harnest_invocations_total", "service_name"),
@@ -134,13 +138,20 @@ def test_its_queues_drain(upgraded):
     for agent_id in archive["opened"]["statuses"]:
         own = then["statuses"][agent_id]
         counts = {each["metric"]: pick(each, "scores", "alarm", "warming_up") for each in own}
+        counts = {name: each for name, each in counts.items() if name not in NEW_VERSIONS}
         assert like(counts, {each.metric: each for each in statuses[int(agent_id)]}) == counts
 
-    sent = {(each.trace_id, each.span_id): each.attributes for each in backend.spans()}
-    assert len(sent) == len(backend.spans()) == len(archive["spans"])
-    for trace_id, span_id, _, attributes in archive["spans"]:
-        attributes.pop("harnest.evaluated_at", None)
-        assert like(attributes, sent[trace_id, span_id]) == attributes
+    assert len({(each.trace_id, each.span_id) for each in backend.spans()}) == len(archive["spans"])
+    for trace_id, span_id, parent_id, attributes in archive["spans"]:
+        # A carrier's id and its identifiers are made from versions, so it is known by its parent and its scores.
+        is_carrier = attributes.pop("harnest.evaluated_at", None)
+        attributes = {key: value for key, value in attributes.items() if not key.endswith(".identifier")}
+        assert any(
+            (each.trace_id, each.parent_id) == (trace_id, parent_id)
+            and (is_carrier or each.span_id == span_id)
+            and like(attributes, each.attributes) == attributes
+            for each in backend.spans()
+        ), (trace_id, attributes)
     assert sorted((each.trace_id or "", each.event_name) for each in backend.logs()) == sorted(
         (trace_id or "", name) for trace_id, name, _ in archive["logs"]
     )
