@@ -190,7 +190,7 @@ class Watch(Struct, array_like=True):
         """Opens an accepted incident again with its old baseline, and those accepted with it. Empty if too late."""
         when = self.accepted[number][0] if number in self.accepted else None
         changed = []
-        for key in [key for key, kept in self.accepted.items() if kept[0] == when]:
+        for key in sorted(key for key, kept in self.accepted.items() if kept[0] == when):
             _, series = self.accepted.pop(key)
             versions = self.metrics.get(series.metric, _Versions())
             if series.alarm and (present := versions.series.get(series.version)):

@@ -102,10 +102,10 @@ def test_the_page_follows_a_second_release_and_a_recovery(sqlite_console):
 
 def test_accepting_asks_first_and_can_be_undone(sqlite_console):
     console = bad_release(sqlite_console())
-    assert "Yes, and 1 related incident" in console.page("/incidents/1/accept")
+    assert "Yes, and 1 related incident" in console.page("/incidents/2/accept")
     assert console.delete("/api/v1/incidents/1/accept").json()["ending"] is None
     assert console.rig.scrape().by("harnest_drift_group_cause", "value") == {"1.1": 1}
-    assert "Undo, and open it again" in console.post("/incidents/1/accept?related=true").text
+    assert "Undo, and open it again" in console.post("/incidents/2/accept?related=true").text
     assert console.rig.scrape().select("harnest_drift_group") == []
     assert "Accept the new level" in console.post("/incidents/1/undo-accept").text
     assert len(console.api("/incidents", open=True)["incidents"]) == 2

@@ -156,6 +156,20 @@ def test_a_replay_of_old_traffic_is_not_watched(make_rig):
     assert (scores(rig, "error_rate"), read(rig, drift.list_incidents)) == ([100], [])
 
 
+def test_a_backlog_is_watched_only_once_it_can_be_put_in_order(make_rig):
+    rig = make_rig(**ONE_SCREEN)
+    send(rig, "1.0", 1, 0)
+    watch(rig)
+    rig.receive(release("1.0", 1, 0))
+    rig.skip(11)
+    earlier = read(rig, lambda transaction: transaction.now) - 3600
+    observe(rig, Observation("1", "", earlier, None, (), (), Operation(False, 1, 1, 1)))
+    assert scores(rig, "error_rate") == [1]
+    rig.wait(0)
+    watch(rig)
+    assert scores(rig, "error_rate") == [3]
+
+
 def test_a_rise_in_filtered_judge_calls_is_a_safety_alarm_with_examples(make_rig):
     rig = make_rig(screens=False)
     send(rig, "1.0", 1, 0)

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 
 from zstandard import ZstdError
 
@@ -15,13 +16,14 @@ from harnest_otel.pipeline.plan.limits import settings_by_profile
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import drift, incident_groups
 from harnest_otel.store.packing import pack, unpack
-from harnest_otel.store.queues import observations
+from harnest_otel.store.queues import observations, traces
 from harnest_otel.store.records import agents
 
 logger = logging.getLogger(__name__)
 
 _TIDY_SECONDS = 600
 _TIDY_AT_ONCE = 10
+_BACKLOG_SECONDS = 600
 _STALE_SECONDS = 12 * 3600
 """What is this much older than an agent's latest traffic is a replay, and says nothing of how the agent is now."""
 
@@ -61,10 +63,14 @@ def advance(database: Database, config: Config) -> Round:
         if not waiting.ids and not untouched:
             return Round(0, more=False)
         known = {agent.id: agent for agent in agents.list_agents(transaction)}
-        criteria = _categories(transaction)
+        criteria, (assembling, _) = _categories(transaction), traces.backlog(transaction, 1)
     by_agent: dict[int, list[Observation]] = defaultdict(list, {key: [] for key in untouched})
     for agent_id, observation in waiting.decoded():
         by_agent[agent_id].append(observation)
+    # A backlog is assembled in no order of time, so as much of it as fits is gathered and then sorted.
+    times = [each.time for seen in by_agent.values() for each in seen if each.operation]
+    if assembling and not waiting.more and times and now - median(times) > _BACKLOG_SECONDS:
+        return Round(0, more=False)
 
     settings, updates = settings_by_profile(config), []
     for agent_id, seen in by_agent.items():
