@@ -11,6 +11,7 @@ from harnest_otel.console.queries import (
     AgentQuery,
     AgentsQuery,
     CompareQuery,
+    ConversationQuery,
     IncidentId,
     IncidentsQuery,
     InvocationsQuery,
@@ -22,11 +23,14 @@ from harnest_otel.console.serving import TheSite
 from harnest_otel.console.views import agreement, incidents, scores
 from harnest_otel.console.views.agent import AgentReport, agent_report
 from harnest_otel.console.views.compare import Comparison, comparison
+from harnest_otel.console.views.conversation import ConversationReport, conversation_report
 from harnest_otel.console.views.invocation import InvocationReport, invocation_report
 from harnest_otel.console.views.invocations import InvocationPage
 from harnest_otel.console.views.overview import Overview, overview
 from harnest_otel.redact import Redactor
 from harnest_otel.store.opening import redaction_key
+
+_SCAN_SECONDS = 2.0
 
 
 class Problem(BaseModel):
@@ -81,9 +85,9 @@ def undo_accept(site: TheSite, incident_id: IncidentId) -> incidents.IncidentSum
 
 @router.get("/invocations")
 def list_invocations(site: TheSite, query: Annotated[InvocationsQuery, Query()]) -> InvocationPage:
-    """`metric`, `outcome` and `reason` must hold of one and the same result."""
+    """`metric`, `version`, `outcome`, `reason` and `marked` must hold of one and the same result."""
     with site.database.read() as transaction:
-        return query.page(transaction)
+        return query.page(transaction, site.config(), _SCAN_SECONDS)
 
 
 @router.get("/invocations/{trace_id}/{span_id}")
@@ -98,6 +102,14 @@ def mark_result(site: TheSite, trace_id: TraceId, span_id: SpanId, mark: Mark) -
     with site.database.write() as transaction:
         note = mark.note and Redactor(site.config().redaction, redaction_key(transaction)).text(mark.note)
         return scores.mark(transaction, trace_id, span_id, mark.metric, mark.version, mark.right, note)
+
+
+@router.get("/conversations/{conversation_id:path}")
+def get_conversation(
+    site: TheSite, conversation_id: str, query: Annotated[ConversationQuery, Query()]
+) -> ConversationReport:
+    with site.database.read() as transaction:
+        return conversation_report(transaction, query.service, conversation_id or query.id, query.turn)
 
 
 @router.get("/compare")

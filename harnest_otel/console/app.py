@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -10,7 +11,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
-from harnest_otel.console import api, pages, signing_in, status
+from harnest_otel.console import api, invocation_pages, pages, signing_in, status
 from harnest_otel.console.paths import API, ASSETS
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import AT_ONCE
@@ -18,6 +19,7 @@ from harnest_otel.console.site import Site
 from harnest_otel.console.views.basics import Conflict, Missing
 from harnest_otel.model import InputError, Unavailable
 
+_WITH_FILTERS = ("/invocations", "/incidents", "/compare")
 _STORE_AWAY = "The store is not answering. Try again in a moment."
 
 
@@ -34,7 +36,7 @@ def build_app(site: Site) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site, app.state.turns = site, asyncio.Semaphore(AT_ONCE)
-    for router in (api.router, pages.router, signing_in.router, status.router):
+    for router in (api.router, pages.router, invocation_pages.router, signing_in.router, status.router):
         app.include_router(router)
     app.mount(ASSETS, StaticFiles(directory=Path(__file__).with_name("assets")))
 
@@ -56,7 +58,7 @@ def build_app(site: Site) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> Response:
-        return _problem(request, 422, " ".join(f"`{each['loc'][-1]}`: {each['msg']}." for each in error.errors()))
+        return _problem(request, 422, " ".join(map(_sentence, error.errors())))
 
     @app.exception_handler(HTTPException)
     def refused(request: Request, error: HTTPException) -> Response:
@@ -66,9 +68,19 @@ def build_app(site: Site) -> FastAPI:
     return app
 
 
+def _sentence(error: Mapping[str, Any]) -> str:
+    field = next((part for part in reversed(error["loc"]) if isinstance(part, str) and part != "query"), None)
+    message = error["msg"].removeprefix("Value error, ")
+    return f"`{field}`: {message}." if field else f"{message}."
+
+
 def _problem(request: Request, code: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     if request.scope["path"].startswith(API):
         return JSONResponse({"detail": detail}, code, headers)
-    response = render(request, "problem", status=code, detail=detail)
+    path, external = request.scope["path"], request.app.state.site.access.external_url
+    back = path if code == 422 and path in _WITH_FILTERS else None
+    if request.method == "POST":
+        back = external.page_of_form(path, request.headers.get("referer", ""))
+    response = render(request, "problem", status=code, detail=detail, back=back)
     response.headers.update(headers or {})
     return response

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import wraps
 from math import floor, log10
 from typing import Any
@@ -82,6 +82,15 @@ def ago(moment: datetime, now: float) -> str:
 
 def stamp(moment: datetime) -> str:
     return f"{moment.day} {moment:%b %H:%M:%S} UTC"
+
+
+def clock(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %H:%M}"
+
+
+def for_input(seconds: float | None) -> str:
+    """The value of a form's field for a time."""
+    return "" if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}".removesuffix(":00")
 
 
 def words(name: str) -> str:

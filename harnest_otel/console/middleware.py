@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from harnest_otel.console.paths import API, ASSETS, SIGN_IN
+from harnest_otel.console.paths import API, ASSETS, SIGN_IN, SIGN_OUT, ExternalUrl
 from harnest_otel.console.site import Site
 from harnest_otel.model import Unavailable
 from harnest_otel.store.coordination import sessions
@@ -77,7 +77,11 @@ class ConsoleMiddleware:
         else:
             try:
                 request.scope["admitted"] = await self._admits(request)
-                return None if request.scope["admitted"] or path == SIGN_IN else _ask_for_token(request)
+                return (
+                    None
+                    if request.scope["admitted"] or path == SIGN_IN
+                    else _ask_for_token(request, access.external_url)
+                )
             except Unavailable:
                 status, reason = 503, _NO_STORE
         if path.startswith(API):
@@ -105,12 +109,14 @@ def _is_asset(scope: Scope) -> bool:
     return bool(scope["path"].startswith(f"{ASSETS}/"))
 
 
-def _ask_for_token(request: Request) -> Response:
+def _ask_for_token(request: Request, external: ExternalUrl) -> Response:
     path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
     if path.startswith(API):
         return JSONResponse({"detail": _NO_TOKEN}, 401, {"www-authenticate": "Bearer"})
-    to = f"{quote(path)}?{query}".removesuffix("?") if request.method == "GET" else "/"
-    return RedirectResponse(f"{SIGN_IN}?{urlencode({'to': to})}", 303)
+    onward = {"to": f"{quote(path)}?{query}".removesuffix("?") if request.method == "GET" else "/"}
+    if request.method == "POST" and path != SIGN_OUT:
+        onward = {"to": external.page_of_form(path, request.headers.get("referer", "")), "unsaved": "true"}
+    return RedirectResponse(f"{SIGN_IN}?{urlencode(onward)}", 303)
 
 
 def _build(site: Site) -> ASGIApp:

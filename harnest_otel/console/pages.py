@@ -1,8 +1,9 @@
 """The web pages. Most show what the API call of the same name returns."""
 
-from typing import Annotated, Literal
+from dataclasses import asdict
+from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from harnest_otel.console import api, links
@@ -12,20 +13,14 @@ from harnest_otel.console.queries import (
     AgentsQuery,
     IncidentId,
     IncidentsQuery,
-    InvocationsQuery,
-    Mark,
     SeriesQuery,
-    SpanId,
-    TraceId,
 )
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import TheSite
-from harnest_otel.console.views.basics import Missing
+from harnest_otel.console.views.basics import Directory
 from harnest_otel.console.views.critical import latest_critical_path
 from harnest_otel.console.views.incidents import latest_incident_id
-from harnest_otel.console.views.invocations import choices
 from harnest_otel.console.views.overview import Overview
-from harnest_otel.console.views.scores import NO_INVOCATION
 
 router = APIRouter(include_in_schema=False)
 
@@ -63,8 +58,10 @@ def incidents(request: Request, site: TheSite, query: Annotated[IncidentsQuery, 
 def latest_incident(site: TheSite, query: Annotated[SeriesQuery, Query()]) -> Response:
     """Where alerts link to, since they know the series but not the incident."""
     with site.database.read() as transaction:
-        found = latest_incident_id(transaction, query.name, query.metric)
-    return RedirectResponse(f"/incidents/{found}" if found else links.address("/incidents", **dict(query)), 303)
+        name = Directory(transaction).of_alert(query.name)
+        found = latest_incident_id(transaction, name, query.metric)
+    listed = links.address("/incidents", **asdict(name), metric=query.metric)
+    return RedirectResponse(f"/incidents/{found}" if found else listed, 303)
 
 
 @router.get("/incidents/{incident_id}")
@@ -96,44 +93,9 @@ def undo_accept(site: TheSite, incident_id: IncidentId) -> Response:
 def latest_critical_failure(site: TheSite, query: Annotated[SeriesQuery, Query()]) -> Response:
     """Where the critical alert links to, since it knows the agent but not the invocation."""
     with site.database.read() as transaction:
-        path = latest_critical_path(transaction, query.name)
-    return RedirectResponse(path or links.address("/invocations", query.name, outcome="failed"), 303)
-
-
-@router.get("/invocations")
-def invocations(request: Request, site: TheSite, query: Annotated[InvocationsQuery, Query()]) -> Response:
-    with site.database.read() as transaction:
-        page, offered = query.page(transaction), choices(transaction)
-    return render(request, "invocations", page=page, query=query, choices=offered)
-
-
-@router.get("/invocations/{trace_id}")
-def trace(site: TheSite, trace_id: TraceId) -> Response:
-    """Where exemplars link to, since they know only the trace."""
-    found = api.list_invocations(site, InvocationsQuery(trace_id=trace_id, limit=2)).invocations
-    if not found:
-        raise Missing(NO_INVOCATION)
-    several = links.address("/invocations", trace_id=trace_id)
-    return RedirectResponse(links.invocation(found[0]) if len(found) == 1 else several, 303)
-
-
-@router.get("/invocations/{trace_id}/{span_id}")
-def invocation(request: Request, site: TheSite, trace_id: TraceId, span_id: SpanId) -> Response:
-    return render(request, "invocation", report=api.get_invocation(site, trace_id, span_id))
-
-
-@router.post("/invocations/{trace_id}/{span_id}/marks")
-def mark(
-    site: TheSite,
-    trace_id: TraceId,
-    span_id: SpanId,
-    metric: Annotated[str, Form()],
-    said: Annotated[Literal["right", "wrong", "nothing"], Form()],
-    version: Annotated[str | None, Form()] = None,
-) -> Response:
-    right = None if said == "nothing" else said == "right"
-    result = api.mark_result(site, trace_id, span_id, Mark(metric=metric, version=version, right=right))
-    return RedirectResponse(f"/invocations/{trace_id}/{span_id}#{links.anchor(result)}", 303)
+        name = Directory(transaction).of_alert(query.name)
+        path = latest_critical_path(transaction, name)
+    return RedirectResponse(path or links.address("/invocations", **asdict(name), outcome="failed"), 303)
 
 
 @router.get("/agreement")

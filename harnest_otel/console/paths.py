@@ -3,12 +3,16 @@
 import re
 from dataclasses import dataclass
 from typing import Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 API = "/api/v1"
 ASSETS = "/assets"
 SIGN_IN = "/sign-in"
+SIGN_OUT = "/sign-out"
 
+# Browsers read `//x` and `/\x` as another host, even with a tab or a line break between.
+OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+_ADDRESS = re.compile(r"https?://[^/]+(/[^?]*)(\?.*)?")
 _PLAIN_PATH = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 # Templates escape every quotation mark that they print, so this matches only their own attributes.
 _OWN_LINK = re.compile(r'(\s(?:href|src|action|formaction)=")(?=/(?!/))')
@@ -36,6 +40,12 @@ class ExternalUrl:
     def route(self, path: str) -> str:
         """The path that routes see. A proxy may pass the prefix on or take it off."""
         return (path.removeprefix(self.prefix) or "/") if f"{path}/".startswith(f"{self.prefix}/") else path
+
+    def page_of_form(self, action: str, referer: str) -> str:
+        """The page from which a form was sent. Forms post to a path just below their page's."""
+        referring = _ADDRESS.fullmatch(referer)
+        page = self.route(referring[1]) + (referring[2] or "") if referring else quote(action.rpartition("/")[0])
+        return page if OWN_PATH.fullmatch(page) else "/"
 
     def link(self, address: str) -> str:
         return self.prefix + address if address.startswith("/") else address

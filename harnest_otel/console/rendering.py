@@ -13,11 +13,14 @@ from starlette.responses import HTMLResponse
 from harnest_otel.console import charts, formats, highlights, links
 from harnest_otel.console.paths import ASSETS
 from harnest_otel.console.site import Site
+from harnest_otel.console.views.basics import NO_ENVIRONMENT
 from harnest_otel.console.views.cures import CURES
 from harnest_otel.console.views.windows import Period
 from harnest_otel.model import Outcome, Reason
 
-_FILTERS = "number compact percent seconds dollars score counted roughly ago stamp words with_code as_text"
+_FILTERS = (
+    "number compact percent seconds dollars score counted roughly ago stamp clock for_input words with_code as_text"
+)
 
 
 def _asset(name: str) -> str:
@@ -40,6 +43,7 @@ _templates.globals.update(
     links=links,
     address=links.address,
     cures=CURES,
+    no_environment=NO_ENVIRONMENT,
     periods=list(Period),
     outcomes=list(Outcome),
     reasons=[each for each in Reason if each is not Reason.NOT_SAMPLED],

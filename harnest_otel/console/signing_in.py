@@ -1,26 +1,24 @@
 """A browser trades the token for a cookie."""
 
-import re
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from harnest_otel.console.access import COOKIE, SESSION_SECONDS
-from harnest_otel.console.paths import SIGN_IN
+from harnest_otel.console.paths import OWN_PATH, SIGN_IN, SIGN_OUT
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import TheSite
 from harnest_otel.store.coordination import sessions
-
-# Browsers read `//x` and `/\x` as another host, even with a tab or a line break between.
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get(SIGN_IN)
-def form(request: Request, to: str = "/") -> Response:
-    return _onward(to) if request.scope["admitted"] else render(request, "sign_in", to=to, refused=False)
+def form(request: Request, to: str = "/", unsaved: bool = False) -> Response:
+    if request.scope["admitted"]:
+        return _onward(to)
+    return render(request, "sign_in", to=to, refused=False, unsaved=unsaved)
 
 
 @router.post(SIGN_IN)
@@ -28,7 +26,7 @@ def sign_in(
     request: Request, site: TheSite, token: Annotated[str, Form()] = "", to: Annotated[str, Form()] = "/"
 ) -> Response:
     if not site.access.is_token(token.strip().encode()):
-        return render(request, "sign_in", status=403, to=to, refused=True)
+        return render(request, "sign_in", status=403, to=to, refused=True, unsaved="unsaved" in request.query_params)
     response = _onward(to)
     # Behind a proxy that ends TLS, only the origin tells of it.
     secure = request.headers.get("origin", request.scope["scheme"]).startswith("https")
@@ -38,7 +36,7 @@ def sign_in(
     return response
 
 
-@router.post("/sign-out")
+@router.post(SIGN_OUT)
 def sign_out(request: Request, site: TheSite) -> Response:
     if session_id := site.access.session_id(request):
         with site.database.write() as transaction:
@@ -49,4 +47,4 @@ def sign_out(request: Request, site: TheSite) -> Response:
 
 
 def _onward(to: str) -> Response:
-    return RedirectResponse(to if _OWN_PATH.fullmatch(to) else "/", 303)
+    return RedirectResponse(to if OWN_PATH.fullmatch(to) else "/", 303)

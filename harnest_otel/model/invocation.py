@@ -29,6 +29,8 @@ class ToolCall:
     span_id: str | None = None
     start_ns: int | None = None
     end_ns: int | None = None
+    asked_ns: int | None = field(default=None, compare=False)
+    """For a call with no span of its own, the start of the model call that asked for it."""
 
     @property
     def failed(self) -> bool:

@@ -108,7 +108,7 @@ def read_trajectory(
         shown = requests.result(request)
         # A span that matches no request may be this one's, under another name.
         if (shown and not unmatched) or (lone and not tool_nodes):
-            tool = replace(request.asked, agent=request.call.node.agent)
+            tool = replace(request.asked, agent=request.call.node.agent, asked_ns=request.call.record.start_ns)
             if shown:
                 tool.result, tool.error = shown.result, shown.error
             order = request.call.record.start_ns, request.position, number

@@ -4,6 +4,9 @@ import threading
 
 import zstandard
 
+BLOCK_BYTES = zstandard.BLOCKSIZE_MAX + 32
+"""This much of a payload holds its headers and its whole first block."""
+
 
 class _Codecs(threading.local):
     """A zstd context is costly to make and not safe to share between threads."""
@@ -28,3 +31,9 @@ def pack_quickly(data: bytes) -> bytes:
 
 def unpack(data: bytes) -> bytes:
     return _codecs.decompressor.decompress(data)
+
+
+def unpack_start(data: bytes, most: int) -> bytes:
+    """The first `BLOCK_BYTES` of the payload are enough for `most` of up to 128 KiB."""
+    with _codecs.decompressor.stream_reader(data) as stream:
+        return stream.read(most)

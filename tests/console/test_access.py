@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from harnest_otel.console import access, api, pages
+from harnest_otel.console import access, api, invocation_pages, pages
 from harnest_otel.console.paths import ExternalUrl
 from harnest_otel.model import Unavailable
 from harnest_otel.store.database import Database
@@ -15,6 +15,7 @@ from tests.console import shop
 TOKEN = "s3cret-tökén"
 BEARER = {"authorization": f"Bearer {TOKEN}".encode()}
 MARK = {"metric": "groundedness", "right": True}
+PAGES = (*pages.router.routes, *invocation_pages.router.routes)
 
 
 def sign_in(console, token=TOKEN, to="/", **headers):
@@ -23,10 +24,10 @@ def sign_in(console, token=TOKEN, to="/", **headers):
 
 def test_every_route_needs_the_token(sqlite_console):
     console = sqlite_console(token=TOKEN)
-    routes = [(*route.methods, route.path) for route in (*api.router.routes, *pages.router.routes)]
+    routes = [(*route.methods, route.path) for route in (*api.router.routes, *PAGES)]
     assert len(routes) > 20
     for method, template in [*routes, ("GET", "/api/v1/openapi.json")]:
-        path = re.sub(r"\{\w+\}", "1", template)
+        path = re.sub(r"\{[\w:]+\}", "1", template)
         for given in "", f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}x", f"Basic {TOKEN}", "Bearer ":
             answer = console.request(method, path, headers={"authorization": given.encode()}, follow_redirects=False)
             if path.startswith("/api"):
@@ -64,6 +65,20 @@ def test_a_session_ends_with_time_with_the_token_and_on_signing_out(sqlite_conso
         patch.setattr(Database, "read", Mock(side_effect=Unavailable("away")))
         answer = console.get("/", headers={"cookie": f"{access.COOKIE}={session}"})
     assert (answer.status_code, "session cannot be checked" in answer.text) == (503, True)
+
+
+def test_a_mark_after_the_session_has_ended_is_reported_and_leads_back(sqlite_console):
+    console = sqlite_console(token=TOKEN)
+    path = console.turn("Hello?", shop.MADE_UP)
+    for referer, back in (
+        ("", path),
+        (f"http://localhost{path}?list=outcome%3Dfailed", f"{path}?list=outcome%3Dfailed"),
+        ("http://localhost//other.test", "/"),
+    ):
+        form = console.post(f"{path}/marks", data={**MARK, "said": "right"}, headers={"referer": referer})
+        assert "That was not saved" in form.text
+        assert f'name="to" value="{back}"' in form.text
+    assert "not saved" not in console.post("/sign-out").text + console.get(path).text
 
 
 def test_the_cookie_is_secure_behind_a_proxy_that_ends_tls(sqlite_console):
@@ -150,7 +165,7 @@ def test_under_a_prefix_every_link_and_redirect_has_it(sqlite_console, passed_on
     assert "Path=/ops/evals;" in signed_in.headers["set-cookie"]
 
     console.headers.update(BEARER | {"host": "ops.shop.test"})
-    for path in (invocation, *(route.path for route in pages.router.routes if "GET" in route.methods)):
+    for path in (invocation, *(route.path for route in PAGES if "GET" in route.methods)):
         links = re.findall(r"""=["']?(/[\w/]*)""", console.get(passed_on + path).text)
         assert [link for link in links if not link.startswith("/ops/evals/")] == [], path
     assert "&lt;a href=&#34;/x&#34;&gt;" in console.page(passed_on + invocation)

@@ -2,6 +2,7 @@
 
 import re
 from html import unescape
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,12 @@ def funnel(console, name):
 def test_the_first_page_shows_how_to_connect_until_an_invocation_is_stored(sqlite_console):
     console = sqlite_console()
     assert "OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318" in console.page("/")
+    guide = (Path(__file__).parents[2] / "docs/guides/frameworks.md").read_text()
+    needed = re.findall(
+        r"^(?:export OTEL_(?:INSTR|SEMCONV)|from opentelemetry|provider|trace\.).*", guide, re.MULTILINE
+    )
+    assert len(needed) > 8
+    assert [line for line in needed if line not in console.page("/connect")] == []
     console.rig.receive(shop.request(shop.turn("Hello?", GROUNDED, end=console.now)))
     assert "Spans are arriving" in console.page("/")
     console.rig.wait(11)

@@ -1,6 +1,7 @@
 """Finding invocations, reading one, and marking its results."""
 
 import json
+import random
 import re
 from html import unescape
 
@@ -12,7 +13,7 @@ from harnest_otel.model import Unavailable
 from harnest_otel.store.records import retention, search
 from tests.console import shop
 from tests.console.shop import MADE_UP, NAME
-from tests.support.recordings import captures, variants
+from tests.support.recordings import capture, captures, variants
 
 GROUNDED = "It has shipped."
 
@@ -90,14 +91,53 @@ def test_a_page_stays_small_however_long_and_deep_the_text(sqlite_console):
     path = console.turn("why?" * 100_000, "because " * 100_000, result={"deep": deep})
     page = console.page(path)
     assert len(page) < 100_000
-    assert "380,000 more characters in the API" in page
+    assert f'<a href="/api/v1{path}">380,000 more characters in the API</a>' in page
     assert console.api(path)["content"]["final_response"].count("because") == 100_000
+
+
+@pytest.mark.parametrize("question", ["Where is it?", 'é\\"😀' * 40_000], ids=["short", "long"])
+def test_a_large_invocation_is_listed_by_its_question(make_console, question):
+    console, rng = make_console(), random.Random(0)
+    noise = "".join(rng.choices("abcdefghijklmnopqrstuvwxyz ", k=400_000))
+    console.turn(question, GROUNDED, result={"page": noise})
+    assert found(console) == [question[:200]]
+
+
+def replay(console, name):
+    for request in capture(name).requests:
+        console.rig.receive(request.message(), request.signal)
+    console.rig.wait(601)
+    listed = console.api("/invocations")["invocations"][-1]
+    return f"/invocations/{listed['trace_id']}/{listed['span_id']}"
+
+
+def test_tool_calls_without_spans_follow_the_model_call_that_asked_and_a_failed_one_is_flagged(sqlite_console):
+    console = sqlite_console()
+    path = replay(console, "openai_otel_genai/tool_error")
+    calls = [(each["kind"], each["failed"]) for each in console.api(path)["content"]["calls"]]
+    assert calls == [("model", False), ("tool", True), ("model", False), ("tool", False), ("model", False)]
+    assert console.page(path).count('refund</bdi> <span class="pill bad">error') == 1
+
+
+def test_a_hand_off_is_seen_without_unfolding(sqlite_console):
+    console = sqlite_console()
+    path = replay(console, "adk/handoff")
+    first, second = dict.fromkeys(each["agent"] for each in console.api(path)["content"]["calls"])
+    folded = re.sub(r"<details.*?</details>|</?b(di)?>", "", console.page(path), flags=re.DOTALL)
+    assert re.findall(r"Hand-off from (\w+) to (\w+)", folded) == [(first, second)]
+
+
+def test_the_earlier_turns_that_are_shown_are_the_latest(sqlite_console):
+    console = sqlite_console()
+    earlier = [(role, f"Line {number}.") for number in range(1, 31) for role in ("user", "assistant")]
+    page = console.page(console.turn("And now?", GROUNDED, earlier=earlier))
+    assert all(f"assistant: Line {number}." in page for number in range(21, 31))
 
 
 def test_what_each_framework_really_sends_is_shown(sqlite_console):
     console = sqlite_console({})
-    for capture in {each.name.partition("/")[0]: each for each in (*captures(), *variants())}.values():
-        for request in capture.requests:
+    for recording in {each.name.partition("/")[0]: each for each in (*captures(), *variants())}.values():
+        for request in recording.requests:
             console.rig.receive(request.message(), request.signal)
     console.rig.wait(601)
     listed = console.api("/invocations", limit=200)["invocations"]
@@ -128,6 +168,45 @@ def test_marks_count_towards_agreement_and_keep_their_text(make_console):
     assert "The text has expired" in console.page(paths[4])
 
 
+def link(page, words):
+    return unescape(re.search(f'href="([^"]*)">{words}', page)[1])
+
+
+def test_results_are_marked_one_after_another_and_the_disputed_ones_are_found(make_console):
+    console = make_console()
+    older, _, newer = (console.turn(*said) for said in (("older", MADE_UP), ("good", GROUNDED), ("newer", MADE_UP)))
+    listed = console.page("/invocations", outcome="failed")
+    assert listed.count("groundedness failed · 0") == 2
+    page = console.get(link(listed, "newer")).text
+    action = unescape(re.search(r'class="marking" method="post" action="([^"]*)"', page)[1])
+    form = {"metric": "groundedness", "said": "wrong", "note": "It is <b>in</b> the FAQ.\r\nAsk ann@shop.test"}
+    page = console.post(action, data=form).text
+    assert "It is &lt;b&gt;in&lt;/b&gt; the FAQ.\nAsk " in page
+    assert "ann@shop.test" not in page
+    following = console.get(link(page, "Next result"))
+    assert following.url.path == older
+    assert "No older invocation matches" in console.get(link(following.text, "Next result")).text
+
+    mark(console, older, True)
+    disputed = console.get(link(console.page("/agreement"), "See 1 disputed result")).text
+    assert re.findall(r'class="whole"[^>]*>(.*?)<', disputed) == ["newer"]
+    assert "groundedness marked <b>wrong</b>" in disputed
+    assert found(console, marked="right") == ["older"]
+    assert console.post(action, data=form | {"note": "x" * 2001}).status_code == 422
+    console.post(action, data=form | {"note": ""})
+    assert console.api(newer)["results"][0]["note"] is None
+
+
+def test_a_page_that_refuses_or_finds_nothing_leads_on(sqlite_console):
+    console = sqlite_console()
+    path = console.turn("Hello?", GROUNDED)
+    refused = console.post(f"{path}/marks", data={"metric": "aggregate", "said": "right"})
+    assert (refused.status_code, link(refused.text, "Back to the page")) == (409, path)
+    nothing = console.page("/incidents/latest", **NAME, metric="groundedness")
+    assert link(nothing, "Show all incidents") == "/incidents"
+    assert "Hello?" in console.get(link(nothing, "Show the agent")).text
+
+
 def test_calibrate_fits_the_threshold_to_marks(sqlite_console, tmp_path):
     console = sqlite_console({"screens": False, "criteria": {"groundedness": 0.99}})
     scores = {}
@@ -151,6 +230,15 @@ def test_calibrate_fits_the_threshold_to_marks(sqlite_console, tmp_path):
         ("/incidents/7", 404, "not in the store"),
         ("/agent?agent=%00", 404, "No agent"),
         ("/agent?period=1y", 422, "period"),
+        ("/invocations?user_id=nobody", 422, "There is no parameter"),
+        ("/incidents?since=1h", 422, "There is no parameter"),
+        ("/invocations?since=tea-time", 422, "neither an age"),
+        ("/invocations?since=1h&until=2h", 422, "must be earlier"),
+        ("/invocations?dimension=acme", 422, "a name and a value"),
+        ("/invocations?dimension=tenant:acme", 422, "no dimension"),
+        ("/invocations?dimension=release:1&dimension=release:2", 422, "only one"),
+        ("/invocations?trace_id=order-77", 422, "0 to 9 and a to f"),
+        ("/conversations/none", 404, "not in the store"),
         ("/nowhere", 404, "nothing at this address"),
     ],
 )

@@ -18,7 +18,7 @@ from harnest_otel.store.records import agents, conversations, reader
 class TimelineCall:
     """A model or tool call. `offset_seconds` is from the invocation's start. A model's `output` is what it said.
 
-    A tool call's `step` is the number by which verdicts point to it.
+    A tool call's `step` is the number by which verdicts point to it. It has also `failed` if its result is an error.
     """
 
     kind: Literal["model", "tool"]
@@ -28,6 +28,7 @@ class TimelineCall:
     offset_seconds: float | None
     duration_seconds: float | None
     error: str | None
+    failed: bool
     step: int | None = None
     input: Any = None
     output: Any = None
@@ -62,6 +63,7 @@ class InvocationReport:
     results: list[ResultReport]
     waiting: list[str]
     unscored: list[str]
+    turn: int | None
     previous_turn: InvocationSummary | None
     next_turn: InvocationSummary | None
     trace_url: str | None
@@ -83,6 +85,7 @@ def invocation_report(transaction: Transaction, config: Config, trace_id: str, s
         results=results,
         waiting=waiting,
         unscored=sorted(applying.difference(RESERVED_NAMES, waiting, (each.metric for each in results))),
+        turn=conversations.turn_number(transaction, row),
         previous_turn=listed.get(before) if before else None,
         next_turn=listed.get(after) if after else None,
         trace_url=trace_url(config, trace_id, span_id),
@@ -113,7 +116,7 @@ def _content(case: Case) -> Content:
 
 
 def _calls(invocation: Invocation) -> list[TimelineCall]:
-    """By start. Those that have no span of their own come last."""
+    """Orders them by start. A tool call that has no span of its own follows the model call that asked for it."""
 
     def between(start_ns: int | None, end_ns: int | None) -> float | None:
         return max(0, end_ns - start_ns) / 1e9 if start_ns and end_ns else None
@@ -127,6 +130,7 @@ def _calls(invocation: Invocation) -> list[TimelineCall]:
             offset_seconds=between(invocation.start_ns, call.start_ns),
             duration_seconds=between(call.start_ns, call.end_ns),
             error=call.error,
+            failed=call.error is not None,
             output=call.text,
             input_tokens=call.input_tokens,
             output_tokens=call.output_tokens,
@@ -143,10 +147,15 @@ def _calls(invocation: Invocation) -> list[TimelineCall]:
             offset_seconds=between(invocation.start_ns, call.start_ns),
             duration_seconds=between(call.start_ns, call.end_ns),
             error=call.error,
+            failed=call.failed,
             step=step,
             input=call.args,
             output=call.result,
         )
         for step, call in enumerate(invocation.tool_calls, 1)
     ]
-    return sorted(calls, key=lambda call: (call.offset_seconds is None, call.offset_seconds or 0))
+    starts = [call.start_ns for call in invocation.model_calls]
+    # Where it is not known which model call asked, it was at any rate before the last, which answered.
+    before_answer = max(starts, default=0) - 1
+    starts += [call.start_ns or call.asked_ns or before_answer for call in invocation.tool_calls]
+    return [call for _, call in sorted(zip(starts, calls, strict=True), key=lambda pair: pair[0])]

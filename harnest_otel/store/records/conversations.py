@@ -49,11 +49,31 @@ def neighbours(transaction: Transaction, turn: Record) -> tuple[int | None, int 
     if turn.conversation_id is None:
         return None, None
     columns, order = invocations.c, [invocations.c[name] for name in _ORDER]
-    same = sa.select(columns.id).where(columns.conversation_id == turn.conversation_id, columns.service == turn.service)
+    same = sa.select(columns.id).where(_turn_of(turn.service, turn.conversation_id))
     own = _position_of((turn.started_at, turn.trace_id, turn.span_id))
     before = same.where(_position(columns) < own).order_by(*(column.desc() for column in order))
     after = same.where(_position(columns) > own).order_by(*order)
     return transaction.execute(before.limit(1)).scalar(), transaction.execute(after.limit(1)).scalar()
+
+
+def turn_number(transaction: Transaction, turn: Record) -> int | None:
+    """It counts from 1 among the turns that are stored."""
+    if turn.conversation_id is None:
+        return None
+    so_far = _position(invocations.c) <= _position_of((turn.started_at, turn.trace_id, turn.span_id))
+    query = sa.select(sa.func.count()).where(_turn_of(turn.service, turn.conversation_id), so_far)
+    return transaction.execute(query).scalar_one()
+
+
+def turns_by_service(transaction: Transaction, conversation_id: str) -> dict[str, int]:
+    query = sa.select(invocations.c.service, sa.func.count()).group_by(invocations.c.service)
+    rows = transaction.execute(query.where(invocations.c.conversation_id == tidy(conversation_id)))
+    return {row[0]: row[1] for row in rows}
+
+
+def turn_ids(transaction: Transaction, service: str, conversation_id: str, skipped: int, most: int) -> list[int]:
+    query = sa.select(invocations.c.id).where(_turn_of(service, conversation_id)).offset(skipped).limit(most)
+    return list(transaction.execute(query.order_by(*(invocations.c[name] for name in _ORDER))).scalars())
 
 
 def followed(transaction: Transaction, ids: Collection[int]) -> set[int]:
@@ -65,8 +85,11 @@ def followed(transaction: Transaction, ids: Collection[int]) -> set[int]:
 
 
 def _same_conversation(turn: Invocation) -> sa.ColumnElement[bool]:
-    same_id = invocations.c.conversation_id == tidy(turn.conversation_id or "")
-    return same_id & (invocations.c.service == tidy(turn.service))
+    return _turn_of(turn.service, turn.conversation_id or "")
+
+
+def _turn_of(service: str, conversation_id: str) -> sa.ColumnElement[bool]:
+    return (invocations.c.conversation_id == tidy(conversation_id)) & (invocations.c.service == tidy(service))
 
 
 def _position(columns: Any) -> sa.Tuple:

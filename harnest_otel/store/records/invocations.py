@@ -1,11 +1,12 @@
 """Invocations: a narrow row that lives as long as results do, and its redacted text, which leaves sooner."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from harnest_otel.model import Case, Golden, Invocation
 from harnest_otel.model.dimensions import MODEL, PROMPT, RELEASE
@@ -13,11 +14,12 @@ from harnest_otel.model.record import Record
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
-from harnest_otel.store.packing import pack, unpack
+from harnest_otel.store.packing import BLOCK_BYTES, pack, unpack, unpack_start
 from harnest_otel.store.records.flat_history import restore_earlier_turns
 from harnest_otel.store.schema import dimensions, invocations, texts
 
 _MAX_INTEGER = 2**63 - 1
+_OPENING_BYTES = 64 * 2**10
 _INSERT_TEXT = sa.insert(texts)
 _INSERT_DIMENSION = sa.insert(dimensions)
 
@@ -148,6 +150,21 @@ def select_stored(
             StoredInvocation(row_id, agent_id, at, Case(body.invocation, body.golden), body.override, turn_key)
         )
     return found
+
+
+def decode_invocation(body: bytes) -> Invocation:
+    return _TEXT.decode(body).invocation
+
+
+def load_openings(transaction: Transaction, *conditions: sa.ColumnElement[bool]) -> Iterator[tuple[int, Invocation]]:
+    """Yields each id with the request, the answer and the error, which stand first in a text of any size."""
+    query = sa.select(invocations.c.id, sa.func.substr(texts.c.body, 1, BLOCK_BYTES))
+    query = query.join(texts, texts.c.invocation_id == invocations.c.id).where(*conditions)
+    for row_id, packed in transaction.execute(query).all():
+        start = unpack_start(packed, _OPENING_BYTES).decode(errors="ignore")
+        start = start[start.index("{") :].partition(',"intermediate_responses":')[0]
+        fields = from_json(start, allow_partial="trailing-strings")["invocation"]
+        yield row_id, msgspec.convert(fields, Invocation)
 
 
 def lock(transaction: Transaction, ids: Collection[int]) -> None:

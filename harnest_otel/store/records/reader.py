@@ -1,23 +1,25 @@
 """The one reader of stored records, for commands and the console alike."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import sqlalchemy as sa
 
-from harnest_otel.model import Origin
+from harnest_otel.model import Case, Origin
 from harnest_otel.model.record import Record
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.records import agents, labels
-from harnest_otel.store.records.invocations import DIMENSION_COLUMNS, StoredInvocation, select_stored
+from harnest_otel.store.records.invocations import DIMENSION_COLUMNS, StoredInvocation, load_openings, select_stored
 from harnest_otel.store.records.results import load_all
 from harnest_otel.store.records.search import Condition, Search, conditions
 from harnest_otel.store.schema import agents as agents_table
 from harnest_otel.store.schema import dimensions, invocations, texts
 
+Rows = TypeVar("Rows", bound=sa.Select[*tuple[Any, ...]])
+
 _PAGE, _PAGE_WITH_TEXT = 1000, 128
-_PREVIEWED_BYTES = 128 * 2**10
+_PREVIEWED_BYTES = 32 * 2**10
 _decode_names = msgspec.json.Decoder(list[str]).decode
 
 
@@ -28,7 +30,7 @@ class Parts(NamedTuple):
     """The results' explanations and verdicts."""
     text: bool = False
     largest_text: int | None = None
-    """A text of more bytes than this, as stored, is left unread."""
+    """Of a text with more bytes than this, as stored, only the request, the answer and the error are read."""
     metrics: Collection[str] = ()
     """If any are named, only these criteria's results are read."""
 
@@ -92,16 +94,19 @@ def as_stored(record: Record) -> StoredInvocation | None:
     return StoredInvocation(record.id, record.agent_id, record.at, record.case, record.override, record.turn_key)
 
 
+def in_order(query: Rows, past: Position | None, *, newest_first: bool) -> Rows:
+    """Orders a query on invocations, and leaves out those up to a position."""
+    at, row_id = invocations.c.at, invocations.c.id
+    query = query.order_by(at.desc(), row_id.desc()) if newest_first else query.order_by(at, row_id)
+    if past and newest_first:
+        return query.where(at <= past[0], (at < past[0]) | (row_id < past[1]))
+    return query.where(at >= past[0], (at > past[0]) | (row_id > past[1])) if past else query
+
+
 def _select(
     transaction: Transaction, wanted: Sequence[Condition], most: int, past: Position | None, newest_first: bool
 ) -> list[Record]:
-    at, row_id = invocations.c.at, invocations.c.id
-    query = sa.select(invocations).where(*wanted).limit(most)
-    query = query.order_by(at.desc(), row_id.desc()) if newest_first else query.order_by(at, row_id)
-    if past and newest_first:
-        query = query.where(at <= past[0], (at < past[0]) | (row_id < past[1]))
-    elif past:
-        query = query.where(at >= past[0], (at > past[0]) | (row_id > past[1]))
+    query = in_order(sa.select(invocations).where(*wanted).limit(most), past, newest_first=newest_first)
     rows = transaction.execute(query).mappings().all()
     named = sa.select(agents_table.c.id, agents_table.c.environment, agents_table.c.agent)
     named = named.where(agents_table.c.id.in_({row["agent_id"] for row in rows}))
@@ -160,3 +165,6 @@ def _fill(transaction: Transaction, found: Sequence[Record], parts: Parts, in_fo
         small = [sa.func.length(texts.c.body) <= parts.largest_text] if parts.largest_text else []
         for stored in select_stored(transaction, invocations.c.id.in_(records), *small):
             records[stored.id].case, records[stored.id].override = stored.case, stored.override
+        if small:
+            for row_id, opening in load_openings(transaction, invocations.c.id.in_(records), ~small[0]):
+                records[row_id].case = Case(opening)

@@ -36,7 +36,7 @@ class IdRange(NamedTuple):
 
 @dataclass(slots=True, frozen=True, kw_only=True)
 class Search:
-    """All that is set must hold. `metric`, `version`, `outcome` and `reason` must hold of one and the same result."""
+    """All that is set must hold. `metric` and the four after it must hold of one and the same result."""
 
     agent_ids: Collection[int] | None = None
     since: float | None = None
@@ -44,6 +44,7 @@ class Search:
     ids: IdRange | None = None
     status: str | None = None
     conversation: str | None = None
+    user: str | None = None
     trace_ids: Collection[str] = ()
     span_id: str | None = None
     dimensions: Mapping[str, str] = field(default_factory=dict)
@@ -52,6 +53,8 @@ class Search:
     """If it is unset, a result of a version that has since been replaced is not found."""
     outcome: Outcome | None = None
     reason: Reason | None = None
+    marked_right: bool | None = None
+    """A person's label agrees, or disagrees, with its verdict."""
     with_results_of: Collection[str] = ()
     """It has a result of any of these criteria."""
     share: float = 1.0
@@ -72,10 +75,16 @@ def ids_with_text(transaction: Transaction) -> IdRange:
     return IdRange(transaction.execute(expired).scalar() or 0, transaction.execute(newest).scalar() or 0)
 
 
+def has_dimension(transaction: Transaction, name: str) -> bool:
+    """Whether it is built in, or any stored invocation has it."""
+    stored = sa.exists().where(dimensions.c.name == tidy(name))
+    return name in DIMENSION_COLUMNS or bool(transaction.execute(sa.select(stored)).scalar())
+
+
 def conditions(transaction: Transaction, search: Search) -> list[Condition]:
     """They are conditions on the table of invocations."""
     found = [*_of_place(search), *_of_facts(search)]
-    if search.metric or search.version or search.outcome or search.reason:
+    if search.metric or search.version or search.outcome or search.reason or search.marked_right is not None:
         found.append(_has_result(transaction, search))
     if search.with_results_of:
         found.append(
@@ -117,6 +126,8 @@ def _of_facts(search: Search) -> Iterator[Condition]:
             yield sa.literal_column(NOT_OK, sa.Boolean)
     if search.conversation:
         yield invocations.c.conversation_id == tidy(search.conversation)
+    if search.user:
+        yield invocations.c.user_id == tidy(search.user)
     for name, value in search.dimensions.items():
         if name in DIMENSION_COLUMNS:
             yield DIMENSION_COLUMNS[name] == tidy(value)
@@ -139,6 +150,11 @@ def _has_result(transaction: Transaction, search: Search) -> Condition:
         matching = matching.where(results.c.outcome == str(search.outcome))
     if search.reason:
         matching = matching.where(results.c.reason == str(search.reason))
+    if search.marked_right is not None:
+        agreeing = sa.case((labels.c.good == search.marked_right, str(Outcome.PASSED)), else_=str(Outcome.FAILED))
+        own = labels.c.invocation_id == results.c.invocation_id, labels.c.metric == results.c.metric
+        labelled = results.c.invocation_id.in_(sa.select(labels.c.invocation_id))
+        return invocations.c.id.in_(matching.where(labelled, sa.exists().where(*own, results.c.outcome == agreeing)))
     indexed = matching
     if search.reason or search.outcome not in (None, Outcome.PASSED, Outcome.MEASURED):
         indexed = indexed.where(sa.text(NOT_PASSING))
