@@ -59,7 +59,7 @@ def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, ...]]
     for name, field in model.model_fields.items():
         if field.exclude:
             continue
-        inner, step = field.annotation, "."
+        inner, step = without_none(field.annotation), "."
         if get_origin(inner) in (dict, tuple):
             inner, step = (get_args(inner)[1], ".NAME.") if get_origin(inner) is dict else (get_args(inner)[0], "[].")
         is_section = isinstance(inner, type) and issubclass(inner, BaseModel)

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 @click.command("check")
 @config_option
 @click.option("--judge", "call_judge", is_flag=True, help="Also make one real call to each judge.")
-def command(config_path: Path | None, call_judge: bool) -> None:
+@click.option("--sinks", "try_sinks", is_flag=True, help="Also send a test message to each destination.")
+def command(config_path: Path | None, call_judge: bool, try_sinks: bool) -> None:
     """Validate the config, list what it takes and leaves out, and warn of what can never run."""
+    from harnest_otel.cli.check_sinks import send_trials, sink_warnings
     from harnest_otel.config import read_config
     from harnest_otel.pipeline.plan.profiles import connect, notices, plan_without_calls
     from harnest_otel.pipeline.plan.warnings import warnings
@@ -35,11 +37,13 @@ def command(config_path: Path | None, call_judge: bool) -> None:
     _print_criteria(plan, metrics)
     for key in dict.fromkeys([*loaded.ignored, *_unread_options(plan)]):
         click.echo(f"Not used: {key}")
-    found += [*notices(metrics), *warnings(plan)]
+    found += [*notices(metrics), *warnings(plan), *sink_warnings(loaded.config)]
     for warning in found:
         _warn(warning)
     if call_judge:
         found += _call_judges(plan, metrics)
+    if try_sinks:
+        send_trials(loaded.config)
     caveat = f", with {len(found)} warning{'s' * (len(found) > 1)}" if found else ""
     click.echo(f"{config_path or 'The default config'} is valid{caveat}.")
 

@@ -19,6 +19,8 @@ from harnest_otel.config.schema import (
     Redaction,
     Retention,
     Sampling,
+    ScoreDestination,
+    Webhook,
 )
 
 __all__ = [
@@ -40,6 +42,8 @@ __all__ = [
     "Redaction",
     "Retention",
     "Sampling",
+    "ScoreDestination",
+    "Webhook",
     "load_config",
     "matches",
     "read_config",

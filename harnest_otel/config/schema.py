@@ -189,6 +189,40 @@ class Forward(Section):
         return self
 
 
+class ScoreDestination(Section):
+    url: str
+    """The product's address."""
+    ca_file: Path | None = None
+    """Certificates to trust for it."""
+    queue_seconds: float = Field(3600, gt=0)
+    """How long scores wait for it."""
+    max_queue_mib: float = Field(1024, gt=0)
+    """Past this size, the oldest are dropped."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_an_address(cls, url: str) -> str:
+        if not is_web_address(url := url.strip()) or "?" in url or "#" in url:
+            raise ValueError("expected the product's own address, such as https://langfuse.example.com")
+        return url
+
+
+class Webhook(Section):
+    ca_file: Path | None = None
+    """Certificates to trust for it."""
+    queue_seconds: float = Field(86_400, gt=0)
+    """How long notifications wait for it."""
+
+
+class Sinks(Section):
+    langfuse: ScoreDestination | None = None
+    """Send [scores to Langfuse](../guides/sinks.md)."""
+    phoenix: ScoreDestination | None = None
+    """Send scores to Phoenix."""
+    webhook: Webhook | None = None
+    """With `{}`, post notifications to `HARNEST_OTEL_WEBHOOK_URL`."""
+
+
 class Price(Section):
     """US dollars."""
 
@@ -297,6 +331,7 @@ class Config(AgentSettings):
     assembly: Assembly = Assembly()
     retention: Retention = Retention()
     forward: Forward = Forward()
+    sinks: Sinks = Sinks()
     prices: dict[str, Price] = {}
     redaction: Redaction = Redaction()
     labels: Labels = Labels()

@@ -15,6 +15,9 @@ from harnest_otel.model import Category, ConfigError
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_ERRORS = 10
+_SECRET_KEYS: dict[KeyPath, str] = {
+    ("sinks", "webhook", "url"): "the address is a secret, so set HARNEST_OTEL_WEBHOOK_URL and write `webhook: {}`"
+}
 
 
 def field_types(model: type[BaseModel]) -> dict[str, Any]:
@@ -35,7 +38,8 @@ def section(node: ConfigNode, types: Mapping[str, Any], keys: KeyPath) -> Config
             continue
         name = spelt(typed, types)
         if name is None:
-            raise child.error((*keys, typed), f"unknown key; {suggestion(typed, types)}")
+            hint = _SECRET_KEYS.get((*keys, typed)) or suggestion(typed, types)
+            raise child.error((*keys, typed), f"unknown key; {hint}")
         add_once(shaped, name, shape(child, types[name], (*keys, name)), keys)
     return node.holding(shaped)
 

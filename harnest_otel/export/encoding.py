@@ -27,13 +27,13 @@ def key_values(values: Values) -> list[KeyValue]:
 
 def _any_value(value: Value) -> AnyValue:
     if isinstance(value, str):
-        return AnyValue(string_value=_bounded(value))
+        return AnyValue(string_value=bounded(value))
     if isinstance(value, bool):
         return AnyValue(bool_value=value)
     return AnyValue(int_value=min(value, _INT64)) if isinstance(value, int) else AnyValue(double_value=value)
 
 
-def _bounded(text: str) -> str:
+def bounded(text: str) -> str:
     data = text.encode()
     if len(data) <= MAX_TEXT_BYTES:
         return text

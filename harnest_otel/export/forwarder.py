@@ -4,6 +4,7 @@ import logging
 import ssl
 import time
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -39,6 +40,8 @@ class Delivery:
     """Safe to log."""
     retry_after: float | None = None
     """Seconds, when the backend asked for a delay."""
+    unsent: Collection[int] | None = None
+    """The positions of the payloads that must come again, when others need not. With `delivered`, they step aside."""
 
 
 class Forwarder:

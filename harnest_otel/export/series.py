@@ -169,7 +169,7 @@ TOTALS = (
     ),
     Total(
         "harnest_forwarded_items_total",
-        "Spans or log records that left the outbox: delivered, rejected, expired or dropped.",
+        "Spans, log records, scores or notifications that left the outbox: delivered, rejected, expired or dropped.",
         Family.FORWARDED,
         ("signal", "outcome"),
         of_agent=False,
@@ -210,7 +210,10 @@ DRIFT_WARM_UP_LEFT = Level(
     "harnest_drift_warm_up_remaining_seconds", "The time left to warm up, at the pace so far.", _METRIC
 )
 BACKLOG = Level(
-    "harnest_backlog_items", "What is waiting in the queues: traces, jobs and outbox.", ("queue",), of_agent=False
+    "harnest_backlog_items",
+    "What is waiting in the queues: traces, jobs, outbox and each sink's.",
+    ("queue",),
+    of_agent=False,
 )
 BACKLOG_AGE = Level(
     "harnest_backlog_age_seconds", "How long the oldest in each queue has waited.", ("queue",), of_agent=False

@@ -25,6 +25,12 @@ class QueueLimits(NamedTuple):
     """The most payloads in one call of `send`."""
     stops_intake: bool = False
     """The queue holds the user's own spans, so past its size senders are refused and nothing is dropped."""
+    one_sender: bool = False
+    """Only the replica that holds the export lease sends, so that more replicas mean no more requests."""
+    pause_seconds: float = 0.0
+    """The least time between two batches, for the destination's rate limit."""
+    in_order: bool = False
+    """What failed is tried again before anything newer."""
 
 
 @dataclass(slots=True)
@@ -78,6 +84,9 @@ class Sink(Protocol):
 
     def payloads(self, progress: ScoringProgress, now: float) -> Iterable[Payload]:
         """Says what to queue for an invocation's new results. It runs inside their transaction, so it does no I/O."""
+
+    def trial(self, now: float) -> bytes:
+        """Returns the payload with which `check` tries the destination."""
 
     def connect(self) -> SinkClient:
         """Contacts nothing yet. Raises ConfigError."""

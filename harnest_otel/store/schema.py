@@ -317,6 +317,8 @@ critical_failures = Table(
     Index("critical_failures_by_time", "failed_at"),
 )
 
+notifications = Table("notifications", metadata, _key("key", Text), _required("body", LargeBinary))
+
 steering = Table(
     "steering", metadata, _key("agent_id", BigInteger), _required("scale", Double), _required("suspicious", Boolean)
 )

@@ -93,11 +93,11 @@ groups:
           runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestbacklog'
 
       - alert: HarnestForwardingLoss
-        expr: sum by (job, outcome) (total:harnest_forwarded_items:increase30m{outcome!="delivered"}) > 0
+        expr: sum by (job, signal, outcome) (total:harnest_forwarded_items:increase30m{outcome!="delivered"}) > 0
         labels: *warn
         annotations:
-          summary: Spans did not reach the trace backend.
-          description: "Spans or log records were {{ $labels.outcome }} in the last 30 minutes."
+          summary: Something did not reach its destination.
+          description: "Items for {{ $labels.signal }} were {{ $labels.outcome }} in the last 30 minutes."
           console_url: *console
           runbook_url: '{{ query "harnest:links:info" | first | label "runbook" }}#harnestforwardingloss'
 

@@ -323,10 +323,10 @@ tests:
       - alertname: HarnestForwardingLoss
         eval_time: 11m
         exp_alerts:
-          - exp_labels: {job: harnest-otel, outcome: expired, severity: warning, owner: harnest-otel}
+          - exp_labels: {job: harnest-otel, signal: traces, outcome: expired, severity: warning, owner: harnest-otel}
             exp_annotations:
-              summary: Spans did not reach the trace backend.
-              description: Spans or log records were expired in the last 30 minutes.
+              summary: Something did not reach its destination.
+              description: Items for traces were expired in the last 30 minutes.
               console_url: http://localhost:9464/
               runbook_url: docs/alerts.md#harnestforwardingloss
 

@@ -16,13 +16,21 @@ from harnest_otel.store.queues.outbox import Queued, QueueState
 logger = logging.getLogger(__name__)
 
 _LONGEST_PAUSE_SECONDS = 10.0
+_LONGEST_RETRY_AFTER_SECONDS = 300.0
 
 
 class OutboxSender:
     """Serves one destination on a thread of its own, so that one that is away holds up no other."""
 
-    def __init__(self, database: Database, config: Callable[[], Config], destination: str) -> None:
+    def __init__(
+        self,
+        database: Database,
+        config: Callable[[], Config],
+        destination: str,
+        leads: Callable[[], bool] = lambda: True,
+    ) -> None:
         self._database = database
+        self._leads = leads
         self._config = config
         self._destination = destination
         self._connected: tuple[Sink, SinkClient] | None = None
@@ -32,7 +40,7 @@ class OutboxSender:
     def step(self) -> bool:
         """Returns True when it sent something, since more may be due."""
         sink = sinks_of(self._config()).get(self._destination)
-        if sink is None or time.monotonic() < self._paused_until:
+        if sink is None or time.monotonic() < self._paused_until or (sink.limits.one_sender and not self._leads()):
             return False
         with self._database.read() as transaction:
             if not outbox.any_due(transaction, self._destination):
@@ -40,7 +48,7 @@ class OutboxSender:
         with self._database.write() as transaction:
             batch = outbox.claim(transaction, self._destination, sink.limits.batch)
         if batch:
-            self._deliver(self._client(sink), batch)
+            self._deliver(self._client(sink), batch, sink.limits)
         return bool(batch)
 
     def _client(self, sink: Sink) -> SinkClient:
@@ -50,23 +58,26 @@ class OutboxSender:
         self._connected = self._connected or (sink, sink.connect())
         return self._connected[1]
 
-    def _deliver(self, client: SinkClient, batch: Sequence[Queued]) -> None:
+    def _deliver(self, client: SinkClient, batch: Sequence[Queued], limits: QueueLimits) -> None:
         name, delivery = self._destination, client.send([each.payload for each in batch])
-        if delivery.status == "retry":
-            logger.warning("Sending to the destination %s failed, and will be tried again: %s", name, delivery.detail)
-            self._pause = min(max(0.5, self._pause * 2), _LONGEST_PAUSE_SECONDS)
-            self._paused_until = time.monotonic() + max(self._pause, min(delivery.retry_after or 0, 60))
-            with self._database.write() as transaction:
-                outbox.make_due(transaction, batch)
-            return
-        self._pause = 0.0
         if delivery.status == "rejected" and len(batch) > 1:
             # One payload that the destination dislikes must not cost the others.
-            self._deliver(client, batch[: len(batch) // 2])
-            self._deliver(client, batch[len(batch) // 2 :])
+            self._deliver(client, batch[: len(batch) // 2], limits)
+            self._deliver(client, batch[len(batch) // 2 :], limits)
             return
+        failed = delivery.status == "retry"
+        if failed:
+            logger.warning("Sending to the destination %s failed, and will be tried again: %s", name, delivery.detail)
+        self._pause = min(max(0.5, self._pause * 2), _LONGEST_PAUSE_SECONDS) if failed else 0.0
+        asked = min(delivery.retry_after or 0, _LONGEST_RETRY_AFTER_SECONDS) if failed else 0.0
+        self._paused_until = time.monotonic() + max(self._pause, asked, limits.pause_seconds)
+
+        unsent = range(len(batch) if failed else 0) if delivery.unsent is None else delivery.unsent
+        give_back = outbox.postpone if not failed else outbox.put_back if limits.in_order else outbox.make_due
         with self._database.write() as transaction:
-            items = outbox.remove(transaction, batch)
+            if unsent:
+                give_back(transaction, [batch[index] for index in unsent])
+            items = outbox.remove(transaction, [each for index, each in enumerate(batch) if index not in unsent])
             rejected = items if delivery.status == "rejected" else min(items, delivery.rejected_items)
             _count(transaction, name, {"delivered": items - rejected, "rejected": rejected})
         if rejected:

@@ -43,7 +43,7 @@ def snapshot(database: Database, config: Config, scraper: Scraper) -> Snapshot:
         _add_critical_failures(shown, transaction, names)
         _add_drift(shown, transaction, names)
         _add_incident_groups(shown, transaction, names)
-        _add_queues(shown, transaction)
+        _add_queues(shown, transaction, config)
         _add_budgets(shown, transaction, config)
     newest = max((row.born_at for counts in by_agent.values() for row in counts.series.values()), default=0.0)
     if remembered is None or newest > remembered:
@@ -100,11 +100,12 @@ def _add_incident_groups(shown: Snapshot, transaction: Transaction, names: dict[
             shown.levels[series.DRIFT_GROUP_CAUSE].append(((*named, group.cause.dimension, group.cause.value), 1))
 
 
-def _add_queues(shown: Snapshot, transaction: Transaction) -> None:
+def _add_queues(shown: Snapshot, transaction: Transaction, config: Config) -> None:
     queues = {
         "traces": traces.backlog(transaction, _MOST_COUNTED_TRACES),
         "jobs": jobs.backlog(transaction),
         "outbox": (0, 0.0),
+        **{name: (0, 0.0) for name, settings in config.sinks if settings},
     }
     for destination, waiting in outbox.backlogs(transaction).items():
         # Forwarded spans and log records share the name that alerts know them by. Any other destination has its own.

@@ -70,13 +70,26 @@ def make_due(transaction: Transaction, queued: Sequence[Queued]) -> None:
     transaction.execute_many(update, [{"row": each.id} for each in queued])
 
 
+def put_back(transaction: Transaction, queued: Sequence[Queued]) -> None:
+    """Ends a lease, and gives each the place in the queue that it had."""
+    update = sa.update(outbox).values(due_at=outbox.c.queued_at)
+    transaction.execute(update.where(outbox.c.id.in_([each.id for each in queued])))
+
+
+def postpone(transaction: Transaction, queued: Sequence[Queued]) -> None:
+    """Ends a lease. The longer one has waited, the later it is tried again."""
+    update = sa.update(outbox).values(due_at=transaction.now + 1 + (transaction.now - outbox.c.queued_at) / 10)
+    transaction.execute(update.where(outbox.c.id.in_([each.id for each in queued])))
+
+
 def any_due(transaction: Transaction, destination: str) -> bool:
     return transaction.execute(_due(transaction, destination).limit(1)).first() is not None
 
 
 def claim(transaction: Transaction, destination: str, most: int) -> list[Queued]:
     """Leases the next that are due. What is not removed comes due again when the lease ends."""
-    due = _due(transaction, destination).order_by(outbox.c.due_at).limit(most).with_for_update(skip_locked=True)
+    due = _due(transaction, destination).order_by(outbox.c.due_at, outbox.c.id)
+    due = due.limit(most).with_for_update(skip_locked=True)
     ids: list[int] = []
     total = 0
     for row_id, size in transaction.execute(due).all():

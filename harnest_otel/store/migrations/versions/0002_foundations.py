@@ -19,6 +19,11 @@ def upgrade() -> None:
     op.create_table(
         "ended_sessions", sa.Column("id", sa.Text(), primary_key=True), sa.Column("until", sa.Double(), nullable=False)
     )
+    op.create_table(
+        "notifications",
+        sa.Column("key", sa.Text(), primary_key=True),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+    )
     _add_origins()
     _turn_marks_into_labels()
     _add_dimensions()
