@@ -80,7 +80,8 @@ def _kind_of(metric: str, verdict: Verdict, tools: Set[str]) -> FailureKind:
         return _with_message(metric, f"{called} got invalid arguments", verdict.rationale or "")
     if label in _FINDINGS:
         return FailureKind(metric, _FINDINGS[label].format(called=called, tool=tool))
-    return _with_message(metric, f"Failed {metric}", verdict.subject)
+    # A long subject is a quotation, which would make each failure a kind of its own.
+    return _with_message(metric, f"Failed {metric}", label if verdict.subject.count(" ") > 6 else verdict.subject)
 
 
 def _with_message(metric: str, outline: str, message: str) -> FailureKind:

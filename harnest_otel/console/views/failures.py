@@ -1,0 +1,42 @@
+"""The kinds of failure, for their own page, an agent's and an incident's."""
+
+from dataclasses import dataclass
+
+from harnest_otel.console.views.basics import AgentIdentity, Directory
+from harnest_otel.console.views.incidents import IncidentSummary
+from harnest_otel.console.views.windows import Period, Window, fitting_period
+from harnest_otel.pipeline.stored.failures import ALL_TIME, KindReport, grown_kinds, list_kinds
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.records.kind_sums import Stretch
+
+_FEW = 5
+
+
+@dataclass(slots=True)
+class FailuresPage:
+    """Kinds that are new or back come first, and then the most frequent. `more` says that rarer ones were left out."""
+
+    period: Period
+    kinds: list[KindReport]
+    more: bool
+
+
+def failures_page(
+    transaction: Transaction, name: AgentIdentity, period: Period | None, most: int = _FEW
+) -> FailuresPage:
+    directory = Directory(transaction)
+    chosen = directory.select(name)
+    agent_ids = list(directory.agents) if chosen is None else chosen
+    period = period or fitting_period(transaction, agent_ids[0] if len(agent_ids) == 1 else None)
+    found = list_kinds(transaction, agent_ids, stretch_of(transaction, period), most)
+    return FailuresPage(period, found.kinds, found.more)
+
+
+def stretch_of(transaction: Transaction, period: Period | None) -> Stretch:
+    return Stretch(Window.of(period, transaction.now).start, ALL_TIME.until) if period else ALL_TIME
+
+
+def kinds_that_grew(transaction: Transaction, incident: IncidentSummary) -> list[KindReport]:
+    agent = Directory(transaction).find(incident.name)
+    until = incident.ended_at.timestamp() if incident.ended_at else transaction.now
+    return grown_kinds(transaction, agent.id, Stretch(incident.began_at.timestamp(), until), _FEW) if agent else []
