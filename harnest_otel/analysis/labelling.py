@@ -21,9 +21,9 @@ _DRAWS = 600
 
 
 class Stratum(StrEnum):
-    DOUBTFUL_PASS = "doubtful_pass"  # noqa: S105
+    DOUBTFUL_PASS = "doubtful_pass"
     DOUBTFUL_FAILURE = "doubtful_failure"
-    PASS = "pass"  # noqa: S105
+    PASS = "pass"
     FAILURE = "failure"
 
     @property
@@ -101,13 +101,15 @@ def accuracy(recent: Sequence[Candidate], drawn: Sequence[Candidate]) -> Accurac
 
     The intervals are from simulation: each stratum's share of bad ones has Jeffreys' posterior, and its size a gamma.
     """
-    cells, rng = _cells(recent, drawn), random.Random(0)  # noqa: S311
+    cells, rng = _cells(recent, drawn), random.Random(0)
     simulated = [_figures([_redrawn(cell, rng) for cell in cells]) for _ in range(_DRAWS)]
     figures: list[Figure | None] = []
     for index, value in enumerate(_figures(cells)):
         spread = sorted(other for each in simulated if (other := each[index]) is not None)
         tail = len(spread) // 40
-        figures.append(None if value is None else Figure(value, min(value, spread[tail]), max(value, spread[-tail - 1])))
+        figures.append(
+            None if value is None else Figure(value, min(value, spread[tail]), max(value, spread[-tail - 1]))
+        )
     return Accuracy(*figures)
 
 

@@ -70,8 +70,14 @@ def _print(kinds: list["KindReport"], *, stored: bool) -> None:
 
     out = console()
     for kind in kinds:
-        mark = f"{'New' if kind.novelty == 'new' else 'Back'}{f' with {kind.with_release}' if kind.with_release else ''}"
-        out.print(Text.assemble(*((plain(mark, style="bold red"), ": ") if kind.novelty else ()), plain(kind.title, 400, "bold")))
+        mark = (
+            f"{'New' if kind.novelty == 'new' else 'Back'}{f' with {kind.with_release}' if kind.with_release else ''}"
+        )
+        out.print(
+            Text.assemble(
+                *((plain(mark, style="bold red"), ": ") if kind.novelty else ()), plain(kind.title, 400, "bold")
+            )
+        )
         figures = [
             counted(kind.invocations, "invocation"),
             kind.share is not None and f"{100 * kind.share:.3g}% of traffic",

@@ -18,6 +18,7 @@ COMMANDS = (
     "backfill",
     "compare",
     "backtest",
+    "failures",
     "export",
     "export-evalset",
     "purge",

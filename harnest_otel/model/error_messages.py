@@ -44,13 +44,14 @@ _VARYING = [
         r"\b\d+ (?:[A-Z]\w+ ){1,3}(?:Street|St|Avenue|Ave|Road|Rd|Lane|Drive|Boulevard|Blvd|Way|Court|Place)\b",
         rf"\b(?:{_DAY})\b|(?<=\d )(?:{_MONTH}|[AaPp][Mm]|UTC|GMT|[ECMP][SD]T|CES?T)\b|\b(?:{_MONTH})(?= \d)",
         # Ids that happen to have no digit are known by their shape or by their place.
-        r"(?P<kept>(?:\b|_|(?<=[a-z])(?=I))(?i:id)[:=] ?)[\w-]+|(?<![\w#@])[#@][\w-]+|\b[a-f]{6,}\b|\b[A-Z]+-[A-Z]{4,}\b"
-        r"|\b[a-z]+[_-](?=[a-z]*[A-Z][a-z]*[A-Z])[A-Za-z]{6,}\b",
+        r"(?P<kept>(?:\b|_|(?<=[a-z])(?=I))(?i:id)[:=] ?)[\w-]+|(?<![\w#@])[#@][\w-]+|\b[a-f]{6,}\b"
+        r"|\b[A-Z]+-[A-Z]{4,}\b|\b[a-z]+[_-](?=[a-z]*[A-Z][a-z]*[A-Z])[A-Za-z]{6,}\b",
         r"(?P<kept>\b(?i:reservation|booking|order|ticket|reference|confirmation|id):? )[A-Z]{4}(?!ED)[A-Z]{2}\b",
         r"(?P<kept>\b(?i:user|customer|recipient|contact|channel|account) )(?:[A-Z]\w* |\w+_\w+ ){1,3}"
         r"(?=not found|does not exist|already)",
         # A number goes with the whole word that holds it. An HTTP status is a cause, so it stays.
-        rf"(?a)(?P<kept>{_STATUS})|[$€£¥-]?(?<!\w)(?<!\w[.:+-])(?=(?:[^\W\d]|[.:+-](?=\w))*\d)\w+(?:[.:+-]+\w+)*%?",
+        rf"(?a)(?P<kept>{_STATUS})|"
+        r"[$€£¥-]?(?<!\w)(?<!\w[.:+-])(?=(?:[^\W\d]|[.:+-](?=\w))*\d)\w+(?:[.:+-]+\w+)*%?",
     )
 ]
 _REPEATED = re.compile(r"\*(?:(?:[ ,:/-]| and )*\*)+")

@@ -12,6 +12,8 @@ from harnest_otel.model.invocation import ToolCall
 from harnest_otel.model.names import tidy
 from harnest_otel.model.result import Verdict
 
+KIND_ID = "^[0-9a-f]{12}$"
+
 _MOST_READ = 32
 _LONGEST_QUOTED = 160
 _PLURAL_OR_PUNCTUATION = re.compile(r"s\b|[^\w*]+")

@@ -10,6 +10,7 @@ VERSION_TABLE = "harnest_otel_version"
 # A query must repeat a partial index's condition word for word for SQLite to use it.
 NOT_OK = "status <> 'ok'"
 NOT_PASSING = "outcome <> 'passed' AND outcome <> 'measured'"
+SAMPLED_UPSTREAM = "probability < 1"
 
 metadata = MetaData()
 # SQLite makes only INTEGER its row id.
@@ -143,6 +144,7 @@ invocations = _serial(
     Index("invocations_by_release", "agent_id", "service_version", "at"),
     Index("invocations_by_age", "stored_at"),
     Index("invocations_by_time", "at"),
+    _partial("invocations_sampled_upstream", "agent_id", "at", "probability", where=SAMPLED_UPSTREAM),
     _partial("invocations_not_ok", "status", "at", where=NOT_OK),
     _partial("invocations_by_conversation", "conversation_id", "started_at", where="conversation_id IS NOT NULL"),
 )
@@ -209,6 +211,26 @@ labels = Table(
     _required("good", Boolean),
     Column("note", Text),
     Column("labelled_at", Double),
+    Column("drawn_for", Text),  # the criterion's version, if the queue drew the invocation at random
+    Column("stratum", Text),  # what it was drawn from
+)
+
+failure_kinds = Table(
+    "failure_kinds",
+    metadata,
+    _key("invocation_id", BigInteger),
+    _key("metric", Text),
+    _key("kind", Text),
+    _required("origin", Text),
+    _required("agent_id", BigInteger),
+    _required("at", Double),
+    Column("weight", Double),
+    Column("cost_usd", Double),
+    _required("release", Text),
+    _required("outline", Text),
+    Column("title", Text),  # it leaves with the invocation's text
+    Index("failure_kinds_by_time", "kind", "at", "agent_id", "weight", "cost_usd"),
+    Index("failure_kinds_by_release", "kind", "release", "at"),
 )
 
 jobs = _serial(

@@ -19,7 +19,7 @@ from harnest_otel.sampling import upstream_probability
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import critical, totals
 from harnest_otel.store.queues import observations as observation_queue
-from harnest_otel.store.records import results
+from harnest_otel.store.records import kinds, results
 from harnest_otel.store.records.invocations import StoredInvocation
 
 
@@ -51,6 +51,8 @@ class ResultRecorder:
     _backfilled: list[dict[str, Any]] = field(default_factory=list)
     _observations: list[tuple[int, Observation]] = field(default_factory=list)
     _critical: list[critical.CriticalFailure] = field(default_factory=list)
+    _kinds: list[kinds.Row] = field(default_factory=list)
+    _backfilled_kinds: list[kinds.Row] = field(default_factory=list)
     _outgoing: Outgoing = field(init=False)
 
     def __post_init__(self) -> None:
@@ -58,7 +60,9 @@ class ResultRecorder:
 
     def add_backfilled(self, stored: StoredInvocation, result: Result) -> None:
         """It was chosen after the fact, so it is kept, and no total, aggregate, detector or backend hears of it."""
-        self._backfilled.append(results.row_of(stored.id, stored.agent_id, replace(result, origin=Origin.BACKFILL)))
+        result = replace(result, origin=Origin.BACKFILL)
+        self._backfilled.append(results.row_of(stored.id, stored.agent_id, result))
+        self._backfilled_kinds += kinds.rows_of(_record_of(stored), [result])
 
     def add(self, entry: NewResults) -> None:
         stored, profile = entry.stored, entry.profile
@@ -79,7 +83,8 @@ class ResultRecorder:
         self._results += [results.row_of(stored.id, stored.agent_id, result) for result in kept]
         self._critical += _critical_failures(entry)
 
-        record = Record.of(stored.case, stored.at, upstream_probability(invocation.trace_state))
+        record = _record_of(stored)
+        self._kinds += kinds.rows_of(record, kept, with_run=entry.first)
         criteria = profile.criteria | {criterion.name: criterion for criterion, _ in entry.new}
         finished = () if entry.outstanding else [*entry.earlier, *kept]
         unseen = [result for result in kept if result.metric not in entry.observed] if entry.observed else kept
@@ -119,6 +124,8 @@ class ResultRecorder:
         self._outgoing.commit(transaction)
         results.add(transaction, self._results)
         results.replace_unscored(transaction, self._backfilled)
+        kinds.add(transaction, self._kinds)
+        kinds.add_where_text_is_kept(transaction, self._backfilled_kinds)
         critical.add(transaction, self._critical)
         observation_queue.add(transaction, self._observations)
         for row in (row for counts in self._withdrawn.slots.values() for row in counts.series.values()):
@@ -126,6 +133,12 @@ class ResultRecorder:
         # Withdrawals go first, so that what replaces them makes no counter rise.
         totals.add(transaction, self._withdrawn)
         totals.add(transaction, self.tally)
+
+
+def _record_of(stored: StoredInvocation) -> Record:
+    record = Record.of(stored.case, stored.at, upstream_probability(stored.case.invocation.trace_state))
+    record.id, record.agent_id = stored.id, stored.agent_id
+    return record
 
 
 def _critical_failures(entry: NewResults) -> Iterator[critical.CriticalFailure]:

@@ -137,7 +137,7 @@ def list_kinds(
 
 
 def grown_kinds(transaction: Transaction, agent_id: int, during: Stretch, most: int) -> list[KindReport]:
-    """Compares the stretch with the day before it, or a stretch as long if that is longer. The largest rise is first."""
+    """Compares the stretch with the day before it, or as long a stretch if that is longer. The largest rise leads."""
     before = Stretch(during.since - max(_DAY, during.until - during.since), during.since)
     sums = kind_sums.commonest(transaction, [agent_id], during, _CANDIDATES)
     earlier = {each.kind: each for each in kind_sums.sums_of(transaction, [each.kind for each in sums], before)}

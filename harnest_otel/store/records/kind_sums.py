@@ -90,7 +90,9 @@ def undone(transaction: Transaction, during: Stretch) -> dict[tuple[int, str], f
 
 def releases_of_kind(transaction: Transaction, kind: str, during: Stretch) -> list[ReleaseCount]:
     query = sa.select(_own.release, sa.func.count(), sa.func.min(_own.at)).group_by(_own.release)
-    return [ReleaseCount(*row) for row in transaction.execute(query.where(_own.kind == kind, *_within(_own.at, during)))]
+    return [
+        ReleaseCount(*row) for row in transaction.execute(query.where(_own.kind == kind, *_within(_own.at, during)))
+    ]
 
 
 def releases_of_agent(transaction: Transaction, agent_id: int) -> list[ReleaseCount]:
@@ -121,8 +123,12 @@ def _by_step(transaction: Transaction, query: sa.Select[Any], of: object, during
 def latest_occurrences(transaction: Transaction, kind: str, during: Stretch, most: int) -> list[Occurrence]:
     columns = invocations.c
     query = sa.select(columns.id, columns.model, columns.trace_id, columns.span_id, columns.conversation_id)
-    query = query.add_columns(_own.metric, _own.outline, _own.title).join(failure_kinds, _own.invocation_id == columns.id)
-    rows = transaction.execute(query.where(_own.kind == kind, *_within(_own.at, during)).order_by(_own.at.desc()).limit(most))
+    query = query.add_columns(_own.metric, _own.outline, _own.title).join(
+        failure_kinds, _own.invocation_id == columns.id
+    )
+    rows = transaction.execute(
+        query.where(_own.kind == kind, *_within(_own.at, during)).order_by(_own.at.desc()).limit(most)
+    )
     found = {row_id: Occurrence._make([*rest, {MODEL: model} if model else {}]) for row_id, model, *rest in rows}
     for row_id, name, value in transaction.execute(sa.select(dimensions).where(dimensions.c.invocation_id.in_(found))):
         found[row_id].dimensions[name] = value

@@ -28,7 +28,9 @@ def rows_of(record: Record, results: Sequence[Result], *, with_run: bool = False
         yield row_of(record, kind, Origin.LIVE, 1 / record.probability)
     for result in results:
         if result.outcome is Outcome.FAILED:
-            for kind in kinds_of_failed_result(result.metric, result.verdicts, invocation.tool_calls if invocation else ()):
+            for kind in kinds_of_failed_result(
+                result.metric, result.verdicts, invocation.tool_calls if invocation else ()
+            ):
                 yield row_of(record, kind, result.origin, result.weight)
         elif (result.outcome is Outcome.ERROR or result.reason in UNDONE_REASONS) and result.weight:
             yield row_of(record, FailureKind(result.metric, ""), result.origin, result.weight) | {"kind": UNDONE}

@@ -8,7 +8,7 @@ from harnest_otel.model import Origin
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.records import invocations as invocation_store
-from harnest_otel.store.records import retention
+from harnest_otel.store.records import kinds, retention
 from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
 from harnest_otel.store.schema import (
     dimensions,
@@ -54,6 +54,7 @@ def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *,
     outdated = [Origin.LIVE, Origin.BACKFILL] if text_changed else [Origin.LIVE]
     transaction.execute(sa.delete(results).where(own, results.c.origin.in_(map(str, outdated))))
     transaction.execute(sa.update(results).where(own).values(agent_id=new.row["agent_id"]))
+    kinds.revise(transaction, row_id, outdated, new.row)
 
 
 def note_joined_traces(transaction: Transaction, joined: Iterable[tuple[str, int]]) -> None:

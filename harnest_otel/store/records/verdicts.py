@@ -37,11 +37,15 @@ class LabelledVerdict(NamedTuple):
     """What the queue drew it from, if it did so for this version."""
 
 
-def latest(transaction: Transaction, of: Judged, agent_ids: Collection[int], stored_since: float) -> list[LabelledVerdict]:
+def latest(
+    transaction: Transaction, of: Judged, agent_ids: Collection[int], stored_since: float
+) -> list[LabelledVerdict]:
     """Older invocations keep their text only when they were bad or labelled, so they would be no fair sample."""
     own = invocations.c
     agent = own.agent_id + 0 if len(agent_ids) > 1 else own.agent_id
-    walked = sa.select(own.id, own.at).where(agent.in_(agent_ids)).order_by(own.at.desc()).limit(_MOST_WALKED).subquery()
+    walked = (
+        sa.select(own.id, own.at).where(agent.in_(agent_ids)).order_by(own.at.desc()).limit(_MOST_WALKED).subquery()
+    )
     scored = sa.exists().where(results.c.invocation_id == walked.c.id, *_is_verdict(of))
     found = sa.select(walked.c.id).where(scored).order_by(walked.c.at.desc()).limit(_MOST_VERDICTS)
     has_text = sa.exists().where(texts.c.invocation_id == own.id)
@@ -54,7 +58,9 @@ def drawn(transaction: Transaction, of: Judged) -> list[LabelledVerdict]:
     return of_invocations(transaction, of, chosen.correlate(None))
 
 
-def of_invocations(transaction: Transaction, of: Judged, ids: Collection[int] | sa.Select[Any]) -> list[LabelledVerdict]:
+def of_invocations(
+    transaction: Transaction, of: Judged, ids: Collection[int] | sa.Select[Any]
+) -> list[LabelledVerdict]:
     own, other = results.c, results.alias().c
     beside = sa.exists().where(other.invocation_id == own.invocation_id, other.metric != own.metric)
     outside = beside.where(other.origin.not_in(_OUR_OWN))
@@ -69,7 +75,9 @@ def of_invocations(transaction: Transaction, of: Judged, ids: Collection[int] | 
         labels.c.good,
         sa.case((labels.c.drawn_for == of.version, labels.c.stratum)),
     ).outerjoin(labels, (labels.c.invocation_id == own.invocation_id) & (labels.c.metric == own.metric))
-    return [LabelledVerdict(*row) for row in transaction.execute(query.where(own.invocation_id.in_(ids), *_is_verdict(of)))]
+    return [
+        LabelledVerdict(*row) for row in transaction.execute(query.where(own.invocation_id.in_(ids), *_is_verdict(of)))
+    ]
 
 
 def note_draw(transaction: Transaction, invocation_id: int, of: Judged, stratum: str) -> None:

@@ -8,6 +8,7 @@ import zstandard
 from alembic import op
 
 from harnest_otel.model.names import tidy
+from harnest_otel.store.migrations.earlier_failures import note_kinds
 
 revision = "0002"
 down_revision = "0001"
@@ -27,6 +28,7 @@ def upgrade() -> None:
     _add_origins()
     _turn_marks_into_labels()
     _add_dimensions()
+    _add_failure_kinds()
     _add_incident_groups()
     _add_critical_failures()
     _add_versions_to_counts()
@@ -49,6 +51,8 @@ def _turn_marks_into_labels() -> None:
         sa.Column("good", sa.Boolean(), nullable=False),
         sa.Column("note", sa.Text()),
         sa.Column("labelled_at", sa.Double()),
+        sa.Column("drawn_for", sa.Text()),
+        sa.Column("stratum", sa.Text()),
         sa.PrimaryKeyConstraint("invocation_id", "metric"),
     )
     # Marks on two versions may contradict each other. The one that found a fault stands, with a note that says so.
@@ -60,6 +64,27 @@ def _turn_marks_into_labels() -> None:
     )
     op.drop_index("results_marked", "results")
     op.drop_column("results", "marked_right")
+
+
+def _add_failure_kinds() -> None:
+    op.create_table(
+        "failure_kinds",
+        sa.Column("invocation_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("metric", sa.Text(), primary_key=True),
+        sa.Column("kind", sa.Text(), primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("origin", "release", "outline")),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        *(sa.Column(name, sa.Double()) for name in ("weight", "cost_usd")),
+        sa.Column("title", sa.Text()),
+    )
+    op.create_index("failure_kinds_by_time", "failure_kinds", ["kind", "at", "agent_id", "weight", "cost_usd"])
+    op.create_index("failure_kinds_by_release", "failure_kinds", ["kind", "release", "at"])
+    sampled, columns = sa.text("probability < 1"), ["agent_id", "at", "probability"]
+    op.create_index(
+        "invocations_sampled_upstream", "invocations", columns, sqlite_where=sampled, postgresql_where=sampled
+    )
+    note_kinds(op.get_bind())
 
 
 def _add_critical_failures() -> None:
