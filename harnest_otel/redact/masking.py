@@ -67,6 +67,8 @@ class Masking:
 
     def value(self, value: Any, key: str = "", *, secret: bool = False, named: bool = True) -> Any:
         """Without `named`, keys say nothing about their values, as in a schema."""
+        if isinstance(value, dict | list) and not secret and self._is_plainly_clean(value, key):
+            return value
         if isinstance(value, Mapping):
             secret_keys = self._secret_keys(value) if named else ()
             return {
@@ -85,6 +87,13 @@ class Masking:
         text = as_text(value)
         masked = self._secret(text) if secret else self.text(text, key)
         return value if masked == text else masked
+
+    def _is_plainly_clean(self, value: object, key: str) -> bool:
+        """One quick look spares the many short texts of a nested value a search each."""
+        try:
+            return not (self.known or self._patterns or self._finder.suspects(msgspec.json.encode({key: value})))
+        except (TypeError, ValueError):
+            return False
 
     def _secret_keys(self, fields: Mapping[Any, Any]) -> set[str]:
         """Returns those that name a secret, and `value` in a pair such as {"name": "DB_PASSWORD", "value": …}."""
