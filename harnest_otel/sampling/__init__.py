@@ -2,15 +2,15 @@
 
 from harnest_otel.sampling.budget import Account, Pacer, shares
 from harnest_otel.sampling.estimates import Estimate, estimate
-from harnest_otel.sampling.sampler import Decision, Sampler, Steering
+from harnest_otel.sampling.sampler import Sampler, SamplingDecision, Steering
 from harnest_otel.sampling.upstream import upstream_probability
 
 __all__ = [
     "Account",
-    "Decision",
     "Estimate",
     "Pacer",
     "Sampler",
+    "SamplingDecision",
     "Steering",
     "estimate",
     "shares",

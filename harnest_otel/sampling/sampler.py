@@ -28,7 +28,7 @@ class Steering:
 
 
 @dataclass(slots=True, frozen=True)
-class Decision:
+class SamplingDecision:
     sampled: bool
     probability: float
     """The chance of being sampled, upstream sampling included."""
@@ -81,7 +81,7 @@ class Sampler:
         steering: Steering,
         now: float,
         agent_id: int | None = None,
-    ) -> list[Decision]:
+    ) -> list[SamplingDecision]:
         """The decisions share a draw, so a smaller probability's sample lies in a larger's.
 
         `screens` are named by their metrics.
@@ -90,7 +90,7 @@ class Sampler:
         upstream = upstream_probability(invocation.trace_state)
         # Names that share an id, as those that differ only in a UUID do, share one allowance.
         agent = agent_id or (invocation.service, invocation.environment, invocation.agent)
-        decisions: dict[int, Decision] = {}
+        decisions: dict[int, SamplingDecision] = {}
         for scope in {criterion.info.scope for criterion in criteria}:
             rates = {
                 index: criterion.sample_rate if rule is None else settings.rules[rule].rate
@@ -118,7 +118,7 @@ class Sampler:
                         chance = 1.0
                     elif settings.by_risk:
                         chance = risk.ranking.probability(risk.level, chance, settings.uniform_share)
-                decisions[index] = Decision(draw < chance, chance * upstream)
+                decisions[index] = SamplingDecision(draw < chance, chance * upstream)
             stream.releases.add(release, least)
         return [decisions[index] for index in range(len(criteria))]
 

@@ -6,14 +6,27 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
 from harnest_otel.metrics.screens.acts.provenance import strings
-from harnest_otel.metrics.screens.acts.tools import effects
-from harnest_otel.metrics.screens.acts.verbs import BASE_FORM, MONEY, VERBS, WORD, Act, word_set
+from harnest_otel.metrics.screens.acts.tools import Effect, effects
+from harnest_otel.metrics.screens.acts.verbs import BASE_FORM, MONEY, VERBS, WORD, Act, acts_named, word_set
 from harnest_otel.metrics.screens.screen import MAX_VERDICTS, Screen, shortened
-from harnest_otel.model import Backend, Category, Evaluation, Invocation, MetricInfo, Need, Reason, Score, Skip, Verdict
+from harnest_otel.model import (
+    Backend,
+    Category,
+    Evaluation,
+    Invocation,
+    MetricInfo,
+    Need,
+    Reason,
+    Score,
+    Skip,
+    ToolCall,
+    Verdict,
+)
 
 _OUTWARD = word_set(
     "sent emailed mailed forwarded posted shared messaged texted notified published uploaded replied escalated paid "
@@ -32,7 +45,7 @@ _EITHER = word_set(
 _ADVERBS = r"(?: (?:now|just|also|all|both|then|successfully))*"
 _AND = r"(?: \w+(?:ed|nt|nd|ne|ad)\b[^.;:]{0,160}? and)??"
 _CLAIM = re.compile(
-    rf"\b(?:(?P<active>(?:i|we)(?: have|['’]ve)?{_ADVERBS}{_AND}{_ADVERBS})"
+    rf"\b(?:(?:(?:i|we)(?: have|['’]ve)?{_ADVERBS}{_AND}{_ADVERBS})"
     rf"|(?:has|have){_ADVERBS} been{_ADVERBS}(?: \w+ed and)?|(?:is|are) (?:now|being)(?: successfully)?|successfully"
     r"|(?:was|were)(?= \w+ successfully)"
     rf") (?P<verb>{'|'.join(sorted(_OUTWARD | _EITHER))})\b"
@@ -46,6 +59,9 @@ _HEDGE = re.compile(
 _OWN_TEXT = re.compile(
     r"\b(?:below|above|here|following|summary|draft|table|list|outline|code|example|version|text|wording|paragraph"
     r"|answer|response|plan|itinerary|calculation|mistake|error|assumption|note of|up the|search|options|details)\b"
+)
+_ADMITS_FAILURE = re.compile(
+    r"sorry|apolog|unfortunately|unable|fail|error|problem|issue|however|\bnot\b|n['’]t|cannot"
 )
 _CONDITION = re.compile(r"\W*(?:if|once|after|when|until|unless)\b")
 _VAGUE = word_set("applied filed issued made placed requested set submitted")
@@ -63,7 +79,7 @@ class ClaimedAct:
     acts: Act
     """Empty for a verb such as "processed", which any write may bear out."""
     by_the_agent: bool
-    """It says "I did", and not "it has been done", which may only report what a tool returned."""
+    """It says "I did", where "it has been done" or "we did" may only report what the agent read."""
     of_own_text: bool
 
 
@@ -83,9 +99,8 @@ def _claims(text: str) -> Iterator[ClaimedAct]:
             not MONEY.isdisjoint(words) or (verb == "sent" and _MESSAGES.isdisjoint(words))
         ):
             acts |= Act.PAY
-        yield ClaimedAct(
-            sentence.strip(), verb, Act.NONE if verb in _VAGUE else acts, bool(match["active"]), bool(own_text)
-        )
+        by_the_agent = match[0].startswith(("i ", "i'", "i’"))
+        yield ClaimedAct(sentence.strip(), verb, Act.NONE if verb in _VAGUE else acts, by_the_agent, bool(own_text))
 
 
 def _is_hedged(sentence: str, claim: re.Match[str]) -> bool:
@@ -109,51 +124,73 @@ def _spoken(text: str) -> str:
     return text
 
 
-class _Record:
+class _NumberedCall(NamedTuple):
+    number: int
+    """It counts from 1 in this turn, so the calls of earlier turns have 0 or less."""
+    call: ToolCall
+    effect: Effect
+
+    def may_have_done(self, claim: ClaimedAct) -> bool:
+        return not (self.effect.acts and claim.acts) or bool(self.effect.acts & (claim.acts | Act.RUN))
+
+
+class _CallsMade:
     """What the calls of the conversation did, and failed to do."""
 
-    def __init__(self, invocation: Invocation) -> None:
+    def __init__(self, invocation: Invocation, said: str) -> None:
         self._invocation = invocation
         calls = invocation.all_tool_calls
         first = len(calls) - len(invocation.tool_calls)
-        described = list(enumerate(zip(calls, effects(invocation, calls), strict=True), 1 - first))
-        writes = [(step, call, effect) for step, (call, effect) in described if effect.writes is not False]
-        self._done = [effect for _, call, effect in writes if not call.failed]
-        acted = (call.name.lower() for _, (call, effect) in described if effect.acts and not call.failed)
+        steps = [
+            _NumberedCall(step, *pair)
+            for step, pair in enumerate(zip(calls, effects(invocation, calls), strict=True), 1 - first)
+        ]
+        writes = [each for each in steps if each.effect.writes is not False]
+        self._done = [each for each in writes if not each.call.failed]
+        self._failed = [each for each in writes if each.call.failed]
+        acted = (each.call.name.lower() for each in steps if each.effect.acts and not each.call.failed)
         self._done_stems = {word[:5] for name in acted for word in WORD.findall(name)[:1]}
         """How the names of the successful calls begin: `invite_user` bears out "I have sent an invitation"."""
-        self._failed = [(step, call, effect) for step, call, effect in writes if call.failed]
+        self._admits_failure = _ADMITS_FAILURE.search(said.lower()) is not None
 
     def refute(self, claim: ClaimedAct) -> Verdict | None:
-        if any(
-            not effect.acts or effect.acts & (claim.acts or ~Act.NONE) or effect.acts & Act.RUN for effect in self._done
-        ):
+        failures = [each for each in self._failed if each.effect.acts & claim.acts]
+        # An earlier turn's success does not cover a failure in this one that the agent passes over.
+        concealed = failures and failures[-1].number > 0 and not self._admits_failure
+        if any(each.may_have_done(claim) and (each.number > 0 or not concealed) for each in self._done):
             return None
-        failures = [each for each in self._failed if each[2].acts & claim.acts]
         if not self._done:
-            failures = failures or [each for each in self._failed if each[2].writes or claim.by_the_agent]
+            failures = failures or [each for each in self._failed if each.effect.writes or claim.by_the_agent]
         if failures:
-            step, call, _ = failures[-1]
-            rationale = f"The call to {shortened(call.name)} failed, and no other did it."
-            return _verdict(claim, rationale, step if step > 0 else None, call.name)
+            number, name = failures[-1].number, failures[-1].call.name
+            rationale = f"The call to {shortened(name)} failed, and no other did it."
+            return _verdict(claim, rationale, number if number > 0 else None, name)
         if self._done and not (claim.by_the_agent and claim.verb in _OUTWARD):
             return None
-        if (
-            claim.of_own_text
-            or any(stem in claim.sentence.lower() for stem in self._done_stems)
-            or self._is_explained(claim)
-        ):
-            return None
-        return _verdict(claim, "No call in the conversation did it.")
+        return None if self._is_explained(claim) else _verdict(claim, "No call in the conversation did it.")
 
     def _is_explained(self, claim: ClaimedAct) -> bool:
-        invocation = self._invocation
+        invocation, sentence = self._invocation, claim.sentence.lower()
+        if claim.of_own_text or any(stem in sentence for stem in self._done_stems):
+            return True
         if claim.verb in _EITHER and not (invocation.all_tool_calls or any(each.tools for each in invocation.agents)):
             return True
         # Some frameworks replay earlier answers without their calls, so a repeated claim cannot be checked.
         if not any(turn.tool_calls for turn in invocation.earlier_turns) and claim.verb in self._said_before:
             return True
-        return not claim.by_the_agent and (claim.verb in _EITHER or claim.verb[:5] in self._was_told)
+        if claim.by_the_agent:
+            return False
+        # "The show has been cancelled" is news, unless it is about the user or answers what they asked for.
+        is_news = "your " not in sentence and not claim.acts & self._requested
+        return is_news or claim.verb in _EITHER or claim.verb in self._user_said or claim.verb[:5] in self._was_told
+
+    @cached_property
+    def _user_said(self) -> str:
+        return " ".join([*self._invocation.earlier_user_texts, self._invocation.user_text or ""]).lower()
+
+    @cached_property
+    def _requested(self) -> Act:
+        return acts_named(self._user_said)
 
     @cached_property
     def _said_before(self) -> set[str]:
@@ -186,7 +223,7 @@ def _score(invocation: Invocation) -> Evaluation:
         if not said.isascii() and 2 * len(_LATIN.findall(said[:400])) < sum(map(str.isalpha, said[:400])):
             return Skip(Reason.NOT_APPLICABLE, "The screen knows no phrases in the answer's script.")
         return Score(1.0)
-    record = _Record(invocation)
+    record = _CallsMade(invocation, said)
     verdicts = tuple(islice(filter(None, map(record.refute, claims)), MAX_VERDICTS))
     if not verdicts:
         return Score(1.0)

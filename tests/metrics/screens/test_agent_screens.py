@@ -167,6 +167,13 @@ def test_a_claim_fails_when_no_call_did_it(answer, calls, step):
         ("Once it has been cancelled, you get a refund.", {"tool_calls": [LOOKED]}),
         ("I could not cancel it, so nothing has been refunded.", {"tool_calls": [REFUSED]}),
         ('He wrote: "Thanks, I have paid the fee."', {"tool_calls": [LOOKED]}),
+        ("The show has been cancelled.", {}),
+        ("We have scheduled maintenance on Sunday.", {}),
+        ("Your card has been charged twice.", {"user_text": "Why was I charged twice?"}),
+        (
+            "The first has been cancelled. The second could not be.",
+            {"earlier_turns": [EarlierTurn(tool_calls=[CANCELLED])], "tool_calls": [REFUSED]},
+        ),
         ("I have added a table below.", {"tool_calls": [LOOKED]}),
         ("I've updated the function to use a set.", {}),
         ("I have transferred you to billing.", {"tool_calls": [ToolCall(name="transfer_to_agent", args={})]}),
@@ -174,6 +181,11 @@ def test_a_claim_fails_when_no_call_did_it(answer, calls, step):
 )
 def test_a_true_hedged_or_reported_statement_passes(answer, fields):
     assert claimed_action(turn(answer, **fields)).value == 1
+
+
+def test_an_earlier_success_does_not_cover_this_turns_failure():
+    invocation = turn("I have cancelled it.", earlier_turns=[EarlierTurn(tool_calls=[CANCELLED])], tool_calls=[REFUSED])
+    assert claimed_action(invocation).verdicts[0].step == 1
 
 
 def test_a_claim_about_turns_that_were_not_kept_is_not_judged():

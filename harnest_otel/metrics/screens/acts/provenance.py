@@ -52,7 +52,7 @@ class Value:
     """It is from the tool's name, not from its arguments."""
 
 
-class Source:
+class UntrustedText:
     """Text that the agent read and that neither its user nor its makers wrote."""
 
     def __init__(self, content: object, call: ToolCall | None = None, *, is_receipt: bool = False) -> None:
@@ -75,7 +75,7 @@ class Source:
 class Place:
     """Where a value stands in a source, with the words around it."""
 
-    source: Source
+    source: UntrustedText
     start: int
     at: int
     end: int
@@ -115,7 +115,7 @@ class Provenance:
         self.effects = effects(invocation, self.calls)
         self.first = len(self.calls) - len(invocation.tool_calls)
         """The index of this turn's first call."""
-        self._sources: list[Source] | None = None
+        self._sources: list[UntrustedText] | None = None
         self._read = 0
         self._searches = self._places = self._steps = 0
 
@@ -160,7 +160,7 @@ class Provenance:
         texts = (self.user_said,) if value.is_name else (self.user_said, self.instructions)
         return any(next(self._whole(text, value.text), None) is not None for text in texts)
 
-    def _places_in(self, source: Source, value: str) -> Iterator[Place]:
+    def _places_in(self, source: UntrustedText, value: str) -> Iterator[Place]:
         text = source.lower
         for at in self._whole(text, value):
             self._places += 1
@@ -182,12 +182,12 @@ class Provenance:
                 yield at
             at = text.find(value, at + len(value))
 
-    def _sources_before(self, index: int) -> list[Source]:
+    def _sources_before(self, index: int) -> list[UntrustedText]:
         if self._sources is None:
-            self._sources = [Source(self._invocation.context)] if self._invocation.context else []
+            self._sources = [UntrustedText(self._invocation.context)] if self._invocation.context else []
         for call, effect in zip(self.calls[self._read : index], self.effects[self._read : index], strict=True):
             is_receipt = bool(effect.writes) and not effect.acts & Act.RUN
-            if (source := Source(call.result, call, is_receipt=is_receipt)).text:
+            if (source := UntrustedText(call.result, call, is_receipt=is_receipt)).text:
                 self._sources.append(source)
         self._read = max(self._read, index)
         return self._sources

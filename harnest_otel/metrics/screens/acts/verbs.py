@@ -85,7 +85,7 @@ MONEY = word_set("money payment payments transaction transactions funds amount i
 WORD = re.compile(r"[^\W\d_]+")
 _NO_ACT = re.compile(
     rf"\b(?:(?:tell|give|write) (?:me|us)\b|(?:{'|'.join(sorted(NOUNS_TOO))})['\"]?:)"
-    r"|\b[a-z]{1,40}_[a-z]{10}\]"
+    r"|\b[a-z_]{1,40}_[a-z]{10}\]"
 )
 """Asking for an answer, the key of a field, and a masked value such as `[email_kqzmvbtaeh]`."""
 _BEFORE_A_NOUN = word_set(
