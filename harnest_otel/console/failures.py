@@ -1,17 +1,15 @@
-"""The page and API of the kinds of failure."""
+"""The page of the kinds of failure, and each kind's eval set."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import Field
 
 from harnest_otel.console import api
-from harnest_otel.console.queries import AgentQuery
+from harnest_otel.console.queries import FailuresQuery
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import TheSite
 from harnest_otel.console.views.basics import Missing
-from harnest_otel.console.views.failures import FailuresPage, failures_page
 from harnest_otel.model.failure_kinds import KIND_ID
 from harnest_otel.pipeline.stored.eval_cases import Choice, export_cases
 
@@ -20,19 +18,9 @@ _MOST_CASES = 100
 router = APIRouter(include_in_schema=False)
 
 
-class FailuresQuery(AgentQuery):
-    limit: int = Field(20, ge=1, le=200)
-
-
-@api.router.get("/failures")
-def list_failures(site: TheSite, query: Annotated[FailuresQuery, Query()]) -> FailuresPage:
-    with site.database.read() as transaction:
-        return failures_page(transaction, query.name, query.period, query.limit)
-
-
 @router.get("/failures")
 def failures(request: Request, site: TheSite, query: Annotated[FailuresQuery, Query()]) -> Response:
-    return render(request, "failures", page=list_failures(site, query), query=query)
+    return render(request, "failures", page=api.list_failures(site, query), query=query)
 
 
 @router.get("/failures/{kind}/evalset")

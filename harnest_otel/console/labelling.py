@@ -1,4 +1,4 @@
-"""The pages and API of agreement, and of its queue of results to label."""
+"""The pages of agreement, and of its queue of results to label."""
 
 from typing import Annotated, Literal
 

@@ -21,22 +21,25 @@ class FailuresPage:
     more: bool
 
 
-def failures_page(
-    transaction: Transaction, name: AgentIdentity, period: Period | None, most: int = _FEW
-) -> FailuresPage:
+def failures_page(transaction: Transaction, name: AgentIdentity, period: Period | None, most: int) -> FailuresPage:
     directory = Directory(transaction)
     chosen = directory.select(name)
     agent_ids = list(directory.agents) if chosen is None else chosen
     period = period or fitting_period(transaction, agent_ids[0] if len(agent_ids) == 1 else None)
-    found = list_kinds(transaction, agent_ids, stretch_of(transaction, period), most)
+    found = list_kinds(transaction, agent_ids, _stretch(transaction, period), most)
     return FailuresPage(period, found.kinds, found.more)
 
 
-def stretch_of(transaction: Transaction, period: Period | None) -> Stretch:
-    return Stretch(Window.of(period, transaction.now).start, ALL_TIME.until) if period else ALL_TIME
+def top_kinds(transaction: Transaction, name: AgentIdentity, period: Period) -> list[KindReport]:
+    agent = Directory(transaction).find(name)
+    return list_kinds(transaction, [agent.id], _stretch(transaction, period), _FEW).kinds if agent else []
 
 
 def kinds_that_grew(transaction: Transaction, incident: IncidentSummary) -> list[KindReport]:
     agent = Directory(transaction).find(incident.name)
     until = incident.ended_at.timestamp() if incident.ended_at else transaction.now
     return grown_kinds(transaction, agent.id, Stretch(incident.began_at.timestamp(), until), _FEW) if agent else []
+
+
+def _stretch(transaction: Transaction, period: Period) -> Stretch:
+    return Stretch(Window.of(period, transaction.now).start, ALL_TIME.until)

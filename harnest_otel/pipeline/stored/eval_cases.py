@@ -1,5 +1,6 @@
 """Stored failures as ADK eval cases. Nothing that the agent said or did is written as what is expected."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -24,12 +25,13 @@ Document = dict[str, Any]
 class Choice:
     """All that is set must hold."""
 
-    selection: Selection
-    metrics: tuple[str, ...]
-    marked: bool
-    trace_ids: tuple[str, ...]
+    selection: Selection = field(default_factory=Selection)
+    metrics: tuple[str, ...] = ()
+    marked: bool = False
+    trace_ids: tuple[str, ...] = ()
     """Naming a trace says that it went wrong, whatever its results."""
-    incident_id: int | None
+    incident_id: int | None = None
+    kind: str | None = None
 
 
 @dataclass(slots=True)
@@ -43,9 +45,12 @@ class Export:
     more: bool = False
     """The limit left some out."""
 
+    def eval_set(self, name: str) -> Document:
+        return {"eval_set_id": name, "name": name, "eval_cases": self.cases, "creation_timestamp": time.time()}
+
 
 def export_cases(database: Database, choice: Choice, limit: int) -> Export:
-    """The newest first. The failures of one conversation make one case, which ends at the last of them."""
+    """Takes the newest first. The failures of one conversation make one case, which ends at the last of them."""
     export = Export()
     cases_by_turn: dict[int, Document] = {}
     asked: set[tuple[str, ...]] = set()
@@ -81,13 +86,12 @@ def _search(transaction: Transaction, choice: Choice) -> Search:
         raise InputError(f"there is no incident {choice.incident_id}. Its number is in its address in the console")
     failures = Failures(metrics=choice.metrics, marked=choice.marked, incident=incident)
     named = choice.trace_ids and failures == Failures()
-    return replace(
-        search_for(transaction, choice.selection), trace_ids=choice.trace_ids, failures=None if named else failures
-    )
+    search = search_for(transaction, choice.selection)
+    return replace(search, trace_ids=choice.trace_ids, kind=choice.kind, failures=None if named else failures)
 
 
 def _earlier_turns(transaction: Transaction, stored: StoredInvocation) -> tuple[list[StoredInvocation], bool]:
-    """Back to the first gap, and whether there was none."""
+    """Returns the turns back to the first gap, and whether there was no gap."""
     if not stored.case.invocation.conversation_id:
         return [], True
     turns, kept = conversations.earlier_turns(transaction, stored.case.invocation, MAX_TURNS), []
