@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ import click
 from harnest_otel.cli.options import existing_store, store_options
 from harnest_otel.cli.selection import selection_of, selection_options
 from harnest_otel.model import InputError, UserError
+from harnest_otel.model.failure_kinds import KIND_ID
 
 if TYPE_CHECKING:
     from harnest_otel.pipeline.stored.eval_cases import Export
@@ -25,10 +25,17 @@ def _trace_id(typed: str) -> str:
     return digits.zfill(32)  # Jaeger and Tempo show ids without their leading zeros.
 
 
+def _kind(typed: str) -> str:
+    if not re.fullmatch(KIND_ID, kind := typed.strip().lower()):
+        raise ValueError(f"{typed} is not the id of a kind, which `failures` shows")
+    return kind
+
+
 @click.command("export-evalset", short_help="Write stored failures as an ADK eval set.")
 @store_options
 @selection_options
 @click.option("--metric", "metrics", metavar="CRITERION", multiple=True, help="Only failures of these criteria.")
+@click.option("--kind", type=_kind, metavar="ID", help="Only this kind of failure.")
 @click.option("--incident", type=click.IntRange(1, 2**63 - 1), metavar="ID", help="Only those of this incident.")
 @click.option("--trace", "trace_ids", type=_trace_id, metavar="ID", multiple=True, help="These traces, failed or not.")
 @click.option("--marked", is_flag=True, help="Only failures that a person confirmed with a mark.")
@@ -40,6 +47,7 @@ def command(
     data: Path | None,
     database: str | None,
     metrics: tuple[str, ...],
+    kind: str | None,
     incident: int | None,
     trace_ids: tuple[str, ...],
     marked: bool,
@@ -53,7 +61,7 @@ def command(
     """
     from harnest_otel.pipeline.stored.eval_cases import Choice, export_cases
 
-    choice = Choice(selection_of(**chosen), metrics, marked, trace_ids, incident)
+    choice = Choice(selection_of(**chosen), metrics, marked, trace_ids, incident, kind)
     with closing(existing_store(data, database)) as store:
         export = export_cases(store, choice, limit)
     if not export.cases:
@@ -62,9 +70,8 @@ def command(
 
     # ADK takes only these characters in the id of a set.
     name = re.sub(r"\W", "_", output.name.partition(".")[0] if output else "", flags=re.ASCII) or "failures"
-    eval_set = {"eval_set_id": name, "name": name, "eval_cases": export.cases, "creation_timestamp": time.time()}
     # ASCII on a terminal, so that no character of a trace can steer it.
-    text = json.dumps(eval_set, indent=2, ensure_ascii=output is None) + "\n"
+    text = json.dumps(export.eval_set(name), indent=2, ensure_ascii=output is None) + "\n"
     if output:
         _write(output, text)
     else:

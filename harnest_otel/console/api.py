@@ -12,6 +12,7 @@ from harnest_otel.console.queries import (
     AgentsQuery,
     CompareQuery,
     ConversationQuery,
+    FailuresQuery,
     IncidentId,
     IncidentsQuery,
     InvocationsQuery,
@@ -24,6 +25,7 @@ from harnest_otel.console.views import agreement, incidents, scores
 from harnest_otel.console.views.agent import AgentReport, agent_report
 from harnest_otel.console.views.compare import Comparison, comparison
 from harnest_otel.console.views.conversation import ConversationReport, conversation_report
+from harnest_otel.console.views.failures import FailuresPage, failures_page
 from harnest_otel.console.views.invocation import InvocationReport, invocation_report
 from harnest_otel.console.views.invocations import InvocationPage
 from harnest_otel.console.views.overview import Overview, overview
@@ -55,6 +57,12 @@ def list_agents(site: TheSite, query: Annotated[AgentsQuery, Query()]) -> Overvi
 def get_agent(site: TheSite, query: Annotated[AgentQuery, Query()]) -> AgentReport:
     with site.database.read() as transaction:
         return agent_report(transaction, query.name, query.period)
+
+
+@router.get("/failures")
+def list_failures(site: TheSite, query: Annotated[FailuresQuery, Query()]) -> FailuresPage:
+    with site.database.read() as transaction:
+        return failures_page(transaction, query.name, query.period, query.limit)
 
 
 @router.get("/incidents")
@@ -121,4 +129,4 @@ def get_comparison(site: TheSite, query: Annotated[CompareQuery, Query()]) -> Co
 @router.get("/agreement")
 def list_agreement(site: TheSite) -> list[agreement.JudgeAgreement]:
     with site.database.read() as transaction:
-        return agreement.judges(transaction)
+        return agreement.judges(transaction, site.config())

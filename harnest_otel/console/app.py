@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
-from harnest_otel.console import api, invocation_pages, pages, signing_in, status
+from harnest_otel.console import api, failures, invocation_pages, labelling, pages, signing_in, status
 from harnest_otel.console.paths import API, ASSETS
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import AT_ONCE
@@ -38,6 +38,8 @@ def build_app(site: Site) -> FastAPI:
     app.state.site, app.state.turns = site, asyncio.Semaphore(AT_ONCE)
     for router in (api.router, pages.router, invocation_pages.router, signing_in.router, status.router):
         app.include_router(router)
+    app.include_router(failures.router)
+    app.include_router(labelling.router)
     app.mount(ASSETS, StaticFiles(directory=Path(__file__).with_name("assets")))
 
     @app.exception_handler(Missing)

@@ -24,9 +24,11 @@ _NO_TOKEN = "Send the value of HARNEST_OTEL_CONSOLE_TOKEN in the header `Authori
 
 _LARGEST_BODY = 64 * 2**10
 
+POLICY = (
+    "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 _HEADERS = {
-    "content-security-policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
-    "base-uri 'none'; frame-ancestors 'none'",
+    "content-security-policy": POLICY,
     "x-content-type-options": "nosniff",
     # Under `no-referrer`, browsers send our own forms with `Origin: null`.
     "referrer-policy": "same-origin",

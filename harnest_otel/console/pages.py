@@ -19,6 +19,7 @@ from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import TheSite
 from harnest_otel.console.views.basics import Directory
 from harnest_otel.console.views.critical import latest_critical_path
+from harnest_otel.console.views.failures import kinds_that_grew, top_kinds
 from harnest_otel.console.views.incidents import latest_incident_id
 from harnest_otel.console.views.overview import Overview
 
@@ -46,7 +47,9 @@ def _connect(request: Request, site: TheSite, waiting: Overview | None) -> Respo
 
 @router.get("/agent")
 def agent(request: Request, site: TheSite, query: Annotated[AgentQuery, Query()]) -> Response:
-    return render(request, "agent", report=api.get_agent(site, query))
+    report = api.get_agent(site, query)
+    with site.database.read() as transaction:
+        return render(request, "agent", report=report, kinds=top_kinds(transaction, report.name, report.period))
 
 
 @router.get("/incidents")
@@ -66,7 +69,9 @@ def latest_incident(site: TheSite, query: Annotated[SeriesQuery, Query()]) -> Re
 
 @router.get("/incidents/{incident_id}")
 def incident(request: Request, site: TheSite, incident_id: IncidentId) -> Response:
-    return render(request, "incident", report=api.get_incident(site, incident_id))
+    report = api.get_incident(site, incident_id)
+    with site.database.read() as transaction:
+        return render(request, "incident", report=report, grown=kinds_that_grew(transaction, report.incident))
 
 
 @router.get("/incidents/{incident_id}/accept")
@@ -96,8 +101,3 @@ def latest_critical_failure(site: TheSite, query: Annotated[SeriesQuery, Query()
         name = Directory(transaction).of_alert(query.name)
         path = latest_critical_path(transaction, name)
     return RedirectResponse(path or links.address("/invocations", **asdict(name), outcome="failed"), 303)
-
-
-@router.get("/agreement")
-def agreement(request: Request, site: TheSite) -> Response:
-    return render(request, "agreement", judges=api.list_agreement(site))

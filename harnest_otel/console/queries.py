@@ -23,6 +23,7 @@ from harnest_otel.console.views.invocations import InvocationPage, Status, invoc
 from harnest_otel.console.views.windows import Period
 from harnest_otel.model import InputError, Outcome, Reason
 from harnest_otel.model.dimensions import BUILT_IN_DIMENSIONS, MAX_DIMENSIONS, RELEASE
+from harnest_otel.model.failure_kinds import KIND_ID
 from harnest_otel.model.moments import moment_of
 from harnest_otel.model.record import Selection
 from harnest_otel.model.shares import margin_of
@@ -101,6 +102,11 @@ class AgentQuery(NamedQuery):
     metric: str = Field("", description="The criterion, or `error_rate`, by which the segments are ranked.")
 
 
+class FailuresQuery(NamedQuery):
+    period: Period | None = None
+    limit: int = Field(20, ge=1, le=200)
+
+
 class ConversationQuery(_Query):
     service: str = Field("", description="Needed only if several services use the id.")
     id: str = Field("", description="It stands in for an id that cannot be part of a path, such as `..`.")
@@ -135,6 +141,7 @@ class InvocationsQuery(_TimedQuery):
     trace_id: TraceId | None = None
     dimension: list[str] = Field([], max_length=2 * MAX_DIMENSIONS, description="`NAME:VALUE`. It may be repeated.")
     status: Status | None = None
+    kind: str | None = Field(None, pattern=KIND_ID, description="The id of a kind of failure.")
     metric: str = Field("", description="A criterion's name.")
     outcome: Outcome | None = None
     reason: Reason | None = Field(None, description="`not_sampled` is only counted, so it finds nothing.")
@@ -151,6 +158,7 @@ class InvocationsQuery(_TimedQuery):
             since=self.since,
             until=self.until,
             status=self.status,
+            kind=self.kind,
             conversation=self.conversation,
             user=self.user,
             trace_ids=[self.trace_id] if self.trace_id else (),

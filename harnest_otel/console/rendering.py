@@ -49,6 +49,7 @@ _templates.globals.update(
     reasons=[each for each in Reason if each is not Reason.NOT_SAMPLED],
     style_sheet=_asset("console.css"),
     icon=_asset("icon.svg"),
+    queue_script=_asset("queue.js"),
 )
 
 

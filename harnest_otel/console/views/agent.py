@@ -10,6 +10,7 @@ from harnest_otel.console.views.figures import CriterionLevel, TrafficFigures
 from harnest_otel.console.views.funnel import FunnelStage, funnel
 from harnest_otel.console.views.incidents import IncidentSummary, summary
 from harnest_otel.console.views.overview import UnknownDialect, unknown_dialects
+from harnest_otel.console.views.tools import ToolFigures, tool_figures
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Backend, Category, Criterion, Lack
 from harnest_otel.model.drift import DriftStatus, Measure
@@ -77,6 +78,7 @@ class AgentReport:
     criteria: list[CriterionReport]
     drift: dict[str, DriftState]
     open_incidents: list[IncidentSummary]
+    tools: list[ToolFigures]
     instrumentation: list[str]
     gaps: list[InstrumentationGap]
     unpriced_models: list[str]
@@ -127,6 +129,7 @@ def agent_report(transaction: Transaction, name: AgentIdentity, period: Period |
         ],
         drift={status.metric: _drift(status) for status in drift.statuses(transaction).get(agent.id, [])},
         open_incidents=[summary(each, directory) for each in incidents],
+        tools=tool_figures(whole),
         instrumentation=agent.report.instrumentation,
         gaps=_gaps(agent, criteria, whole),
         unpriced_models=[

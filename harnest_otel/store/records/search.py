@@ -17,6 +17,7 @@ from harnest_otel.store.schema import (
     NOT_OK,
     NOT_PASSING,
     dimensions,
+    failure_kinds,
     invocations,
     joined_traces,
     labels,
@@ -61,6 +62,8 @@ class Search:
     """Only this even part of them. A smaller part lies inside a larger one, and the same search finds the same."""
     labelled: bool = False
     failures: Failures | None = None
+    kind: str | None = None
+    """The id of a kind of failure."""
 
 
 def search_for(transaction: Transaction, selection: Selection) -> Search:
@@ -90,6 +93,8 @@ def conditions(transaction: Transaction, search: Search) -> list[Condition]:
         found.append(
             sa.exists().where(results.c.invocation_id == invocations.c.id, results.c.metric.in_(search.with_results_of))
         )
+    if search.kind:
+        found.append(_has_kind(transaction, search.kind))
     if search.labelled:
         found.append(invocations.c.id.in_(sa.select(labels.c.invocation_id)))
     if search.failures:
@@ -138,6 +143,15 @@ def _of_facts(search: Search) -> Iterator[Condition]:
                 if search.share < 1
                 else invocations.c.id.in_(sa.select(dimensions.c.invocation_id).where(*same))
             )
+
+
+def _has_kind(transaction: Transaction, kind: str) -> Condition:
+    matching = sa.select(failure_kinds.c.invocation_id).where(failure_kinds.c.kind == kind)
+    ids = transaction.execute(matching.limit(_FEW_RESULTS)).scalars().all()
+    if len(ids) < _FEW_RESULTS:
+        return invocations.c.id.in_(ids)
+    # Joining the text to nothing keeps SQLite on the invocation's few rows, and off the kind's many.
+    return sa.exists().where(failure_kinds.c.invocation_id == invocations.c.id, failure_kinds.c.kind + "" == kind)
 
 
 def _has_result(transaction: Transaction, search: Search) -> Condition:
