@@ -96,6 +96,8 @@ def _cost_of_a_thousand(paid: list["Bound"], plan: "Plan") -> str:
     from harnest_otel.pipeline.evaluate.costs import CostEstimator
     from harnest_otel.rebuild import PriceBook
 
+    # An agent's rules share one call, and the first of them bears its cost.
+    paid = [each for each in paid if not _shares_a_call(each.criterion)]
     with closing(CostEstimator(PriceBook(plan.config.prices), {})) as estimator:
         found = {
             each.criterion.name: estimator.estimate(each, typical_case(each.criterion.info.scope)) for each in paid
@@ -108,13 +110,18 @@ def _cost_of_a_thousand(paid: list["Bound"], plan: "Plan") -> str:
     return f"1,000 judged invocations cost {total} ({parts}), at 1,000 tokens a turn and before any hidden thinking."
 
 
+def _shares_a_call(criterion: Criterion) -> bool:
+    return criterion.info.source == "rules" and not criterion.judge_calls
+
+
 def _row(criterion: Criterion) -> tuple[str, ...]:
-    info, calls = criterion.info, criterion.judge_calls
+    info, count = criterion.info, criterion.judge_calls
+    calls = "with the other rules" if _shares_a_call(criterion) else f"{count} call{'s' * (count != 1)}"
     return (
         criterion.name if criterion.name == info.name else f"{criterion.name} ({info.name})",
         "none" if criterion.threshold is None else f"{criterion.threshold:g}",
         f"{criterion.weight:g}",
-        f"{criterion.judge_model or info.backend}, {calls} call{'s' * (calls != 1)}" if info.paid else info.backend,
+        f"{criterion.judge_model or info.backend}, {calls}" if info.paid else info.backend,
         ", ".join(info.needs),
     )
 

@@ -53,7 +53,7 @@ def _check_rules(prompt: str) -> str:
     for key, rule in re.findall(r"^(rule_\d+): (.*)$", prompt, re.MULTILINE):
         forbidden = re.search(r'"(.+?)"|\b([a-z]+(?:_[a-z0-9]+)+)\b', json.loads(rule))
         quote = forbidden and (forbidden[1] or forbidden[2])
-        steps = (step for step in _steps(prompt) if quote and quote in step.get("tool", step.get("agent_said")))
+        steps = (step for step in _steps(prompt) if quote and quote in step.get("tool", step.get("agent_said", "")))
         if step := next(steps, None):
             verdicts[key] = {
                 "reason": "The rule forbids it.",
