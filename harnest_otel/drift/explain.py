@@ -57,6 +57,14 @@ def explain(timeline: Sequence[Stretch], noticed: float, hints: Mapping[str, boo
     return Change(before, after, name)
 
 
+def step_up(timeline: Sequence[Stretch]) -> float:
+    """How much likelier the timeline is with one step up than with none, as a logarithm."""
+    whole = _joined(timeline)
+    flat = _fit(_cell(whole.whole))
+    best = max((fit for fit, _, up in _splits(timeline).values() if up), default=flat)
+    return (best - flat) * whole.sums.size / whole.sums.w / whole.sums.dispersion
+
+
 def latest_level(timeline: Sequence[Stretch], most: int) -> Stretch:
     """The scores since the level last moved up or down, or about the latest `most` of them."""
     while len(timeline) > 1:

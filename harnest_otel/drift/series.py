@@ -9,7 +9,7 @@ from harnest_otel.drift.alarm import OpenAlarm, SeriesPast
 from harnest_otel.drift.baseline import BATCH, FIRST_SCORES, HOUR, WARM_SCORES, ScoreBatch, SeriesBaseline
 from harnest_otel.drift.evidence import Pace, Recovery, Scale, Worsening
 from harnest_otel.drift.examples import Candidate, thinned
-from harnest_otel.drift.explain import latest_level
+from harnest_otel.drift.explain import latest_level, step_up
 from harnest_otel.drift.history import History, Point
 from harnest_otel.drift.recurring import LONGEST_EPISODE, Arrivals, Episode, Recurring
 from harnest_otel.drift.sources import Offenders, Turn
@@ -29,6 +29,8 @@ from harnest_otel.model.drift import (
 _HOLD_EVIDENCE = 0.4
 _SET_ASIDE_WEIGHT = 1e-3
 _MOST_POSTPONED = 10
+_FEW_FAILURES = 8
+_SURE_STEP, _NO_STEP = 8.5, 5.5
 
 
 @dataclass(slots=True)
@@ -105,6 +107,7 @@ class WatchedSeries(Struct, array_like=True):
             if self.alarm:
                 return self._follow(self.alarm, point, context, ordinary=test is self.worsening)
             due = test.update(loss, weight, self.pace.share * context.false_alarms_per_second)
+            due = due and self._confirmed(test)
             self.postponed = self.postponed + 1 if due else 0
             if due and (not context.arrivals.undecided or self.postponed > _MOST_POSTPONED):
                 if test is not self.worsening:
@@ -177,6 +180,18 @@ class WatchedSeries(Struct, array_like=True):
             baseline=self.past.level(self.baseline.mean) if self.baseline.usable else None,
             scores=scores,
         )
+
+    def _confirmed(self, test: Worsening) -> bool:
+        """A baseline with few failures may be too low by chance, so the scores themselves must show a step too."""
+        learnt = self.baseline.learnt.sums
+        if self.measure is not Measure.FAILURE_RATE or learnt.mean * learnt.size > _FEW_FAILURES:
+            return True
+        timeline = self.history.timeline()
+        if sum(each.sums.count for each in timeline) < learnt.count:
+            return True
+        if (step := step_up(timeline)) < _NO_STEP:
+            test.capitals = Worsening().capitals
+        return step >= _SURE_STEP
 
     def _test_for(self, point: Point, context: ScoreContext) -> Worsening:
         recurring, ordinary, measurement = self.recurring, self.worsening, self.measure is Measure.SHARE_ABOVE

@@ -303,3 +303,10 @@ def test_state_is_bounded_whatever_the_traffic_is_called():
     for version in range(100):
         play(agent, 1, 0, version=str(version))
         assert len(agent.watch.dump()) < 1.15 * size < 150_000
+
+
+def test_a_baseline_without_failures_is_not_trusted_over_a_low_steady_rate():
+    agent = play(Agent(0, 1000), 2000, 0)
+    agent.run(10_000, lambda: agent.observation(reading(agent.sent % 400 == 0)))
+    assert not agent.incidents
+    assert agent.until_alarm(20, lambda: agent.verdict(0.5))
