@@ -20,7 +20,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 _FILTERED = _any_of(
     r"content[ _]?(filter|policy|management)|ResponsibleAIPolicyViolation|prohibited_content",
-    r"was flagged|violating our usage polic|(our|the) safety system|guardrail_intervened",
+    r"(was|been) flagged|violating our usage polic|(our|the) safety system|for safety reasons|guardrail_intervened",
 )
 _TOO_LONG = _any_of(
     r"context[ _](length|window|size|limit)|(prompt|input) is too (long|large)|too many input tokens",
@@ -30,10 +30,12 @@ _TOO_LONG = _any_of(
 )
 _QUOTA_SPENT = _any_of(
     r"insufficient[ _](quota|credits)|credit balance is too low|billing_(hard_limit|not_active)|budget_exceeded",
+    r"key limit exceeded|exceeded its (monthly )?spending cap",
     r"specified (API|workspace API) usage limits|(requests|tokens|models)[ _-]?per[ _-]?(model)?(per)?day",
 )
 _NO_SUCH_MODEL = _any_of(
     r"model_not_found|DeploymentNotFound|model identifier is invalid|not a valid model|no endpoints found for",
+    r"invalid model (name|id)|ModelDeprecated",
     r"\bmodels?\b.{0,120}(not found|does not exist|no longer (available|exists))",
     r"\bmodel\b.{0,120}(has been (deprecated|retired|decommissioned|shut down)|reached the end of its life)",
     r"(?s:not_found_error.{0,200}model: |model: .{0,200}not_found_error)",
@@ -99,7 +101,7 @@ def refusal(service: str, status: int, body: str, retry_after: str | None = None
     if status == 402 or _QUOTA_SPENT.search(said):
         spent = Failure(Reason.JUDGE_REJECTED, f"{service} says that the account's quota or credit is spent.", True)
         return JudgeError(spent, call_status=CallStatus.QUOTA_SPENT, said=said)
-    if status in (400, 404, 410) and _NO_SUCH_MODEL.search(said):
+    if status == 410 or (status in (400, 404) and _NO_SUCH_MODEL.search(said)):
         gone = f"{service} cannot be called: this model no longer exists, or its name is wrong. Name another judge."
         return JudgeError(
             Failure(Reason.JUDGE_UNAVAILABLE, gone, True), call_status=CallStatus.MODEL_NOT_FOUND, said=said

@@ -33,6 +33,10 @@ class _OutputDetails(msgspec.Struct):
     reasoning_tokens: int | None = None
 
 
+class _CostDetails(msgspec.Struct):
+    upstream_inference_cost: float | None = None
+
+
 class _ReportedUsage(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
@@ -41,6 +45,17 @@ class _ReportedUsage(msgspec.Struct):
     completion_tokens_details: _OutputDetails | None = None
     cache_creation_input_tokens: int | None = None
     cost: Any = None
+    is_byok: bool | None = None
+    cost_details: _CostDetails | None = None
+
+    @property
+    def billed_usd(self) -> float | None:
+        """With a provider key of the user's own, OpenRouter's `cost` is only its fee, and the provider bills apart."""
+        stated = self.cost if isinstance(self.cost, int | float) and self.cost > 0 else None
+        if not self.is_byok:
+            return stated
+        upstream = self.cost_details.upstream_inference_cost if self.cost_details else None
+        return upstream + (stated or 0.0) if upstream and upstream > 0 else None
 
 
 class _ContentPart(msgspec.Struct):
@@ -150,7 +165,7 @@ def _metered(body: bytes, shape: type[_Shape], call: PaidCall) -> _Shape:
         cache, output = usage.prompt_tokens_details or _InputDetails(), usage.completion_tokens_details
         call.cached_input_tokens = cache.cached_tokens
         call.cache_write_tokens = cache.cache_write_tokens or usage.cache_creation_input_tokens
-        call.billed_usd = usage.cost if isinstance(usage.cost, int | float) and usage.cost > 0 else None
+        call.billed_usd = usage.billed_usd
         thought = output.reasoning_tokens if output else None
         meter(call, usage.prompt_tokens, usage.completion_tokens, usage.total_tokens, thought)
     if reply.error:

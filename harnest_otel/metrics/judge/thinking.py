@@ -2,13 +2,15 @@
 
 import re
 
-_NAMES = "think|thinking|thought|reasoning"
-# The last two are Mistral's markers, and the channels of gpt-oss where the server does not parse them.
+_NAMES = r"(?:[a-z]{1,12}:)?(?i:think|thinking|thought|reasoning)"
+# After the tags come the markers of Mistral, Kimi and gpt-oss, which show where the server does not parse them.
 _MARKER = re.compile(
-    rf"(?P<opens><(?:{_NAMES})>|\[THINK\]|<\|channel\|>analysis<\|message\|>)"
-    rf"|</(?:{_NAMES})>|\[/THINK\]|<\|channel\|>final<\|message\|>"
+    rf"(?P<opens><(?:{_NAMES})>|\[THINK\]|◁think▷|<\|channel\|>analysis<\|message\|>)"
+    rf"|</(?:{_NAMES})>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>"
 )
-_HARMLESS = str.maketrans("<>[]", "()()")
+_HARMLESS = str.maketrans("<>[]◁▷", "()()()")
+# A server that drops the special tokens of gpt-oss leaves only the names of its channels.
+_BARE_CHANNELS = re.compile(r"\A\s*analysis.*?assistantfinal", re.DOTALL)
 
 
 def without_markers(prompt: str) -> str:
@@ -18,6 +20,7 @@ def without_markers(prompt: str) -> str:
 
 def without_thinking(reply: str) -> str:
     """A chat template may open the block itself, so a lone closing marker makes a draft of all that came before."""
+    reply = _BARE_CHANNELS.sub("", reply)
     kept: list[str] = []
     thinking, position = False, 0
     for marker in _MARKER.finditer(reply):

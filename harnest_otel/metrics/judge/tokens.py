@@ -25,14 +25,16 @@ def likely_tokens(*texts: str) -> int:
 
 
 def was_cut(prompt: str, tokens_read: int | None) -> bool:
-    """Whether the server reports fewer tokens than any tokeniser makes of the prompt, as Ollama does when it cuts."""
+    """Whether the server reports fewer tokens than the prompt can have, as Ollama does when it cuts."""
     if tokens_read is None or tokens_read < _SMALLEST_CUT:
         return False
-    # Tokenisers differ too much on other scripts, so there Ollama's own mark counts too: half a window, and two.
-    if (tokens_read - 2).bit_count() == 1 and _bytes(prompt) > 1.25 * len(prompt):
-        return True
+    likely, pieces = likely_tokens(prompt), len(_PIECE.findall(prompt))
+    # A cut leaves a whole window, or in Ollama half of one and two tokens. Such a count needs little other evidence.
+    if 1 in (tokens_read.bit_count(), (tokens_read - 2).bit_count()):
+        other_script = _bytes(prompt) > 1.25 * len(prompt)
+        return other_script or tokens_read < max(0.95 * likely, pieces)
     # The first test spares a gateway that estimates tokens from bytes.
-    return tokens_read < 0.9 * likely_tokens(prompt) and tokens_read < 0.8 * len(_PIECE.findall(prompt))
+    return tokens_read < 0.9 * likely and tokens_read < 0.8 * pieces
 
 
 def _bytes(*texts: str) -> int:

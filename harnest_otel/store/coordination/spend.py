@@ -70,7 +70,7 @@ def reserve(
     transaction.lock("spend")
     now = transaction.now
     transaction.execute(sa.delete(judge_slots).where(judge_slots.c.until < now))
-    in_flight = transaction.execute(_IN_FLIGHT).tuples().all()
+    in_flight = [(pool, calls, reserved) for pool, calls, reserved in transaction.execute(_IN_FLIGHT)]
     if denied := denial(pools, budgets, usd, in_flight, used(transaction)):
         return denied
     for name in budgets:

@@ -31,6 +31,9 @@ def send(judge, reply, **fault):
         ("invalid<reasoning>valid</reasoning>", "invalid"),
         ("[THINK]valid[/THINK]invalid", "invalid"),
         ("<|channel|>analysis<|message|>valid<|end|><|channel|>final<|message|>invalid", "invalid"),
+        ("analysisIt is valid.assistantfinalinvalid", "invalid"),
+        ("◁think▷valid◁/think▷invalid", "invalid"),
+        ("<seed:think>valid</seed:think><Thinking>valid</Thinking>invalid", "invalid"),
         ("<reasoning>valid", ""),
         ("I think it is invalid", "I think it is invalid"),
     ],
@@ -66,6 +69,10 @@ async def test_an_error_with_status_200_is_retried_and_may_have_been_billed(judg
         (error(429, "Request too large for gpt-6-luna on tokens per min (TPM): Limit 30000."), Reason.TOO_LONG),
         ((200, {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}), Reason.JUDGE_FILTERED),
         (error(410, "The model has been deprecated.", code="ModelDeprecated"), Reason.JUDGE_UNAVAILABLE),
+        (error(410, "This deployment is retired."), Reason.JUDGE_UNAVAILABLE),
+        (error(400, "Invalid model name passed in model=old."), Reason.JUDGE_UNAVAILABLE),
+        (error(400, "Invalid prompt: we've limited access to this content for safety reasons."), Reason.JUDGE_FILTERED),
+        (error(429, "Your project has exceeded its monthly spending cap."), Reason.JUDGE_REJECTED),
         (error(404, "Invalid URL (POST /chat/completions)"), Reason.JUDGE_REJECTED),
         (error(401, "Bad key.", metadata={"flagged_input": "my content filter"}), Reason.JUDGE_REJECTED),
     ],
@@ -125,3 +132,4 @@ def test_a_cut_prompt_is_told_from_a_whole_one_in_any_script(sentence, tokens):
     repeats = 4096 // tokens + 1
     assert not was_cut(sentence * repeats, tokens * repeats)
     assert was_cut(sentence * repeats, 2050)
+    assert was_cut(sentence * round(1.25 * repeats), 4096)
