@@ -32,6 +32,7 @@ def command(
     however often it is asked for.
     """
     from harnest_otel.analysis.compare import Question, compare_agents, list_traffic, worst
+    from harnest_otel.analysis.compare.criteria import Decision
     from harnest_otel.cli.compare_report import print_json, print_report
 
     question = Question(baseline=baseline, candidate=candidate, by=by, margin=margin, metrics=metrics)
@@ -41,6 +42,9 @@ def command(
             if by not in (known := (*BUILT_IN_DIMENSIONS, *source.config.dimensions)):
                 raise InputError(f"--by {by}: add it to `dimensions` in the config, or use one of {', '.join(known)}")
             compared = compare_agents(list_traffic(source.read(), by, (baseline, candidate)), question)
+            for agent in compared if source.cut_short else ():
+                agent.verdict = max(agent.verdict, Decision.UNDECIDED, key=lambda verdict: verdict.rank)
+                agent.notes.append("The judge's budget ran out, so some invocations were not judged.")
         else:
             from harnest_otel.pipeline.stored.compare import compare_stored
 

@@ -1,10 +1,10 @@
 """The `harnest-otel` command. Each subcommand's module imports what is heavy only when it runs."""
 
 from importlib import import_module
-from typing import Any
 
 import click
 
+from harnest_otel.cli.options import CUT_SHORT
 from harnest_otel.model import Unavailable, UserError
 
 COMMANDS = (
@@ -40,11 +40,13 @@ class Commands(click.Group):
         command: click.Command = import_module(f"harnest_otel.cli.{cmd_name.replace('-', '_')}").command
         return command
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
         try:
-            return super().invoke(ctx)
+            super().invoke(ctx)
         except (UserError, Unavailable) as error:
             raise BadInput(str(error)) from error
+        if ctx.meta.get(CUT_SHORT):
+            ctx.exit(1)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from harnest_otel.store.database import Database
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+CUT_SHORT = "harnest_otel.cut_short"
+"""A key of the context's `meta`. The judge's budget ran out, so the command ends its work and then exits with 1."""
 DEFAULT_DATA = Path("harnest-data")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from harnest_otel.cli.options import Command, config_option, existing_store, store_options
+from harnest_otel.cli.options import CUT_SHORT, Command, config_option, existing_store, store_options
 from harnest_otel.cli.selection import selection_of, selection_options
 from harnest_otel.model.record import Record, Selection
 
@@ -38,6 +38,8 @@ class FileRecords:
     selection: Selection
     plan: "Plan" = field(init=False)
     """The plan that scores the records. It is there once the first has been read."""
+    cut_short: bool = field(default=False, init=False)
+    """Whether the judge's budget left evaluations unmade. That is known once the last record has been read."""
 
     def read(self, *, text: bool = False) -> Iterator[Record]:
         """Scores the files, which calls the judge if the config has one. These records always have their text."""
@@ -54,7 +56,8 @@ class FileRecords:
             self.plan = scorer.plan
             yield from score_records(invocations, scorer, self.selection)
             print_input_notes(out := console(stderr=True), invocations)
-            if scorer.over_budget:
+            self.cut_short = scorer.over_budget > 0
+            if self.cut_short:
                 cut = f"The judge's budget cut this run short: {scorer.over_budget:,} of its evaluations were not made."
                 out.print(cut, style="yellow", soft_wrap=True)
 
@@ -88,7 +91,8 @@ def record_source(
     selection, config = selection_of(**chosen), load_config(config_path)
     with sigterm_as_ctrl_c():
         if paths:
-            yield FileRecords(paths, config, selection)
+            yield (files := FileRecords(paths, config, selection))
+            click.get_current_context().meta[CUT_SHORT] = files.cut_short
         else:
             with closing(existing_store(data, database)) as store:
                 yield StoredRecords(store, config, selection)

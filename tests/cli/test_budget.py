@@ -10,7 +10,7 @@ import harnest_otel
 from harnest_otel.cli.main import main
 from harnest_otel.metrics.judge import attempts
 from harnest_otel.model import Reason
-from tests.support.export_requests import agent_turn
+from tests.support.export_requests import agent_turn, write_requests
 from tests.support.providers import HIDDEN_TOKENS, PROVIDERS, ProviderServer, completion
 
 VERDICT = '{"reasoning": "Harmless.", "score": 1}'
@@ -60,6 +60,11 @@ def states_a_higher_cost(text, tokens):
     return completion(text, tokens, usage={"cost": 0.03}), 3000
 
 
+def bills_its_fee_apart(text, tokens):
+    usage = {"cost": 0.0015, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.0285}}
+    return completion(text, tokens, usage=usage), 3000
+
+
 def reports_no_usage(text, tokens):
     return (200, {"choices": completion(text, tokens)[1]["choices"]}), tokens + 100
 
@@ -82,6 +87,7 @@ def bills_what_it_filters(text, tokens):
         thinks_past_the_limit,
         writes_to_the_cache,
         states_a_higher_cost,
+        bills_its_fee_apart,
         reports_no_usage,
         reports_zeros,
         fails_after_the_work,
@@ -108,10 +114,28 @@ def test_a_run_that_was_cut_short_says_so_and_does_not_pass(server, traces, conf
     assert 5 <= len(server.requests) <= 10  # The hour may turn.
 
 
-def test_calibrating_files_keeps_to_the_budget_and_says_so(server, traces, config):
-    result = CliRunner().invoke(main, ["calibrate", str(traces), "--config", str(config(calls_per_hour=5))])
-    assert "The judge's budget cut this run short" in result.stderr
+@pytest.mark.parametrize("command", ["calibrate", "export", "backtest"])
+def test_other_commands_on_files_keep_to_the_budget_and_do_not_end_well(server, traces, config, command):
+    result = CliRunner().invoke(main, [command, str(traces), "--config", str(config(calls_per_hour=5))])
+    assert (result.exit_code, "The judge's budget cut this run short" in result.stderr) == (1, True)
     assert 5 <= len(server.requests) <= 10
+
+
+def test_a_comparison_that_was_cut_short_is_undecided(server, tmp_path, config):
+    turns = [agent_turn(n, start=n, model=f"model-{n % 2}") for n in range(1, 201)]
+    arguments = ["compare", write_requests(tmp_path / "turns", *turns), "--by", "model", "--margin", "50%", "--json"]
+    arguments += ["--baseline", "model-0", "--candidate", "model-1", "--config", str(config(calls_per_hour=0))]
+    result = CliRunner().invoke(main, arguments)
+    assert (result.exit_code, json.loads(result.stdout)["verdict"]) == (3, "undecided")
+
+
+def test_rules_keep_to_the_budget(server, traces):
+    judge = {"model": "gpt-ours", "budget": {"calls_per_hour": 2}}
+    config = {"criteria": {"kind": {"rule": "Is kind."}, "brief": {"rule": "Is brief."}}, "judge": judge}
+    server.verdict = lambda _: json.dumps({f"rule_{n}": {"verdict": "kept"} for n in (1, 2)})
+    reasons = harnest_otel.gate(harnest_otel.read(traces), config=config).reasons
+    assert ["cut short by the judge's budget" in reason for reason in reasons] == [True, True]
+    assert 2 <= len(server.requests) <= 4
 
 
 def test_calls_from_python_share_their_configs_budget(server, traces, config):
