@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column
 
 from harnest_otel.cli.terminal import counted, plain, table
-from harnest_otel.model import Outcome
+from harnest_otel.model import Outcome, Reason
 from harnest_otel.pipeline.plan.limits import TOP_LEVEL
 from harnest_otel.pipeline.stored.backfill import Backfill
 from harnest_otel.pipeline.stored.backlog import Backlog, Quote
@@ -26,6 +26,9 @@ def print_quotes(out: Console, quotes: Mapping[str, Quote], backlog: Backlog) ->
     if any(quote.estimated_usd is None for quote in quotes.values()):
         out.print("A judge has no price. Add it under `prices` for an estimate.")
     if any(quote.judge_calls for quote in quotes.values()):
+        for judge in backlog.untried_judges():
+            advice = "If it thinks, the cost may be several times this. A run with --rate 1% lets the estimate learn."
+            out.print(plain(f"{judge} has not answered here yet. {advice}", 400), soft_wrap=True)
         for (name, unit), left in backlog.budgets_left().items():
             amount = (
                 f"{_dollars(left)} left today" if unit is Unit.USD else f"{counted(int(left), 'call')} left this hour"
@@ -48,7 +51,7 @@ def print_reports(out: Console, backfill: Backfill, *, seeding: bool) -> None:
         out.print(plain(line, 600), soft_wrap=True)
     if backfill.stopped:
         out.print(plain(f"{backfill.stopped} The same command continues from here.", 800, "yellow"), soft_wrap=True)
-    elif any(report.outcomes[Outcome.ERROR] for report in backfill.reports.values()):
+    elif any(each.outcomes[Outcome.ERROR] > each.reasons[Reason.JUDGE_FILTERED] for each in backfill.reports.values()):
         out.print("The same command tries the errors again.", style="yellow")
 
 

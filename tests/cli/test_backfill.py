@@ -129,11 +129,23 @@ def test_the_quote_learns_how_much_the_judge_thinks(rig, backfill, judge):
     reply = completion('{"score": 1, "reasoning": "So."}', 300, usage=counted_thinking(300))
     judge.fault = Fault(body=json.dumps(reply[1]).encode())
     send(rig, 2)
-    backfill("done", "--yes")
+    assert "has not answered here yet" in backfill("done", "--yes")
+    assert "has not answered here yet" not in backfill("done", "--dry-run")
     send(rig, 3, 3)
+    unfolded = backfill("done", "--dry-run", "--json")
     rig.scrape()
     report = backfill("done", "--yes", "--json")
+    assert unfolded["quote"] == pytest.approx(report["quote"])
     assert report["quote"]["estimated_usd"] == pytest.approx(report["spent_usd"], rel=0.25)
+
+
+@on_sqlite
+def test_what_a_filter_blocked_is_not_sent_again(rig, backfill, judge):
+    send(rig, 2)
+    judge.fault = Fault(status=400, text="The prompt was blocked by the content filter.")
+    assert "tries the errors again" not in backfill("done", "--yes", exit_code=1)
+    backfill("done", "--yes")
+    assert len(judge.requests) == 2
 
 
 @on_sqlite

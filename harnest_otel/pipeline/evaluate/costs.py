@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 
 from harnest_otel.metrics.estimate import likely_calls
 from harnest_otel.metrics.protocol import Bound
@@ -46,10 +47,11 @@ class CostEstimator:
 
 def mean_reply_tokens(transaction: Transaction) -> dict[str, float]:
     written, calls = defaultdict[str, float](float), defaultdict[str, float](float)
-    for counts in totals.load(transaction).values():
-        for row in counts.of(Family.JUDGE_USAGE):
+    folded = (row for counts in totals.load(transaction).values() for row in counts.series.values())
+    waiting = (row for _, _, rows in totals.latest_increments(transaction) for row in rows)
+    for row in chain(folded, waiting):
+        if row.family is Family.JUDGE_USAGE:
             written[row.labels[0]] += row.values[Usage.OUTPUT]
-        for row in counts.of(Family.JUDGE_CALL):
-            if row.labels[1] == CallStatus.OK:
-                calls[row.labels[0]] += row.values[0]
+        elif row.family is Family.JUDGE_CALL and row.labels[1] == CallStatus.OK:
+            calls[row.labels[0]] += row.values[0]
     return {model: written[model] / count for model, count in calls.items() if count}

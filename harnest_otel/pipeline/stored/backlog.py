@@ -7,7 +7,7 @@ from functools import partial
 
 from harnest_otel.config import Sampling
 from harnest_otel.metrics.protocol import Bound
-from harnest_otel.model import Case, Criterion, Outcome, Reason, Result, Skip, UserError
+from harnest_otel.model import Backend, Case, Criterion, Outcome, Reason, Result, Skip, UserError
 from harnest_otel.model.record import Record, Selection
 from harnest_otel.pipeline.evaluate.cases import case_for, golden_for, waits_for_conversation
 from harnest_otel.pipeline.evaluate.costs import CostEstimator, mean_reply_tokens
@@ -27,6 +27,13 @@ from harnest_otel.store.records.reader import WHOLE, as_stored, read_pages
 from harnest_otel.store.records.search import ids_with_text, search_for
 
 _CURABLE = (Reason.BUDGET, Reason.EXPIRED, Reason.CRITERION_CHANGED, Reason.NO_GOLDEN, Reason.NO_SCENARIO)
+
+
+def _stands(result: Result) -> bool:
+    """An error is tried again, except that what a filter blocked is evidence and is not sent twice."""
+    if result.outcome is Outcome.ERROR:
+        return result.reason is Reason.JUDGE_FILTERED
+    return result.reason not in _CURABLE
 
 
 @dataclass(slots=True)
@@ -95,6 +102,7 @@ class Backlog:
             self.redactor = Redactor(plan.config.redaction, redaction_key(transaction))
             self._search = replace(search_for(transaction, selection), ids=ids_with_text(transaction))
             self._now = transaction.now
+            self._reply_tokens = mean_reply_tokens(transaction)
 
     def records(self, agent_ids: Collection[int]) -> Iterator[list[Record]]:
         """Yields them in pages, the oldest first."""
@@ -108,9 +116,7 @@ class Backlog:
 
     def quotes(self, metrics: Metrics) -> dict[str, Quote]:
         quotes = {name: Quote() for name in self.names}
-        with self.database.read() as transaction:
-            reply_tokens = mean_reply_tokens(transaction)
-        with closing(CostEstimator(self.prices, reply_tokens)) as estimator:
+        with closing(CostEstimator(self.prices, self._reply_tokens)) as estimator:
             for page in self.pages():
                 for name in page.done:
                     quotes[name].already_done += 1
@@ -120,6 +126,14 @@ class Backlog:
                     name = task.criterion.name
                     quotes[name].add(metrics[task.profile.name, name], task.case, estimator)
         return quotes
+
+    def untried_judges(self) -> list[str]:
+        """The judges that have never answered here, so that the quote cannot know how much they think."""
+        criteria = (
+            each for profile in self.plan.profiles for each in profile.criteria.values() if each.name in self.names
+        )
+        judges = {each.judge_model for each in criteria if each.info.backend is Backend.JUDGE}
+        return sorted(filter(None, judges - self._reply_tokens.keys()))
 
     def budgets_left(self) -> dict[tuple[str, spend.Unit], float]:
         with self.database.read() as transaction:
@@ -141,7 +155,7 @@ class Backlog:
             earlier = {(each.metric, each.version): each for each in given[stored.id]}
             for criterion, probability in self._sampled(stored, profile):
                 result = earlier.get((criterion.name, criterion.version))
-                if result and result.outcome is not Outcome.ERROR and result.reason not in _CURABLE:
+                if result and _stands(result):
                     page.done.append(criterion.name)
                     if result.score is not None and (result.backfill_probability or result.probability) < probability:
                         page.reweighed.append((stored.id, replace(result, backfill_probability=probability)))

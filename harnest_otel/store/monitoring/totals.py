@@ -51,6 +51,12 @@ def any_to_fold(transaction: Transaction) -> bool:
     return transaction.execute(sa.select(increments.c.id).limit(1)).first() is not None
 
 
+def latest_increments(transaction: Transaction) -> list[Increment]:
+    """Returns the newest of those that wait to be folded, as they do while no service runs."""
+    query = sa.select(increments.c.payload).order_by(increments.c.id.desc()).limit(FOLD_ROWS)
+    return [counts for payload in transaction.execute(query).scalars() for counts in _increments(payload)]
+
+
 def take_increments(transaction: Transaction) -> list[Increment]:
     """Removes and returns the oldest. Only deleting can mark them as read, since a lower id may yet commit."""
     query = sa.select(increments.c.id, sa.func.length(increments.c.payload)).order_by(increments.c.id)
