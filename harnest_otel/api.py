@@ -1,5 +1,6 @@
 """Reading and scoring from Python. The work is imported on use, so that importing the package stays cheap."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -71,7 +72,10 @@ def score(
 
 
 def gate(invocations: Iterable[Invocation], *, config: AnyConfig) -> GateResult:
-    """Scores the invocations, and returns the verdict that the `score` command would give. Raises ConfigError."""
+    """Scores the invocations, and returns the verdict that the `score` command would give. Raises ConfigError.
+
+    The notes of a verdict that passes are also issued as warnings, since a test that passes prints nothing.
+    """
     from harnest_otel.config import load_config
     from harnest_otel.pipeline.evaluate.scorer import Scorer
     from harnest_otel.pipeline.evaluate.verdict import RunVerdict
@@ -80,7 +84,10 @@ def gate(invocations: Iterable[Invocation], *, config: AnyConfig) -> GateResult:
         verdict = RunVerdict(scorer.plan)
         for scored in scorer.score(invocations):
             verdict.add(scored)
-    return GateResult(verdict.reasons(), verdict.notes())
+    result = GateResult(verdict.reasons(), verdict.notes())
+    for note in result.notes if result.passed else ():
+        warnings.warn(note, stacklevel=2)
+    return result
 
 
 @cache

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from harnest_otel.cli.inspect_report import exchange
 from harnest_otel.cli.json_lines import started
-from harnest_otel.cli.terminal import plain, table
+from harnest_otel.cli.terminal import counted, plain, table
 from harnest_otel.model import Invocation, Outcome, Result
 from harnest_otel.pipeline.evaluate.scorecard import CriterionSummary, labelled
 from harnest_otel.pipeline.evaluate.verdict import RunVerdict
@@ -129,4 +129,6 @@ def print_verdict(out: Console, verdict: RunVerdict) -> None:
     if all(summary.criterion.implicit for summary in verdict.scorecard.summaries()):
         out.print("No criterion is configured, and default screens never fail a run. Name criteria with --config.")
     elif not reasons:
-        out.print(Text.assemble(("Passed: ", "bold green"), "every configured criterion holds."))
+        unchecked = len(verdict.unchecked_cases())
+        caveat = f", but {counted(unchecked, 'eval case')} did not run in full" if unchecked else ""
+        out.print(Text.assemble(("Passed: ", "bold green"), f"every configured criterion holds{caveat}."))

@@ -22,8 +22,10 @@ KeyPath = tuple[str | int, ...]
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]]+')
 _JSON_SEPARATORS = re.compile(r"[\s,:]+")
 # Text that was copied from a web page has no-break spaces, which YAML does not take for spaces.
-_NO_BREAK = "\u00a0"
-_LINE_START = re.compile(r"""^[ \u00a0-]*+(?:[\w.$"'-]++:[ \u00a0]++)?""", re.MULTILINE)
+_NO_BREAK = "\u00a0\u2000-\u200a\u202f\u3000"
+_NO_BREAK_SPACE = re.compile(f"[{_NO_BREAK}]")
+_NO_BREAK_IN_KEY = re.compile(f"(?:^|:)[{_NO_BREAK}]")
+_LINE_START = re.compile(rf"""^[ {_NO_BREAK}-]*+(?:[\w.$"'-]++:[ {_NO_BREAK}]++)?""", re.MULTILINE)
 # YAML 1.2's scalars. PyYAML's own are those of 1.1, where `no` is false, `010` is 8 and `1e-3` is text.
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,30})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -191,7 +193,7 @@ def _json_tokens(text: str) -> Iterator[_Token]:
 
 
 def _yaml_tokens(text: str, path: Path) -> Iterator[_Token]:
-    text = _LINE_START.sub(lambda start: start[0].replace(_NO_BREAK, " "), text)
+    text = _LINE_START.sub(lambda start: _NO_BREAK_SPACE.sub(" ", start[0]), text)
     # Unlike PyYAML's own parser, libyaml takes a tab after a value.
     for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
         line = event.start_mark.line + 1 if event.start_mark else 1
@@ -247,7 +249,7 @@ class _Builder:
             place = ConfigNode(None, self._path, key.line)
             if key.kind != "scalar":
                 raise place.error(keys, "a key must be plain text; quote a value that starts with `{` or `[`")
-            if f":{_NO_BREAK}" in key.text or key.text.startswith(_NO_BREAK):
+            if _NO_BREAK_IN_KEY.search(key.text):
                 raise place.error(keys, "this line has a no-break space; type a plain space in its place")
             if key.text in entries:
                 raise place.error((*keys, key.text), f"duplicate key, first set on line {entries[key.text].line}")

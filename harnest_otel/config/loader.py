@@ -32,7 +32,7 @@ class LoadedConfig:
     texts: dict[Path, str] = field(default_factory=dict)
     """The text of the config file and of its criteria files."""
     adk_files: set[Path] = field(default_factory=set)
-    """Those that have the form of a `test_config.json`."""
+    """Those that have the name or the form of a `test_config.json`."""
     ignored: list[str] = field(default_factory=list)
     """Each key that was left out and is not plainly a note, with its file and line."""
 
@@ -64,7 +64,7 @@ def _read(path: Path, loaded: LoadedConfig) -> ConfigNode:
     document = parse_document(text, path)
     keys = document.value if isinstance(document.value, dict) else ()
     known = {spelt(key, _TOP_LEVEL) for key in keys} - {None}
-    if is_json(text, path) and known and known <= _CRITERIA_FILE.keys():
+    if is_json(text, path) and (path.name == "test_config.json" or (known and known <= _CRITERIA_FILE.keys())):
         loaded.adk_files.add(path)
     return document
 
@@ -77,8 +77,7 @@ def _shaped(document: ConfigNode, types: dict[str, Any], loaded: LoadedConfig) -
         document = document.holding({"criteria": document})
     kept = {}
     for key, node in entries(document, ()).items():
-        # ADK ignores every key that it does not know. We still catch a slip for one of ours.
-        foreign = document.file in loaded.adk_files and not nearest(key, _TOP_LEVEL, cutoff=0.8)
+        foreign = document.file in loaded.adk_files and not _is_meant_for_us(key, types)
         if is_note(key):
             continue
         if foreign or spelt(key, IGNORED_KEYS):
@@ -86,6 +85,12 @@ def _shaped(document: ConfigNode, types: dict[str, Any], loaded: LoadedConfig) -
         else:
             kept[key] = node
     return section(document.holding(kept), types, ())
+
+
+def _is_meant_for_us(key: str, types: dict[str, Any]) -> bool:
+    """ADK ignores every key that it does not know. We still catch a slip, and a setting that is in the wrong file."""
+    settings = types.keys() | _TOP_LEVEL.keys() - {"owner"}
+    return bool(nearest(key, _CRITERIA_FILE, cutoff=0.8) or nearest(key, settings, cutoff=0.85))
 
 
 def _custom_metrics(document: ConfigNode) -> _Definitions:

@@ -304,7 +304,7 @@ class AgentSettings(Section):
     eval_sets: tuple[Path, ...] = ()
     """ADK eval set files, or folders of them."""
     trajectory: Literal["business", "strict"] | None = None
-    """If unset, an authored `matchType` stands, else `business`."""
+    """If unset, an authored `matchType` stands, else `strict` in an ADK file and `business` elsewhere."""
     screens: bool = True
     """Run the free screens that `criteria` does not name. They stay out of the aggregate and of exit codes."""
     sampling: Sampling = Sampling()

@@ -11,7 +11,8 @@ from pydantic.alias_generators import to_camel
 from harnest_otel.config.criteria import ADK_KEYS
 from harnest_otel.config.document import NUMBER
 from harnest_otel.config.schema import CriterionConfig, CustomMetric
-from harnest_otel.config.spelling import spelt
+from harnest_otel.config.spelling import fold_metric, spelt
+from harnest_otel.config.trajectory import TRAJECTORY, default_match_type
 
 
 def criteria_text(
@@ -23,12 +24,21 @@ def criteria_text(
         for name, metric in used.items()
         if (found := criteria[name].custom_metrics.get(metric) or custom.get(metric))
     }
-    document = {"criteria": {name: _written(criteria[name], metric in definitions) for name, metric in used.items()}}
+    kept = {name: _with_the_same_meaning(name, criterion, as_json) for name, criterion in criteria.items()}
+    document = {"criteria": {name: _written(kept[name], metric in definitions) for name, metric in used.items()}}
     if definitions:
         document["custom_metrics"] = definitions
     if as_json:
         return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def _with_the_same_meaning(name: str, criterion: CriterionConfig, as_json: bool) -> CriterionConfig:
+    """The JSON is an ADK file and the YAML is not, so the default `matchType` may differ from the one in force."""
+    before, after = (default_match_type(criterion, in_adk_file=form) for form in (criterion.from_adk_file, as_json))
+    if fold_metric(name) != fold_metric(TRAJECTORY) or before == after:
+        return criterion
+    return criterion.model_copy(update={"options": {"match_type": before} | criterion.options})
 
 
 def _written(criterion: CriterionConfig, is_custom: bool) -> Any:

@@ -73,3 +73,11 @@ def test_check_lists_what_it_took_and_what_it_left_out(tmp_path):
         "No judge is shown the rubric time of library/hours",
     ):
         assert line in said
+
+
+def test_a_set_with_no_cases_is_not_taken_in_silence(tmp_path):
+    (tmp_path / "none.test.json").write_text('{"eval_set_id": "none", "eval_cases": []}')
+    (tmp_path / "one.test.json").write_text('[{"query": "Hi", "data": "A note."}]')
+    (tmp_path / "config.yaml").write_text("eval_sets: .")
+    said = check(tmp_path / "config.yaml")
+    assert ("none.test.json has no cases" in said, "one.test.json: 1 case" in said) == (True, True)

@@ -46,9 +46,37 @@ def test_a_case_that_nothing_matched_fails_if_a_crash_may_have_been_its_run(tmp_
     good, unknown = harnest_otel.read(
         write_requests(tmp_path / "traces", agent_turn(1, "?", "Acme"), agent_turn(2, None, None, start=9))
     )
-    assert harnest_otel.gate([good, unknown], config=config).passed
+    with pytest.warns(UserWarning, match="No invocation matched 1 of the 1 eval cases: shop/a"):
+        assert harnest_otel.gate([good, unknown], config=config).passed
     unknown.failed = True
     assert "shop/a: nothing matched it" in harnest_otel.gate([good, unknown], config=config).reasons[0]
+
+
+def two_turn_cases(tmp_path):
+    def case(name, *pairs):
+        turns = [{"query": question, "reference": answer} for question, answer in pairs]
+        return {"name": name, "data": turns}
+
+    cases = [case("buy", ("Hi", "Hello"), ("Buy", "Done")), case("sell", ("Hi", "Welcome"), ("Sell", "Done"))]
+    cases.append(case("ask", ("Hours?", "Nine"), ("Days?", "All")))
+    (tmp_path / "shop.json").write_text(json.dumps(cases))
+    (tmp_path / "config.yaml").write_text("eval_sets: shop.json\ncriteria: {exact_match: 1}")
+    return tmp_path / "config.yaml"
+
+
+@pytest.mark.filterwarnings("ignore:No invocation matched")
+@pytest.mark.parametrize(("greeting", "passed"), [("Welcome", True), ("Hello", False)])
+def test_later_turns_tell_apart_cases_that_open_alike(tmp_path, greeting, passed):
+    turns = [agent_turn(1, "Hi", greeting, conversation="c"), agent_turn(2, "Sell", "Done", conversation="c", start=9)]
+    assert gate(tmp_path, two_turn_cases(tmp_path), *turns).passed is passed
+
+
+def test_a_case_of_which_only_some_turns_ran_is_not_reported_as_passed(tmp_path):
+    traces, report = write_requests(tmp_path / "traces", agent_turn(1, "Hours?", "Nine")), tmp_path / "junit.xml"
+    run = CliRunner().invoke(main, ["score", "--config", str(two_turn_cases(tmp_path)), "--junit", str(report), traces])
+    assert "Some turns did not run in 1 of the 3 eval cases: shop/ask" in run.output
+    assert (run.exit_code, "but 3 eval cases did not run in full" in run.output) == (0, True)
+    assert ElementTree.parse(report).getroot().get("skipped") == "3"
 
 
 def test_a_gate_that_checked_nothing_does_not_pass(tmp_path):

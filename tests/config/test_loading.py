@@ -204,6 +204,7 @@ def test_an_adk_config_may_hold_notes_but_no_slip(load, refusal, tmp_path):
 def test_a_no_break_space_is_a_space_or_is_named(load, refusal):
     config = load("owner:\u00a0a\u00a0b\ncriteria:\n\u00a0\u00a0-\u00a0metric_id:\u00a0pii\n")
     assert (config.owner, list(config.criteria)) == ("a\u00a0b", ["pii"])
+    assert list(load("criteria:\n\u2002\u2002pii:\u202f1\nowner:\u3000a").criteria) == ["pii"]
     assert "line 2: criteria: this line has a no-break space" in refusal("owner: a\ncriteria: {pii:\u00a01}")
 
 

@@ -215,6 +215,7 @@ async def test_an_adk_custom_metric(bind):
     bound = bind(source, {"codeConfig": {"name": "mine.mine"}, "metricInfo": info}, {"threshold": 5, "bonusWords": 1})
     assert (await run(bound, case())).value == 7
     assert "says FAILED, yet its score 21 reaches" in (await run(bound, case(final_response="a " * 20))).explanation
+    assert "If lower is better" in (await run(bound, case(final_response="a"))).explanation
 
 
 async def test_entry_points_are_listed_and_a_broken_one_harms_no_other(tmp_path, monkeypatch, request):

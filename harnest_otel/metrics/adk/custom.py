@@ -9,7 +9,12 @@ from google.adk.evaluation.eval_metrics import BaseCriterion, EvalMetric, EvalSt
 from google.adk.evaluation.evaluator import EvaluationResult
 
 from harnest_otel.metrics.adk import conversion, reading
-from harnest_otel.model import Case, Evaluation, Failure, Reason, Skip
+from harnest_otel.model import Case, Evaluation, Failure, Reason, Score, Skip
+
+_DIRECTION = (
+    "Higher scores must be better, and the function must use the criterion's threshold. "
+    "If lower is better, return the top of the range less the score."
+)
 
 
 def evaluate_custom(
@@ -38,8 +43,10 @@ def evaluate_custom(
         return Failure(
             Reason.METRIC_ERROR,
             f"{name} says FAILED, yet its score {result.overall_score:g} reaches the threshold {threshold:g}. "
-            "Higher scores must be better, and the function must use the criterion's threshold.",
+            + _DIRECTION,
         )
+    if EvalStatus.PASSED in statuses and threshold is not None and result.overall_score < threshold:
+        return Score(result.overall_score, f"{name} says PASSED, but the threshold {threshold:g} decides. {_DIRECTION}")
     return reading.plain(reading.AdkScore(case, result.overall_score, result))
 
 

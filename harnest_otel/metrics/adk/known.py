@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from harnest_otel.config.trajectory import TRAJECTORY
 from harnest_otel.metrics.adk import delimiters, reading
 from harnest_otel.model import Backend, Category, Need, Scope
 
-TRAJECTORY = "tool_trajectory_avg_score"
 HALLUCINATIONS = "hallucinations_v1"
 SIMULATOR = "per_turn_user_simulator_quality_v1"
 TOOL_USE = "rubric_based_tool_use_quality_v1"

@@ -18,9 +18,10 @@ from google.adk.evaluation.rubric_based_evaluator import RubricBasedEvaluator
 
 from harnest_otel.config import Config
 from harnest_otel.config.spelling import spelt
+from harnest_otel.config.trajectory import TRAJECTORY, match_type
 from harnest_otel.metrics.adk import delimiters, reading
 from harnest_otel.metrics.adk.judges import RELAY, judge_of
-from harnest_otel.metrics.adk.known import COHERENCE, HALLUCINATIONS, KNOWN, SIMULATOR, TRAJECTORY, Traits
+from harnest_otel.metrics.adk.known import COHERENCE, HALLUCINATIONS, KNOWN, SIMULATOR, Traits
 from harnest_otel.metrics.adk.metric import AdkMetric
 from harnest_otel.metrics.adk.options import read_criterion, unread_options
 from harnest_otel.metrics.adk.registry import criterion_type, eval_metric, evaluator_type, takes_criterion, uses_vertex
@@ -30,7 +31,6 @@ from harnest_otel.metrics.library_prompts import prompt_fingerprint, prompt_text
 from harnest_otel.metrics.protocol import Built, PaidService, Request, Source
 from harnest_otel.model import Backend, Category, ConfigError, Golden, MetricInfo, Need, Scope
 
-_MATCH_TYPES = {"business": "IN_ORDER", "strict": "EXACT"}
 _USUAL_TURNS = 3
 
 # These log a judge's replies, which quote the trace. What goes wrong is reported in the result instead.
@@ -135,8 +135,8 @@ def _with_readable_prompt(name: str, traits: Traits, prompt: str) -> tuple[Trait
 
 def _criterion(info: MetricInfo, request: Request, key: str) -> BaseCriterion | None:
     options = dict(request.criterion.options)
-    if info.name == TRAJECTORY and (request.settings.trajectory or "match_type" not in options):
-        options["match_type"] = _MATCH_TYPES[request.settings.trajectory or "business"]
+    if info.name == TRAJECTORY:
+        options["match_type"] = match_type(request.criterion, request.settings)
     threshold = request.criterion.threshold
     if threshold is None:
         threshold = info.range[1] if info.range else 0.0

@@ -85,6 +85,8 @@ class EvalSets:
             return
         eval_set = self._parse(file)
         self.taken[file] = len(eval_set.eval_cases)
+        if not eval_set.eval_cases:
+            self.warnings.append(f"The eval set {file} has no cases.")
         for entry in eval_set.eval_cases:
             name = f"{eval_set.eval_set_id or _stem(file)}/{entry.eval_id}"
             self._names[name] += 1

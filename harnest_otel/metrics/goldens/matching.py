@@ -24,7 +24,7 @@ _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"", "\ufeff\u200b")
 # A trace's text has these in the place of attachments, of which an eval case's text shows nothing.
 _ATTACHMENT = re.compile(r"\[(?:image|audio|video|file)\]")
 
-Earlier = Callable[[], Sequence[str]]
+TurnKeys = Callable[[], Sequence[str]]
 
 
 def turn_key(text: str) -> str:
@@ -40,6 +40,7 @@ class _CaseTurn:
     key: str
     before: tuple[str, ...] | None
     """It is None in a case of one turn, which matches at any point of a conversation."""
+    after: tuple[str, ...]
     golden: Golden
     case: EvalCase
 
@@ -55,7 +56,7 @@ class Goldens:
         for case in self.eval_sets.cases:
             keys = tuple(turn_key(text) for text, _ in case.turns)
             turns = [
-                _CaseTurn(keys[index], keys[:index] if len(keys) > 1 else None, golden, case)
+                _CaseTurn(keys[index], keys[:index] if len(keys) > 1 else None, keys[index + 1 :], golden, case)
                 for index, (_, golden) in enumerate(case.turns)
             ]
             self._by_id[case.case_id].append(turns)
@@ -63,8 +64,13 @@ class Goldens:
             for turn in turns:
                 (self._scenarios if case.is_scenario else self._by_text)[turn.key].append(turn)
 
-    def match(self, invocation: Invocation, earlier: Earlier, key: str | None = None) -> Golden | None:
-        """`earlier` gives the `turn_key` of the previous user texts, oldest first. `key` is this turn's, if known."""
+    def match(
+        self, invocation: Invocation, earlier: TurnKeys, key: str | None = None, later: TurnKeys | None = None
+    ) -> Golden | None:
+        """`earlier` gives the `turn_key` of the previous user texts, oldest first. `key` is this turn's, if known.
+
+        `later` gives those of the following ones, where the whole conversation is at hand.
+        """
         turns: Sequence[_CaseTurn] = ()
         if self._by_id:
             before = cache(lambda: tuple(earlier()))
@@ -74,17 +80,18 @@ class Goldens:
                 turns = self._named(str(case_id), key, before)
             elif key:
                 turns = self._asked(key, before)
-        return _with_attributes(_golden_of(turns, invocation) if turns else None, invocation)
+        return _with_attributes(_golden_of(turns, invocation, later) if turns else None, invocation)
 
     def alike(self) -> list[tuple[str, ...]]:
         """Returns each group of cases that ask the same in the same session, and expect different things."""
         groups: dict[object, list[_CaseTurn]] = defaultdict(list)
         for turn in chain(*self._by_text.values(), *self._scenarios.values()):
             case = turn.case
-            groups[turn.key, turn.before or (), case.is_scenario, case.user_id, case.session_id].append(turn)
+            questions = (turn.before or (), turn.key, turn.after)
+            groups[questions, case.is_scenario, case.user_id, case.session_id].append(turn)
         return list(dict.fromkeys(_names(turns) for turns in groups.values() if not _agree(turns)))
 
-    def _named(self, case_id: str, key: str | None, before: Earlier) -> Sequence[_CaseTurn]:
+    def _named(self, case_id: str, key: str | None, before: TurnKeys) -> Sequence[_CaseTurn]:
         turns: list[_CaseTurn] = []
         for case in self._by_id.get(case_id, ()):
             same_text = [turn for turn in case if turn.key == key]
@@ -94,15 +101,18 @@ class Goldens:
                 turns += [turn for turn in same_text or case if len(turn.before or ()) == len(before())]
         return [turn for turn in turns if turn.key == key] or turns
 
-    def _asked(self, key: str, before: Earlier) -> Sequence[_CaseTurn]:
+    def _asked(self, key: str, before: TurnKeys) -> Sequence[_CaseTurn]:
         turns = [turn for turn in self._by_text.get(key, ()) if turn.before is None or turn.before == before()]
         if turns:
             return [turn for turn in turns if turn.before] or turns
         return self._scenarios.get((*before(), key)[0], ()) if self._scenarios else ()
 
 
-def _golden_of(turns: Sequence[_CaseTurn], invocation: Invocation) -> Golden:
-    """Cases that differ are told apart by their `sessionInput`. Where they cannot be, the golden expects nothing."""
+def _golden_of(turns: Sequence[_CaseTurn], invocation: Invocation, later: TurnKeys | None) -> Golden:
+    """Cases are told apart by their later questions and `sessionInput`. Failing that, the golden expects nothing."""
+    if later and len(turns) > 1:
+        after = tuple(later())
+        turns = [turn for turn in turns if turn.after == after] or turns
     if not _agree(turns):
         session, user = invocation.conversation_id, invocation.user_id
         turns = [turn for turn in turns if session and turn.case.session_id == session] or turns

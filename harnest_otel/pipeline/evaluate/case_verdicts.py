@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from harnest_otel.metrics.adk.known import TRAJECTORY
+from harnest_otel.config.trajectory import TRAJECTORY, match_type
+from harnest_otel.metrics.goldens import turn_key
+from harnest_otel.metrics.goldens.eval_sets import EvalCase
 from harnest_otel.model import Criterion, Invocation, Need, Outcome, Reason, Result
+from harnest_otel.pipeline.evaluate.cases import user_key
 from harnest_otel.pipeline.evaluate.scorecard import Examples
 from harnest_otel.pipeline.evaluate.scorer import Scored
 from harnest_otel.pipeline.plan.profiles import Profile
@@ -33,15 +36,23 @@ class _CriterionInCase:
 
 @dataclass(slots=True)
 class CaseVerdict:
-    name: str
-    ran: bool = False
-    ambiguous: bool = False
-    """An invocation matched it and also a case that expects something else."""
+    case: EvalCase
+    rivals: dict[str, "CaseVerdict"] = field(default_factory=dict, repr=False, compare=False)
+    """The cases, with this one, that matched the same invocation and expect different things."""
+    _asked: set[str] = field(default_factory=set)
     _criteria: dict[str, _CriterionInCase] = field(default_factory=dict)
     _crashes: Examples = field(default_factory=Examples)
 
+    @property
+    def ran(self) -> bool:
+        return bool(self._asked)
+
+    @property
+    def ran_in_full(self) -> bool:
+        return self.ran and len(self._asked) >= len({turn_key(text) for text, _ in self.case.turns})
+
     def add(self, scored: Scored, profile: Profile) -> None:
-        self.ran = True
+        self._asked.add(user_key(scored.invocation))
         invocation = scored.case.invocation
         if invocation.failed:
             self._crashes.add(invocation)
@@ -68,6 +79,9 @@ class CaseVerdict:
     @property
     def faults(self) -> list[str]:
         """Each says what failed, and then in which invocations."""
+        if self.rivals and not self.ran and not any(rival.ran for rival in self.rivals.values()):
+            other = next(name for name in self.rivals if name != self.case.name)
+            return [f"it was not evaluated, because {other} asks the same and expects something else."]
         crashes = [f"the agent ended in an error.{self._crashes}"] if self._crashes.count else []
         return crashes + [f"{name} {part.fault}.{part.examples}" for name, part in self._criteria.items() if part.fault]
 
@@ -81,8 +95,7 @@ def _as_adk_scores(skip: Result, criterion: Criterion, invocation: Invocation, p
     """ADK takes a missing answer for an empty one, and missing tool calls for none, where we skip."""
     info, settings = criterion.info, profile.settings
     if skip.reason is Reason.NO_GOLDEN and info.name == TRAJECTORY:
-        authored = settings.criteria[criterion.name].options.get("match_type")
-        is_exact = settings.trajectory == "strict" if settings.trajectory else str(authored).upper() in ("EXACT", "0")
+        is_exact = str(match_type(settings.criteria[criterion.name], settings)).strip().upper() in ("EXACT", "0")
         return float(not (is_exact and invocation.tool_calls))
     if skip.reason is Reason.NO_RESPONSE or (skip.reason is Reason.NO_GOLDEN and Need.GOLDEN_RESPONSE in info.needs):
         return info.range[0] if info.range else None

@@ -77,16 +77,23 @@ class Scorer:
         self._thread.shutdown()
 
     def _prepare(self, invocations: Sequence[Invocation]) -> list[_PendingTurn]:
-        conversations: dict[object, tuple[list[Invocation], list[Case]]] = defaultdict(lambda: ([], []))
-        turns: dict[int, _PendingTurn] = {}
+        conversations: dict[object, dict[int, Invocation]] = defaultdict(dict)
         for index, invocation in sorted(enumerate(invocations), key=lambda pair: pair[1].turn_order):
-            earlier, cases = conversations[invocation.conversation or index]
-            profile = self.plan.profile(invocation)
-            found = triage(invocation, profile, self._redactor, partial(_turn_keys, earlier))
-            turns[index] = _PendingTurn(invocation, profile, found, ListedConversation(cases, len(cases)))
-            earlier.append(invocation)
-            cases.append(found.case)
+            conversations[invocation.conversation or index][index] = invocation
+        turns: dict[int, _PendingTurn] = {}
+        for conversation in conversations.values():
+            turns.update(zip(conversation, self._prepare_conversation(list(conversation.values())), strict=True))
         return [turns[index] for index in range(len(invocations))]
+
+    def _prepare_conversation(self, turns: Sequence[Invocation]) -> Iterator[_PendingTurn]:
+        cases: list[Case] = []
+        for position, invocation in enumerate(turns):
+            profile = self.plan.profile(invocation)
+            earlier = partial(_turn_keys, turns, max(0, position - MAX_TURNS), position)
+            later = partial(_turn_keys, turns, position + 1, position + 1 + MAX_TURNS)
+            found = triage(invocation, profile, self._redactor, earlier, later if invocation.conversation else None)
+            cases.append(found.case)
+            yield _PendingTurn(invocation, profile, found, ListedConversation(cases, position))
 
     async def _score_all(self, batch: Sequence[_PendingTurn]) -> list[Scored]:
         return await asyncio.gather(*map(self._score, batch))
@@ -111,5 +118,5 @@ class Scorer:
         return self._redactor.result(criterion.conclude(evaluation, turn.triage.probability))
 
 
-def _turn_keys(turns: Sequence[Invocation]) -> list[str]:
-    return [user_key(turn) for turn in turns[-MAX_TURNS:]]
+def _turn_keys(turns: Sequence[Invocation], start: int, stop: int) -> list[str]:
+    return [user_key(turn) for turn in turns[start:stop]]

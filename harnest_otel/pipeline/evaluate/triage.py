@@ -1,8 +1,8 @@
 """Says what can be said of an invocation at once: its screens' results, and which criteria lack what they need."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from harnest_otel.metrics.goldens.matching import TurnKeys
 from harnest_otel.metrics.needs import unmet
 from harnest_otel.model import Case, Criterion, Invocation, Result
 from harnest_otel.pipeline.evaluate.cases import waits_for_conversation
@@ -25,9 +25,13 @@ class Triage:
 
 
 def triage(
-    invocation: Invocation, profile: Profile, redactor: Redactor, earlier_turn_keys: Callable[[], Sequence[str]]
+    invocation: Invocation,
+    profile: Profile,
+    redactor: Redactor,
+    earlier_turn_keys: TurnKeys,
+    later_turn_keys: TurnKeys | None = None,
 ) -> Triage:
-    golden = profile.goldens.match(invocation, earlier_turn_keys)
+    golden = profile.goldens.match(invocation, earlier_turn_keys, later=later_turn_keys)
     case = Case(redactor.invocation(invocation), golden and redactor.golden(golden))
     unmasked = None if case.invocation is invocation and case.golden is golden else Case(invocation, golden)
     probability = upstream_probability(invocation.trace_state)

@@ -29,7 +29,7 @@ class RunVerdict:
         self._by_agent: dict[str, Scorecard] = defaultdict(partial(Scorecard, plan))
         self._unknown_crashes = Examples()
         self._cases: dict[tuple[tuple[Path, ...], str], CaseVerdict] = {
-            (profile.settings.eval_sets, case.name): CaseVerdict(case.name)
+            (profile.settings.eval_sets, case.name): CaseVerdict(case)
             for profile in reversed(plan.profiles)
             for case in profile.goldens.eval_sets.cases
         }
@@ -42,10 +42,10 @@ class RunVerdict:
             self._unknown_crashes.add(redacted)
         if golden:
             profile = self._plan.profile(scored.invocation)
-            for name in golden.case_names:
-                case = self._cases[profile.settings.eval_sets, name]
+            matched = {name: self._cases[profile.settings.eval_sets, name] for name in golden.case_names}
+            for case in matched.values():
                 if golden.case_id is None:
-                    case.ambiguous = True
+                    case.rivals = matched
                 else:
                     case.add(scored, profile)
 
@@ -54,16 +54,22 @@ class RunVerdict:
         summaries = labelled(self.scorecard.summaries())
         found = [f"{label} {summary.finding}" for label, summary in summaries if summary.fault]
         return found + [
-            f"The eval case {case.name}: {fault}" for case in self._cases.values() for fault in self._faults(case)
+            f"The eval case {name}: {fault}" for (_, name), case in self._cases.items() for fault in self._faults(case)
         ]
 
     def notes(self) -> list[str]:
         """What was left unchecked, though it does not fail the run."""
         found = [warning for profile in self._plan.profiles for warning in profile.goldens.eval_sets.warnings]
-        if unmatched := [case.name for case in self._cases.values() if not case.ran]:
-            names = ", ".join(unmatched[:5]) + ", …" * (len(unmatched) > 5)
-            found.append(f"No invocation matched {len(unmatched):,} of the {len(self._cases):,} eval cases: {names}")
+        unchecked = self.unchecked_cases()
+        for ran, words in ((False, "No invocation matched"), (True, "Some turns did not run in")):
+            if names := [each.case.name for each in unchecked if each.ran is ran]:
+                listed = ", ".join(names[:5]) + ", …" * (len(names) > 5)
+                found.append(f"{words} {len(names):,} of the {len(self._cases):,} eval cases: {listed}")
         return list(dict.fromkeys(found))
+
+    def unchecked_cases(self) -> list[CaseVerdict]:
+        """The cases that did not run in full and so have no verdict. ADK would have run them."""
+        return [case for case in self._cases.values() if not case.ran_in_full and not self._faults(case)]
 
     def tests(self) -> Iterator[ReportedTest]:
         """Some test fails exactly when the run does, so an agent's test fails only if its criterion does."""
@@ -74,10 +80,10 @@ class RunVerdict:
                     yield ReportedTest(agent, label, failure=f"{label} {summary.finding}")
                 elif not summary.criterion.implicit:
                     yield ReportedTest(agent, label, skipped=None if summary.scored else "It could score nothing.")
-        for case in self._cases.values():
-            cause = "Other cases ask the same and expect something else." if case.ambiguous else "Nothing matched it."
+        for (_, name), case in self._cases.items():
+            cause = "Some of its turns did not run." if case.ran else "Nothing matched it."
             failure = "\n".join(self._faults(case)) or None
-            yield ReportedTest("eval cases", case.name, failure, None if case.ran or failure else cause)
+            yield ReportedTest("eval cases", name, failure, None if case.ran_in_full or failure else cause)
 
     def _faults(self, case: CaseVerdict) -> list[str]:
         """Older releases of ADK record no question when the first model call fails, so no case can match that run."""

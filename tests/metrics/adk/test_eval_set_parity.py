@@ -23,7 +23,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import harnest_otel
 
-CRITERIA = {"response_match_score": 0.6, "tool_trajectory_avg_score": {"threshold": 1, "match_type": "EXACT"}}
+CRITERIA = {"response_match_score": 0.6, "tool_trajectory_avg_score": 1.0}
 GUIDE = Path(__file__).parents[3] / "docs/guides/testing.md"
 
 
@@ -92,6 +92,12 @@ RUNS = {
     "no answer": (eval_set([turn("one", "one"), turn("silence", "nine")]), False),
     "no steps stated and none taken": (eval_set([turn("six", "six", steps=False)]), True),
     "no steps stated but one taken": (eval_set([turn("find: four", "four", steps=False)]), False),
+    "a tool too many": (eval_set([turn("find: four", "four")]), False),
+    "an opening that two cases share": (
+        eval_set([turn("hi", "hi"), turn("one", "one")], [turn("hi", "nine"), turn("two", "two")]),
+        False,
+    ),
+    "twins that expect different things": (eval_set([turn("six", "six")], [turn("six", "nine")]), False),
     "an agent as a tool": (eval_set([turn("loans: done", "done", "loans")]), True),
     "a crash": (eval_set([turn("crash", "six")]), False),
     "a good list": (listed(("one", "one"), ("two", "two"), ("six", "nine")), True),
