@@ -1,4 +1,4 @@
-"""Thresholds from a baseline of scores, or from people's marks."""
+"""Thresholds from a baseline of scores, or from people's labels."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -12,6 +12,22 @@ FEW = 5
 """With fewer examples than this on one side of a threshold, it is a guess."""
 
 _ROUNDING = 1e-9
+
+
+@dataclass(slots=True, frozen=True, kw_only=True)
+class LabelledScore:
+    trace_id: str
+    span_id: str
+    good: bool
+    note: str | None
+    score: float | None
+    """It is None where the criterion found that it does not apply."""
+    explanation: str | None
+    failed_before: bool | None
+    """The verdict that is stored from other settings or another judge, if there is one."""
+
+    def fails(self, threshold: float) -> bool:
+        return self.score is not None and self.score < threshold
 
 
 @dataclass(slots=True, kw_only=True)
@@ -31,6 +47,9 @@ class Baseline:
     left_out: int = 0
     """Scores given under other settings or by another judge, which are on another scale."""
     unscored: Counter[Reason] = field(default_factory=Counter)
+    labelled: int = 0
+    compared: list[LabelledScore] = field(default_factory=list)
+    """The labelled invocations that the criterion could evaluate."""
 
     def add(self, score: float, weight: float, count: int = 1) -> None:
         self.count += count
@@ -68,6 +87,24 @@ class Proposal:
     note: str | None = None
 
     @property
+    def tried_threshold(self) -> float | None:
+        """Labels are held against the configured threshold, or against the proposed one if there is none."""
+        return self.threshold if self.baseline.threshold is None else self.baseline.threshold
+
+    @property
+    def disagreements(self) -> list[LabelledScore]:
+        threshold = self.tried_threshold
+        return [each for each in self.baseline.compared if threshold is not None and each.fails(threshold) == each.good]
+
+    def precision_and_recall(self) -> tuple[float | None, float | None]:
+        """Both are of finding the bad invocations among the labelled ones."""
+        if (threshold := self.tried_threshold) is None:
+            return None, None
+        failed = [each for each in self.baseline.compared if each.fails(threshold)]
+        caught, bad = sum(not each.good for each in failed), sum(not each.good for each in self.baseline.compared)
+        return caught / len(failed) if failed else None, caught / bad if bad else None
+
+    @property
     def settings(self) -> CriterionConfig:
         threshold = self.baseline.threshold if self.threshold is None else self.threshold
         return self.baseline.settings.model_copy(update={"threshold": threshold})
@@ -91,7 +128,7 @@ def from_marks(baseline: Baseline) -> Proposal:
     """The threshold with the best balanced accuracy, which does not depend on how many of each kind were marked."""
     good, bad = baseline.good.total(), baseline.bad.total()
     if not good or not bad:
-        note = f"Its marks show {good} good and {bad} bad invocations, and it takes some of each."
+        note = f"Its labels show {good} good and {bad} bad invocations, and it takes some of each."
         return Proposal(baseline, None, note)
 
     def merit(threshold: float) -> tuple[int, float]:
@@ -103,8 +140,8 @@ def from_marks(baseline: Baseline) -> Proposal:
     candidates = [_short_decimal(lower, (lower + upper) / 2) for lower, upper in pairwise(scores)]
     best = max([*candidates, scores[0] if baseline.threshold is None else baseline.threshold], key=merit)
     if merit(best)[0] <= 0:
-        return Proposal(baseline, None, "No threshold agrees with the marks better than chance.")
-    few = f"It rests on fewer than {FEW} marks of one kind." if min(good, bad) < FEW else None
+        return Proposal(baseline, None, "No threshold agrees with the labels better than chance.")
+    few = f"It rests on fewer than {FEW} labels of one kind." if min(good, bad) < FEW else None
     return Proposal(baseline, best, few)
 
 

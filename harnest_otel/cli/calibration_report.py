@@ -7,9 +7,11 @@ from rich.bar import Bar
 from rich.console import Console
 from rich.table import Column, Table
 
-from harnest_otel.analysis.calibration import Baseline, Proposal
+from harnest_otel.analysis.calibration import Baseline, LabelledScore, Proposal
+from harnest_otel.cli.terminal import counted, plain
 
 _BINS = 10
+_MOST_LISTED = 50
 _BAR_WIDTH = 40
 
 
@@ -34,6 +36,22 @@ def fields(proposal: Proposal) -> dict[str, Any]:
             "good_failed": false_alarms,
         },
         "note": proposal.note,
+        "unscored": baseline.unscored,
+        "labelled": baseline.labelled,
+        **dict(zip(("precision", "recall"), proposal.precision_and_recall(), strict=True)),
+        "disagreements": list(map(_disagreement, proposal.disagreements)),
+    }
+
+
+def _disagreement(each: LabelledScore) -> dict[str, Any]:
+    return {
+        "trace_id": each.trace_id,
+        "span_id": each.span_id,
+        "label": "good" if each.good else "bad",
+        "outcome": "failed" if each.good else "skipped" if each.score is None else "passed",
+        "score": each.score,
+        "explanation": each.explanation,
+        "note": each.note,
     }
 
 
@@ -41,7 +59,7 @@ def print_report(proposals: Sequence[Proposal], marks: bool) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     for proposal in proposals:
         baseline = proposal.baseline
-        console.print(f"{baseline.name}: {baseline.count:,} {'marked ' * marks}scores", style="bold")
+        console.print(f"{baseline.name}: {baseline.count:,} {'labelled ' * marks}scores", style="bold")
         if baseline.count:
             console.print(_distribution(baseline))
             for label, threshold in (("Now", baseline.threshold), ("Proposed", proposal.threshold)):
@@ -49,7 +67,28 @@ def print_report(proposals: Sequence[Proposal], marks: bool) -> None:
                     console.print(f"  {label}: {threshold:g}, which fails {_effect(baseline, threshold, marks)}.")
         for note in _notes(proposal):
             console.print(f"  {note}", style="yellow")
+        if baseline.compared and proposal.tried_threshold is not None:
+            _print_agreement(console, proposal)
         console.print()
+
+
+def _print_agreement(console: Console, proposal: Proposal) -> None:
+    compared, wrong = proposal.baseline.compared, proposal.disagreements
+    precision, recall = ("unknown" if each is None else f"{each:.0%}" for each in proposal.precision_and_recall())
+    figures = f"precision {precision}, recall {recall}, {counted(len(wrong), 'disagreement')}"
+    console.print(f"  On {counted(len(compared), 'label')}: {figures}.", style="bold")
+    if earlier := [each for each in compared if each.failed_before is not None]:
+        was_wrong, is_wrong = {each for each in earlier if each.failed_before == each.good}, set(earlier) & set(wrong)
+        fixed, broken = len(was_wrong - is_wrong), len(is_wrong - was_wrong)
+        console.print(f"  Against the stored verdicts, it puts {fixed:,} right and gets {broken:,} newly wrong.")
+    for each in wrong[:_MOST_LISTED]:
+        shown = _disagreement(each)
+        console.print(f"  {each.trace_id}/{each.span_id}: labelled {shown['label']}, but {shown['outcome']}", soft_wrap=True)
+        for speaker, text in (("Criterion", each.explanation), ("Note", each.note)):
+            if text:
+                console.print(f"    {speaker}:", plain(text, 400), soft_wrap=True)
+    if len(wrong) > _MOST_LISTED:
+        console.print("  --json lists them all.")
 
 
 def _distribution(baseline: Baseline) -> Table:
