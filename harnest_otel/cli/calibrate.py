@@ -29,8 +29,15 @@ def _failure_rate(typed: str) -> float:
     "--failure-rate", type=_failure_rate, default="0.05", metavar="RATE", help="What may fail.  [default: 5%]"
 )
 @click.option("--marks", is_flag=True, help="Try the criteria on the labels that people gave in the console.")
-@click.option("--labels", "labels_path", type=click.Path(dir_okay=False, path_type=Path), help="The same, with the labels of this CSV or JSON Lines file.")
-@click.option("--days", type=click.FloatRange(0, min_open=True), help="Stored traffic to use.  [default: 7; all labels]")
+@click.option(
+    "--labels",
+    "labels_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The same, with the labels of this CSV or JSON Lines file.",
+)
+@click.option(
+    "--days", type=click.FloatRange(0, min_open=True), help="Stored traffic to use.  [default: 7; all labels]"
+)
 @click.option(
     "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the criteria here: YAML or JSON."
 )
@@ -51,8 +58,8 @@ def command(
     """
     from harnest_otel.analysis.calibration import for_failure_rate, from_marks
     from harnest_otel.cli.calibrate_sources import from_files, from_store
-    from harnest_otel.cli.labels_file import read_labels
     from harnest_otel.cli.calibration_report import fields, print_report
+    from harnest_otel.cli.labels_file import read_labels
     from harnest_otel.config.writing import criteria_text
 
     config_path = options["config_path"]
@@ -101,7 +108,8 @@ def _note_unused(labels: "GivenLabels", baselines: list["Baseline"]) -> None:
     what = f"the trace {first.trace_id}" + (f" and the span {first.span_id}" if first.span_id else "")
     if known and first.metric and first.metric not in known:
         what = f"{first.metric[:80]!r}, and the criteria are {', '.join(sorted(known))}"
-    message = f"{counted(len(unused), 'label')} fit no invocation and criterion. The first, at line {first.line}, names {what}"
+    message = f"No invocation and criterion fits {counted(len(unused), 'label')}. "
+    message += f"The first, at line {first.line}, names {what}"
     if not any(each.labelled for each in baselines):
         raise InputError(message)
     click.echo(f"{message}.", err=True)

@@ -83,7 +83,9 @@ def _print_agreement(console: Console, proposal: Proposal) -> None:
         console.print(f"  Against the stored verdicts, it puts {fixed:,} right and gets {broken:,} newly wrong.")
     for each in wrong[:_MOST_LISTED]:
         shown = _disagreement(each)
-        console.print(f"  {each.trace_id}/{each.span_id}: labelled {shown['label']}, but {shown['outcome']}", soft_wrap=True)
+        console.print(
+            f"  {each.trace_id}/{each.span_id}: labelled {shown['label']}, but {shown['outcome']}", soft_wrap=True
+        )
         for speaker, text in (("Criterion", each.explanation), ("Note", each.note)):
             if text:
                 console.print(f"    {speaker}:", plain(text, 400), soft_wrap=True)

@@ -63,7 +63,7 @@ def _json_rows(text: str) -> _Rows:
         except (ValueError, RecursionError):
             row = None
         if not isinstance(row, dict):
-            raise ValueError(f"line {number} is not a JSON object. JSON Lines has one whole object on each line")  # noqa: TRY004
+            raise ValueError(f"line {number} is not a JSON object. JSON Lines has one whole object on each line")
         named = {column: value for name, value in row.items() if (column := _column(name))}
         if "label" not in named:
             raise ValueError(f"line {number} has no `label`")
@@ -112,10 +112,12 @@ def _label(cells: Mapping[str, str], line: int) -> GivenLabel:
 
 
 def _id(cells: Mapping[str, str], name: str, digits: int) -> str:
-    """Spreadsheets and trace backends drop leading zeros, and an apostrophe or `="…"` keeps a cell from being a number."""
+    """Spreadsheets drop leading zeros, and an apostrophe or `="…"` keeps a cell from being a number."""
     text = cells[name].lower().strip("='\"").removeprefix("0x")
     if re.fullmatch(r"\d(?:[.,]\d+)?e\+\d+", text):
-        raise _BadCell(f"a spreadsheet rounded the {name} to {cells[name]}. Format the column as text and paste it again")
+        raise _BadCell(
+            f"a spreadsheet rounded the {name} to {cells[name]}. Format the column as text and paste it again"
+        )
     if not re.fullmatch(f"[0-9a-f]{{1,{digits}}}", text := text.replace("-", "")):
         raise _BadCell(f"the {name} is {cells[name][:40]!r}, and must have up to {digits} hex digits")
     return text.zfill(digits)

@@ -29,7 +29,11 @@ MESSAGES = {
 
 def planted(version, counts, end, total=40):
     """Spreads the failures evenly over ten seconds. Two turns in a row are one conversation."""
-    places = sorted(((n + 0.5) / count, title) for title, count in [*counts.items(), ("", total - sum(counts.values()))] for n in range(count))
+    places = sorted(
+        ((n + 0.5) / count, title)
+        for title, count in [*counts.items(), ("", total - sum(counts.values()))]
+        for n in range(count)
+    )
     spans = []
     for n, (_, title) in enumerate(places):
         options = {"error": f"Worker {n} ran out of memory"} if title == CRASH else {}
@@ -52,13 +56,22 @@ def listed(*arguments):
 def test_planted_kinds_come_back_alike_from_the_store_and_from_files(make_console, database_url, tmp_path):
     console, files = make_console(**TOOL_ERRORS), []
     console.rig.skip(-600)
-    for version, counts in [("1", {GONE: 12, SLOW: 10, CRASH: 1}), ("2", {GONE: 12}), ("3", {GONE: 12, SLOW: 10, LOCKED: 6})]:
+    for version, counts in [
+        ("1", {GONE: 12, SLOW: 10, CRASH: 1}),
+        ("2", {GONE: 12}),
+        ("3", {GONE: 12, SLOW: 10, LOCKED: 6}),
+    ]:
         console.take(request := planted(version, counts, console.now))
         files.append(tmp_path / f"{version}.pb")
         files[-1].write_bytes(request.SerializeToString())
 
     found = listed("--database", database_url)
-    assert [(title, row["invocations"]) for title, row in found.items()] == [(GONE, 36), (SLOW, 20), (LOCKED, 6), (CRASH, 1)]
+    assert [(title, row["invocations"]) for title, row in found.items()] == [
+        (GONE, 36),
+        (SLOW, 20),
+        (LOCKED, 6),
+        (CRASH, 1),
+    ]
     assert [row["share"] for row in found.values()] == pytest.approx([36 / 120, 20 / 120, 6 / 120, 1 / 120])
     assert [row["releases"] for row in found.values()] == [["1", "2", "3"], ["1", "3"], ["3"], ["1"]]
     marks = [(row["novelty"], row["with_release"]) for row in found.values()]
@@ -129,6 +142,8 @@ def test_an_incident_shows_the_kinds_that_grew(sqlite_console):
     console.take(planted("1", {GONE: 6}, console.now, total=120))
     console.take(planted("2", {GONE: 3, SLOW: 45}, console.now, total=60))
     [incident] = console.api("/incidents", metric="tool_errors")["incidents"]
-    grown = console.page(f"/incidents/{incident['id']}").partition("Kinds of failure that grew")[2].partition("</ol>")[0]
+    grown = (
+        console.page(f"/incidents/{incident['id']}").partition("Kinds of failure that grew")[2].partition("</ol>")[0]
+    )
     assert SLOW in grown
     assert GONE not in grown

@@ -24,7 +24,10 @@ def browsing(console):
     """Serves the console on loopback. Nothing on its pages may break their policy."""
     server, complaints = uvicorn.Server(uvicorn.Config(console.app, lifespan="off", ws="none", log_config=None)), []
     with socket.create_server(("127.0.0.1", 0)) as listener, sync_playwright() as playwright:
-        url, thread = f"http://127.0.0.1:{listener.getsockname()[1]}", threading.Thread(target=server.run, args=([listener],))
+        url, thread = (
+            f"http://127.0.0.1:{listener.getsockname()[1]}",
+            threading.Thread(target=server.run, args=([listener],)),
+        )
         browser = playwright.chromium.launch(executable_path=require("chromium"))
         thread.start()
         try:
