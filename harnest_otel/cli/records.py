@@ -15,6 +15,7 @@ from harnest_otel.model.record import Record, Selection
 
 if TYPE_CHECKING:
     from harnest_otel.config import Config
+    from harnest_otel.pipeline.evaluate.scorer import Wanted
     from harnest_otel.pipeline.plan.profiles import Plan
     from harnest_otel.store.database import Database
 
@@ -41,7 +42,7 @@ class FileRecords:
     cut_short: bool = field(default=False, init=False)
     """Whether the judge's budget left evaluations unmade. That is known once the last record has been read."""
 
-    def read(self, *, text: bool = False) -> Iterator[Record]:
+    def read(self, *, text: bool = False, only: "Wanted | None" = None) -> Iterator[Record]:
         """Scores the files, which calls the judge if the config has one. These records always have their text."""
         from harnest_otel.cli.input_notes import print_input_notes
         from harnest_otel.cli.terminal import console
@@ -50,7 +51,7 @@ class FileRecords:
         from harnest_otel.pipeline.files.records import score_records
 
         with (
-            closing(Scorer(self.config)) as scorer,
+            closing(Scorer(self.config, only=only)) as scorer,
             read_invocations(self.paths, self.config, parallel=True) as invocations,
         ):
             self.plan = scorer.plan

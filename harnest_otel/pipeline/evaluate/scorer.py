@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +22,8 @@ from harnest_otel.rebuild import PriceBook
 from harnest_otel.redact import Redactor
 
 _BATCH = 32
+
+Wanted = Callable[[Invocation, Criterion], bool]
 
 
 @dataclass(slots=True)
@@ -44,10 +46,18 @@ class _PendingTurn:
 class Scorer:
     """Raises ConfigError when a criterion cannot be built. Scorers with one `redaction_key` mask a value alike.
 
-    Paid calls are charged to `accounts`, and otherwise to a budget of this scorer's own.
+    Paid calls are charged to `accounts`, and otherwise to a budget of this scorer's own. With `only`, a criterion
+    that it turns down is not run on that invocation, and counts as not sampled.
     """
 
-    def __init__(self, config: Config, redaction_key: bytes | None = None, accounts: Accounts | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        redaction_key: bytes | None = None,
+        accounts: Accounts | None = None,
+        only: Wanted | None = None,
+    ) -> None:
+        self.only = only
         self.plan, self._metrics = make_plan(config)
         self._spending = Spending(accounts or MemoryAccounts(), PriceBook(config.prices))
         self.over_budget = 0
@@ -110,6 +120,8 @@ class Scorer:
         return Scored(turn.invocation, found.case, results)
 
     async def _result(self, turn: _PendingTurn, criterion: Criterion) -> Result:
+        if self.only and not self.only(turn.invocation, criterion):
+            return criterion.conclude(Skip(Reason.NOT_SAMPLED))
         case = case_for(criterion, turn.triage.case, turn.conversation)
         bound, gate = self._metrics[turn.profile.name, criterion.name], self._spending.gate(None, turn.profile.limits)
         unmasked = turn.triage.unmasked

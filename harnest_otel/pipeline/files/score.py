@@ -29,7 +29,7 @@ def score_files(
 ) -> Generator[Scored, None, None]:
     """Yields them by start time. Results wait in a temporary file until those of every earlier invocation are ready."""
     index = invocations.index
-    count = _process_count(scorer.plan) if len(index) >= _PARALLEL_FROM else 1
+    count = _process_count(scorer.plan) if len(index) >= _PARALLEL_FROM and not scorer.only else 1
     work = partial(_score_batch, invocations.folder, scorer)
     if count > 1:
         work = partial(
