@@ -96,8 +96,8 @@ async def one_run(monkeypatch):
     )
     user = StaticUserSimulator(static_conversation=[EXPECTED])
     (recorded,) = await EvaluationGenerator._generate_inferences_from_root_agent(agent, user)
-    (draft,) = rebuild(decode_spans(encode_spans(exporter.get_finished_spans())), [], PriceBook({})).drafts
-    return recorded, Case(draft.invocation, GOLDEN)
+    (rebuilt,) = rebuild(decode_spans(encode_spans(exporter.get_finished_spans())), [], PriceBook({})).runs
+    return recorded, Case(rebuilt.invocation, GOLDEN)
 
 
 @pytest.mark.parametrize(("metric", "options"), CRITERIA)
