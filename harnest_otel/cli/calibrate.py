@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from harnest_otel.cli.options import CUT_SHORT
 from harnest_otel.cli.records import FileRecords, record_options, record_source
-from harnest_otel.model import InputError, UserError
+from harnest_otel.model import InputError, Reason, UserError
 from harnest_otel.model.shares import share_of
 
 if TYPE_CHECKING:
@@ -84,6 +85,9 @@ def command(
     if labels:
         _note_unused(labels, baselines)
     _require_scores(baselines, marks)
+    if by_labels and config_path and not options["paths"] and any(each.unscored[Reason.BUDGET] for each in baselines):
+        click.echo("The judge's budget cut this run short, so some labelled invocations were not judged.", err=True)
+        click.get_current_context().meta[CUT_SHORT] = True
 
     proposals = [from_marks(each) if by_labels else for_failure_rate(each, failure_rate) for each in baselines]
     criteria = config.criteria | {proposal.baseline.name: proposal.settings for proposal in proposals}

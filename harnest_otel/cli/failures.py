@@ -80,14 +80,15 @@ def _print(kinds: list["KindReport"], *, stored: bool) -> None:
         )
         figures = [
             counted(kind.invocations, "invocation"),
-            kind.share is not None and f"{100 * kind.share:.3g}% of traffic",
-            kind.cost_usd is not None and f"${kind.cost_usd:,.{2 if kind.cost_usd >= 0.1 else 4}f}",
+            "" if kind.share is None else f"{100 * kind.share:.3g}% of traffic",
+            "" if kind.cost_usd is None else f"${kind.cost_usd:,.{2 if kind.cost_usd >= 0.1 else 4}f}",
             f"last {kind.last_seen:%Y-%m-%d %H:%M} UTC",
         ]
         place = "/".join(filter(None, (kind.service, kind.environment, kind.agent)))
+        releases = f"releases {', '.join(kind.releases)}" if kind.releases else ""
         lines = [
             " · ".join(filter(None, [*figures, _trend(kind.trend)])),
-            " · ".join(filter(None, [place, kind.metric, kind.releases and f"releases {', '.join(kind.releases)}"])),
+            " · ".join(filter(None, [place, kind.metric, releases])),
             ", ".join(f"{each.dimension} {each.value} ({each.share:.0%})" for each in kind.segments),
             f"Kind {kind.kind}, as in {' '.join(each.trace_id for each in kind.examples)}",
         ]

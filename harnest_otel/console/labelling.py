@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from harnest_otel.console import api, links
-from harnest_otel.console.middleware import POLICY
+from harnest_otel.console.paths import POLICY
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import TheSite
 from harnest_otel.console.views.agreement import unlisted_criteria
@@ -56,10 +56,11 @@ def queue(request: Request, site: TheSite, place: Annotated[QueuePlace, Query()]
     config = site.config()
     with site.database.read() as transaction:
         own = LabellingQueue(transaction, config, place.metric, place.version)
-        shown = {"criterion": own.criterion, "figures": own.figures(), "item": own.next(place.skipped_ids)}
+        figures, item = own.figures(), own.next(place.skipped_ids)
     layers = (config, *(override.settings for override in config.overrides))
     rules = {each.criteria[place.metric].rule for each in layers if place.metric in each.criteria}
-    response = render(request, "queue", place=place, rule=rules.pop() if len(rules) == 1 else None, **shown)
+    rule = rules.pop() if len(rules) == 1 else None
+    response = render(request, "queue", place=place, criterion=own.criterion, rule=rule, figures=figures, item=item)
     # Single keys need a script. No other page may run one.
     response.headers["content-security-policy"] = f"{POLICY}; script-src 'self'"
     return response

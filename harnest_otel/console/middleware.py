@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from harnest_otel.console.paths import API, ASSETS, SIGN_IN, SIGN_OUT, ExternalUrl
+from harnest_otel.console.paths import API, ASSETS, POLICY, SIGN_IN, SIGN_OUT, ExternalUrl
 from harnest_otel.console.site import Site
 from harnest_otel.model import Unavailable
 from harnest_otel.store.coordination import sessions
@@ -24,9 +24,6 @@ _NO_TOKEN = "Send the value of HARNEST_OTEL_CONSOLE_TOKEN in the header `Authori
 
 _LARGEST_BODY = 64 * 2**10
 
-POLICY = (
-    "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-)
 _HEADERS = {
     "content-security-policy": POLICY,
     "x-content-type-options": "nosniff",

@@ -9,6 +9,10 @@ API = "/api/v1"
 ASSETS = "/assets"
 SIGN_IN = "/sign-in"
 SIGN_OUT = "/sign-out"
+POLICY = (
+    "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+"""The content security policy: what a page may load, and where its forms may lead."""
 
 # Browsers read `//x` and `/\x` as another host, even with a tab or a line break between.
 OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")

@@ -46,6 +46,11 @@ def kind_of_failed_run(error: str) -> FailureKind:
     return _with_message(ERROR_RATE, "The run failed", message_of(error))
 
 
+def unknown_kind(metric: str) -> FailureKind:
+    """Stands for the failures whose text had expired before a store's kinds were first worked out."""
+    return FailureKind(metric, f"Failed {metric}, for a reason that is no longer kept")
+
+
 def kinds_of_failed_result(metric: str, verdicts: Sequence[Verdict], calls: Sequence[ToolCall]) -> list[FailureKind]:
     """The verdicts and calls must be redacted. A judge's explanation is never the same twice, so it is not used."""
     faults = [verdict for verdict in verdicts if verdict.passed is False][:_MOST_READ]

@@ -25,6 +25,7 @@ class Family(StrEnum):
     INVOCATION = "invocation"  # status: histogram of seconds
     TOOL = "tool"  # tool, status: calls
     TOOL_DURATION = "tool_duration"  # tool, status: histogram of seconds
+    TOOL_TIME = "tool_time"  # tool: seconds, timed calls. Rollups keep it in place of the histogram.
     USAGE = "usage"  # model: Usage
     MODEL_DURATION = "model_duration"  # model: histogram of seconds
     EVALUATION = "evaluation"  # metric, outcome, reason, version: results

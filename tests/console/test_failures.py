@@ -90,7 +90,7 @@ def test_planted_kinds_come_back_alike_from_the_store_and_from_files(make_consol
     cases = json.loads(run("export-evalset", "--database", database_url, "--kind", found[LOCKED]["kind"]))["eval_cases"]
     assert sum(len(case["harnest"]["failures"]) for case in cases) == 6
     [tool] = console.api("/agent", **NAME)["tools"]
-    assert (tool["calls"], tool["failed"]) == (120, 62)
+    assert (tool["calls"], tool["failed"], tool["mean_seconds"]) == (120, 62, pytest.approx(0.38, abs=0.001))
 
 
 def test_a_kinds_words_leave_with_the_text_and_with_purge_while_its_count_stays(make_console, database_url):

@@ -21,8 +21,8 @@ def tool_figures(counts: Counts) -> list[ToolFigures]:
     found = []
     for name in {row.labels[0] for row in counts.of(Family.TOOL)}:
         calls = {row.labels[1]: row.values[0] for row in counts.of(Family.TOOL) if row.labels[0] == name}
-        timed = [row.values for row in counts.of(Family.TOOL_DURATION) if row.labels[0] == name]
-        seconds, measured = sum(values[0] for values in timed), sum(sum(values[1:]) for values in timed)
+        timed = counts.series.get((Family.TOOL_TIME, (name,)))
+        seconds, measured = timed.values if timed else (0.0, 0.0)
         found.append(
             ToolFigures(
                 name=name,

@@ -8,8 +8,10 @@ from typing import Literal, NamedTuple
 
 from harnest_otel.analysis.novelty import has_grown, latest_onset
 from harnest_otel.model.drift import ERROR_RATE
+from harnest_otel.model.failure_kinds import unknown_kind
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.records import agents, browsing, kind_sums
+from harnest_otel.store.records.agents import AgentName
 from harnest_otel.store.records.kind_sums import KindSum, Occurrence, ReleaseCount, Stretch
 
 ALL_TIME = Stretch(0.0, 1e12)
@@ -80,7 +82,8 @@ class _Novelty(NamedTuple):
 class _AgentHistory:
     """The traffic against which one agent's kinds are measured."""
 
-    def __init__(self, transaction: Transaction, agent_id: int, during: Stretch) -> None:
+    def __init__(self, transaction: Transaction, agent_id: int, name: AgentName, during: Stretch) -> None:
+        self.name = name
         self._transaction, self._agent_id = transaction, agent_id
         first, last = browsing.first_seen(transaction, agent_id) or 0, browsing.last_seen(transaction, agent_id) or 0
         # The margin keeps rounding from leaving the last invocation outside the last step.
@@ -94,7 +97,10 @@ class _AgentHistory:
         found = self._with_a_release(releases) or self._in_time(kind)
         if found is None or not self.shown.until - _RECENT <= found.at < self.shown.until:
             return None
-        # What a new criterion finds may have been there all along.
+        # What follows failures of unknown kind, or what a new criterion finds, may have been there all along.
+        unknown = unknown_kind(metric).id_for(*self.name)
+        if kind_sums.sums_of(self._transaction, [unknown], Stretch(found.at - _DAY, ALL_TIME.until)):
+            return None
         if metric == ERROR_RATE or kind_sums.was_scored_before(self._transaction, self._agent_id, metric, found.at):
             return found
         return None
@@ -154,7 +160,10 @@ def grown_kinds(transaction: Transaction, agent_id: int, during: Stretch, most: 
 
 def _described(transaction: Transaction, sums: Sequence[KindSum], during: Stretch) -> list[KindReport]:
     names = {agent.id: agent.name for agent in agents.list_agents(transaction)}
-    histories = {key: _AgentHistory(transaction, key, during) for key in {each.agent_id for each in sums}}
+    histories = {
+        key: _AgentHistory(transaction, key, names.get(key, agents.OVERFLOW), during)
+        for key in {each.agent_id for each in sums}
+    }
     undone, found = kind_sums.undone(transaction, during), []
     for each in sums:
         # Retention or a purge may have taken its last invocation since the sums were read.
@@ -169,7 +178,7 @@ def _described(transaction: Transaction, sums: Sequence[KindSum], during: Stretc
         found.append(
             KindReport(
                 kind=each.kind,
-                **names.get(each.agent_id, agents.OVERFLOW)._asdict(),
+                **history.name._asdict(),
                 metric=metric,
                 title=next((own.title for own in latest if own.title), latest[0].outline),
                 invocations=each.invocations,

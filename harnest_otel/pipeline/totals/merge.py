@@ -47,6 +47,10 @@ def fold(database: Database, labels: Labels) -> bool:
                     _merge(by_agent[NO_AGENT], Series(Family.OVERFLOW, (label,), [1]), transaction.now)
                 for rollup in spans if row.family not in _NOT_IN_ROLLUPS else ():
                     rollup.row(row.family, row.labels, len(row.values)).add(_net(row))
+                if row.family is Family.TOOL_DURATION:
+                    seconds, *buckets = _net(row)
+                    for rollup in spans:
+                        rollup.row(Family.TOOL_TIME, row.labels[:1], 2).add((seconds, sum(buckets)))
                 if row.family in VERSIONED:
                     row.labels = row.labels[:-1]
                 _merge(by_agent[agent_id], row, transaction.now)

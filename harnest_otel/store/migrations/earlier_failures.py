@@ -8,7 +8,8 @@ import sqlalchemy as sa
 import zstandard
 
 from harnest_otel.model import ToolCall, Verdict
-from harnest_otel.model.failure_kinds import FailureKind, kind_of_failed_run, kinds_of_failed_result
+from harnest_otel.model.drift import ERROR_RATE
+from harnest_otel.model.failure_kinds import FailureKind, kind_of_failed_run, kinds_of_failed_result, unknown_kind
 
 _FACTS = "i.id, i.agent_id, i.at, i.cost_usd, i.service_version, i.service, a.environment, a.agent, t.body"
 _SOURCES = "invocations i JOIN agents a ON a.id = i.agent_id LEFT JOIN texts t ON t.invocation_id = i.id"
@@ -56,15 +57,18 @@ def note_kinds(connection: sa.Connection) -> None:
 
 def _rows(connection: sa.Connection, page: dict[str, int]) -> Iterator[dict[str, Any]]:
     for row in connection.execute(_RUNS, page).all():
-        yield _row(row, kind_of_failed_run(_run(row.body).error or ""))
+        yield _row(row, kind_of_failed_run(_run(row.body).error or "") if row.body else unknown_kind(ERROR_RATE))
     for row in connection.execute(_RESULTS, page).all():
+        if row.body is None:
+            yield _row(row, unknown_kind(row.metric))
+            continue
         _, verdicts = msgspec.json.decode(row.evidence or b"[null,[]]", type=tuple[str | None, list[Verdict]])
         for kind in kinds_of_failed_result(row.metric, verdicts, _run(row.body).tool_calls):
             yield _row(row, kind)
 
 
-def _run(body: bytes | None) -> _Run:
-    return msgspec.json.decode(zstandard.decompress(body), type=_Text).invocation if body else _Run()
+def _run(body: bytes) -> _Run:
+    return msgspec.json.decode(zstandard.decompress(body), type=_Text).invocation
 
 
 def _row(row: Any, kind: FailureKind) -> dict[str, Any]:
