@@ -66,10 +66,7 @@ def command(
     config_path = options["config_path"]
     if options["paths"] and (marks or days):
         raise click.UsageError("--marks and --days read the store, so they take no PATH")
-    if output and config_path and output.resolve() == config_path.resolve():
-        raise click.UsageError("--output would overwrite the config, and it holds only criteria")
-    if output and not output.parent.is_dir():
-        raise click.UsageError(f"--output: there is no folder {output.parent}")
+    _check_output(output, config_path)
     if days and options["since"] is not None:
         raise click.UsageError("give --days or --since, not both")
     labels = read_labels(labels_path) if labels_path else None
@@ -101,6 +98,13 @@ def command(
         _write(output, text)
     elif not as_json:
         click.echo(text, nl=False)
+
+
+def _check_output(output: Path | None, config_path: Path | None) -> None:
+    if output and config_path and output.resolve() == config_path.resolve():
+        raise click.UsageError("--output would overwrite the config, and it holds only criteria")
+    if output and not output.parent.is_dir():
+        raise click.UsageError(f"--output: there is no folder {output.parent}")
 
 
 def _note_unused(labels: "GivenLabels", baselines: list["Baseline"]) -> None:
