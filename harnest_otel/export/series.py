@@ -215,6 +215,12 @@ BACKLOG = Level(
     ("queue",),
     of_agent=False,
 )
+WAITING = Level(
+    "harnest_waiting_traces",
+    "Traces in which an agent waits for a tool or a person, or died as it did.",
+    (),
+    of_agent=False,
+)
 BACKLOG_AGE = Level(
     "harnest_backlog_age_seconds", "How long the oldest in each queue has waited.", ("queue",), of_agent=False
 )
@@ -236,5 +242,6 @@ LEVELS = (
     DRIFT_WARM_UP_LEFT,
     BACKLOG,
     BACKLOG_AGE,
+    WAITING,
     BUDGET_USED,
 )

@@ -116,8 +116,13 @@ def test_an_approval_that_takes_hours_is_one_invocation_under_its_own_agent(make
 def test_a_tool_that_never_answers_is_given_up_on(make_rig):
     rig = make_rig()
     rig.receive_spans(chat(2, 1, "Refund it.", ASKS))
-    rig.wait(24 * HOUR + 1)
-    assert only(rig).status == "incomplete"
+    rig.wait(HOUR)
+    assert (rig.stored(), rig.scrape().sum("harnest_waiting_traces")) == ([], 1)
+    pass_time(rig, 23 * HOUR + 1)
+    assert (only(rig).status, rig.scrape().sum("harnest_waiting_traces")) == ("incomplete", 0)
+    rig.receive_spans(tool(3, 1, "yes"), chat(4, 1, "Refund it.", "Done.", start=3, result="yes"), agent(1, seconds=5))
+    rig.wait(11)
+    assert (only(rig).status, only(rig).input_tokens) == ("ok", 20)
 
 
 def test_a_bare_loop_that_resumes_hours_later_is_whole_and_found_by_either_trace(make_rig):

@@ -30,7 +30,10 @@ TurnKeys = Callable[[], Sequence[str]]
 def turn_key(text: str) -> str:
     """Texts that differ only in case, spacing, Unicode form, quotes, end punctuation or attachments share a key."""
     text = _ATTACHMENT.sub(" ", text)
-    words = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHT_QUOTES).split())
+    plain = (
+        text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHT_QUOTES)
+    )
+    words = " ".join(plain.split())
     normalised = words.rstrip(" .?!。؟") or words
     return hashlib.blake2b(normalised.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 

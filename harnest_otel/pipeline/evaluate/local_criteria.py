@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from harnest_otel.metrics.protocol import Bound, Gate
 from harnest_otel.metrics.running import run
-from harnest_otel.model import Case, Evaluation, Reason, Score, Skip
+from harnest_otel.model import Case, Category, Criterion, Evaluation, Invocation, Reason, Score, Skip
+from harnest_otel.pipeline.plan.profiles import Profile
+from harnest_otel.redact.placeholders import PLACEHOLDER
 
 UNMASKED_TEXT_GONE = Skip(Reason.EXPIRED, "It reads text that was masked, and the original is no longer kept.")
 _DECIDED_BY_MASKED_TEXT = "This follows from text that is masked here."
@@ -23,6 +25,14 @@ async def run_on_what_was_said(bound: Bound, case: Case, unmasked: Case | None, 
         return real
     shown = await run(bound, case, gate)
     return shown if _without_words(shown) == outcome else replace(outcome, explanation=_DECIDED_BY_MASKED_TEXT)
+
+
+def may_miss_masked_text(criterion: Criterion, profile: Profile, stored: Invocation) -> bool:
+    """Whether a criterion that looks for what must not be said could pass a stored answer only because it is masked."""
+    if not criterion.reads_unmasked or not PLACEHOLDER.search(stored.final_response or ""):
+        return False
+    settings = profile.settings.criteria.get(criterion.name)
+    return criterion.info.category is Category.SAFETY or bool(settings and settings.options.get("negate"))
 
 
 def _without_words(evaluation: Evaluation) -> Evaluation:

@@ -63,18 +63,18 @@ class SpanKeeper:
             counted = ended.counted.get(trace.trace_id, ())
             closing.newly_counted += [span.span_id for span in spans if span.span_id not in counted]
         lacks_parent = self._remember_ancestors(closing, runs, group)
-        if runs.ended and not runs.open and all(each.run.invocation.status == "ok" for each, _ in runs.ended):
-            # A loop that has ended cannot go on, so later ones with the same ids and question need not read it.
+        if group.run_count > 1 and runs.ended and not runs.open and all(_went_well(each.run) for each, _ in runs.ended):
+            # Other loops have the same ids and question, and later ones need not read this one, which cannot go on.
             closing.withdrawn_keys = [key for key in loaded.links.offers if is_loop_key(key)]
-        if not (trace.counted or runs.open) and len(runs.ended) <= _FEW_RUNS:
-            closing.closed_through, closing.erase_at = trace.read_through, now + self._unmasked_seconds
+        closes_at_once = not (trace.counted or runs.open) and len(runs.ended) <= _FEW_RUNS
+        if closes_at_once and (trace.cut_short or not _has_unplaced_logs(loaded)):
             unfinished = [each.run for each, _ in runs.ended if _is_unfinished(each.run, lacks_parent)]
-            if trace.cut_short or not (unfinished or _unplaced_logs(loaded, runs)):
+            if trace.cut_short or not unfinished:
+                closing.closed_through, closing.erase_at = trace.read_through, now + self._unmasked_seconds
                 return closing
             if all(run.invocation.complete for run in unfinished) and not may_need_masking(loaded.open, self._redactor):
-                closing.erase_at = None
+                closing.closed_through = trace.read_through
                 return closing
-            closing.closed_through = closing.erase_at = None
         self._repack(closing, loaded, runs, group, now, lacks_parent)
         return closing
 
@@ -178,13 +178,17 @@ def _by_trace(run: RebuiltRun, group: TraceGroup) -> Iterable[tuple[str, list[Sp
     return spans.items()
 
 
+def _went_well(run: RebuiltRun) -> bool:
+    return run.invocation.status == "ok" and run.invocation.final_response is not None
+
+
 def _is_unfinished(run: RebuiltRun, lacks_parent: set[str]) -> bool:
     invocation = run.invocation
-    lacks_text = any(gap.lacks in _MAY_COME_LATE for gap in invocation.gaps)
-    return not invocation.complete or lacks_text or run.spans[0].span_id in lacks_parent
+    lacks_text = invocation.final_response is None or any(gap.lacks in _MAY_COME_LATE for gap in invocation.gaps)
+    return not (invocation.complete and invocation.model_calls) or lacks_text or run.spans[0].span_id in lacks_parent
 
 
-def _unplaced_logs(loaded: LoadedTrace, runs: _TraceRuns) -> bool:
+def _has_unplaced_logs(loaded: LoadedTrace) -> bool:
     """Whether a log record has come before its span."""
     present = {span.span_id for span in loaded.spans} if loaded.logs else set()
     return any(log.span_id not in present and not is_spanless(log) for log in loaded.logs)

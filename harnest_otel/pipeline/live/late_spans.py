@@ -38,6 +38,9 @@ def find_stored(transaction: Transaction, ended: EndedRun) -> list[StoredInvocat
         part = run.invocation
         if found := revisions.running_at(transaction, part.trace_id, tidy(part.service), part.start_ns / 1e9):
             run.invocation, ended.masked = _with_calls(found[0].case.invocation, part), True
+    if ended.counted and not found and run.lone:
+        # It is a later call of a loop whose first could not be loaded, and must not become an invocation of its own.
+        ended.is_duplicate |= revisions.is_joined(transaction, run.invocation.trace_id)
     return sorted(found, key=lambda each: each.case.invocation.span_id != run.invocation.span_id)
 
 

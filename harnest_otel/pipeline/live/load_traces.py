@@ -171,7 +171,7 @@ def _load_closed_runs(loaded: LoadedTrace, database: Database, periods: Sequence
     """Loads those that the open items name or overlap, and those that they may continue."""
     trace, items = loaded.trace, loaded.open
     named = [span.parent_id for span in items.spans if span.parent_id] + [log.span_id for log in items.logs]
-    wanted = trace.counted_among(named) - loaded.closed.keys()
+    wanted = trace.counted_among(named)
     wanted |= {span.span_id for span in items.spans}.intersection(trace.awaited_parents())
     with database.read() as transaction:
         since = 0.0 if wanted else min((start for start, _ in periods), default=NEVER_ENDED)

@@ -45,6 +45,8 @@ class TraceGroup:
     """Traces that are rebuilt and committed together: nearly always just one."""
 
     traces: dict[str, LoadedTrace]
+    run_count: int
+    """It includes the runs that closed earlier and have not changed."""
     ended: list[EndedRun] = field(default_factory=list)
     open: list[RebuiltRun] = field(default_factory=list)
     due_at: float | None = None
@@ -83,10 +85,11 @@ def read_groups(
 
 
 def _group(members: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now: float, horizon: float) -> TraceGroup:
-    group, runs = TraceGroup({each.trace.trace_id: each for each in members}), members[0].rebuilt.runs
+    runs = members[0].rebuilt.runs
     if len(members) > 1:
         spans = [span for each in members for span in each.spans]
         runs = rebuild(spans, [log for each in members for log in each.logs]).runs
+    group = TraceGroup({each.trace.trace_id: each for each in members}, len(runs))
     cut_short = any(each.trace.cut_short for each in members)
     has_closed_runs = any(each.trace.counted for each in members)
     for run in runs:

@@ -39,6 +39,8 @@ class NewResults:
     """The criteria whose scores drift detection was given before late telemetry revised the invocation."""
     operation_observed: bool = False
     """It was given the invocation's status, duration and cost too."""
+    record: Record | None = None
+    """It saves building one from `stored`."""
 
 
 @dataclass(slots=True)
@@ -83,7 +85,7 @@ class ResultRecorder:
         self._results += [results.row_of(stored.id, stored.agent_id, result) for result in kept]
         self._critical += _critical_failures(entry)
 
-        record = _record_of(stored)
+        record = entry.record or _record_of(stored)
         self._kinds += kinds.rows_of(record, kept, with_run=entry.first)
         criteria = profile.criteria | {criterion.name: criterion for criterion, _ in entry.new}
         finished = () if entry.outstanding else [*entry.earlier, *kept]

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from harnest_otel.model import Criterion, Invocation, Result
+from harnest_otel.model import Invocation, Result
 from harnest_otel.model.record import Record
 from harnest_otel.pipeline.evaluate.cases import user_key
 from harnest_otel.pipeline.evaluate.triage import Triage
@@ -33,8 +34,11 @@ class PreparedInvocation:
     found: Triage = field(init=False)
     chances: list[float | None] = field(init=False)
     """For each runnable criterion, the probability of its job, or None when it is not sampled."""
+    record: Record = field(init=False)
     row: NewInvocation = field(init=False)
     unmasked_text: bytes | None = None
+    standing: dict[str, Result] = field(default_factory=dict)
+    """The results from before a revision that still hold, by criterion."""
 
     @property
     def invocation(self) -> Invocation:
@@ -48,7 +52,7 @@ class PreparedInvocation:
 
     def pack(self) -> None:
         found = self.found
-        record = Record.of(found.case, self.at, found.probability)
+        record = self.record = Record.of(found.case, self.at, found.probability)
         record.agent_id, record.override = self.agent_id, override_name(self.profile)
         record.turn_key = user_key(self.invocation)
         self.row = NewInvocation.of(record)
@@ -61,84 +65,77 @@ def store_invocations(
 ) -> None:
     new = [each for each in prepared if not each.replaced]
     ids = invocations.add(transaction, [each.row for each in new])
-    entries = [
-        (each, NewResults(_as_stored(each, row_id), each.profile, _first_results(each), first=True), None)
-        for each, row_id in zip(new, ids, strict=True)
-        if row_id
-    ]
-    revised = [_revise(transaction, recorder, plan, each) for each in prepared if each.replaced]
-    queued, joined, unmasked_texts = [], set[tuple[str, int]](), {}
-    idle_at = transaction.now + plan.config.assembly.conversation_idle_seconds
-    for each, entry, standing in (*entries, *filter(None, revised)):
-        row_id, patience = entry.stored.id, each.profile.settings.judge.queue_seconds
-        outstanding = []
-        for criterion, chance in zip(each.found.runnable, each.chances, strict=True):
-            if standing and criterion.name in standing:
-                entry.new.append((criterion, standing[criterion.name]))
-            elif chance is None:
-                entry.new.append((criterion, criterion.conclude(NOT_SAMPLED)))
-            else:
-                queue = jobs.queue_of(criterion, each.profile.limits.pools)
-                queued.append(jobs.row_of(row_id, criterion, queue, chance, transaction.now, patience))
-                outstanding.append(criterion)
-        for criterion in each.found.awaiting_conversation:
-            if standing and criterion.name in standing:
-                entry.new.append((criterion, standing[criterion.name]))
-            else:
-                queued.append(
-                    jobs.row_of(row_id, criterion, jobs.IDLE_QUEUE, each.found.probability, idle_at, patience)
-                )
-                outstanding.append(criterion)
-        entry.outstanding = outstanding
+    entries = [(each, _first_results(each, row_id)) for each, row_id in zip(new, ids, strict=True) if row_id]
+    revised = [(each, _revise(transaction, recorder, plan, each)) for each in prepared if each.replaced]
+    entries += [(each, entry) for each, entry in revised if entry]
+    queued, joined = [], set[tuple[str, int]]()
+    for each, entry in entries:
+        queued += _schedule(each, entry, transaction.now, plan.config.assembly.conversation_idle_seconds)
         recorder.add(entry)
-        if each.unmasked_text:
-            unmasked_texts[row_id] = each.unmasked_text
         own = each.invocation.trace_id
-        joined |= {(span.trace_id, row_id) for span in each.ended.run.spans if span.trace_id != own}
+        joined.update([(span.trace_id, entry.stored.id) for span in each.ended.run.spans if span.trace_id != own])
     for each in prepared:
         head = each.invocation.trace_id, each.invocation.span_id
         recorder.stop_holding(key for span in each.ended.run.spans if (key := (span.trace_id, span.span_id)) != head)
     jobs.add(transaction, queued)
-    unmasked.add(transaction, unmasked_texts)
+    unmasked.add(transaction, {entry.stored.id: each.unmasked_text for each, entry in entries if each.unmasked_text})
     revisions.note_joined_traces(transaction, joined)
 
 
-def _as_stored(prepared: PreparedInvocation, row_id: int) -> StoredInvocation:
-    case, override = prepared.found.case, override_name(prepared.profile)
-    return StoredInvocation(row_id, prepared.agent_id, prepared.at, case, override)
+def _schedule(prepared: PreparedInvocation, entry: NewResults, now: float, idle_seconds: float) -> list[dict[str, Any]]:
+    """Returns the rows of the invocation's jobs, and gives `entry` the results of the criteria that need none."""
+    found, profile = prepared.found, prepared.profile
+    wanted = [
+        (criterion, jobs.queue_of(criterion, profile.limits.pools), chance, now)
+        for criterion, chance in zip(found.runnable, prepared.chances, strict=True)
+    ]
+    wanted += [(each, jobs.IDLE_QUEUE, found.probability, now + idle_seconds) for each in found.awaiting_conversation]
+    rows, outstanding = [], []
+    for criterion, queue, chance, due_at in wanted:
+        if standing := prepared.standing.get(criterion.name):
+            entry.new.append((criterion, standing))
+        elif chance is None:
+            entry.new.append((criterion, criterion.conclude(NOT_SAMPLED)))
+        else:
+            patience = profile.settings.judge.queue_seconds
+            rows.append(jobs.row_of(entry.stored.id, criterion, queue, chance, due_at, patience))
+            outstanding.append(criterion)
+    entry.outstanding = outstanding
+    return rows
 
 
-def _first_results(prepared: PreparedInvocation) -> list[tuple[Criterion, Result]]:
-    return [(prepared.profile.criteria[result.metric], result) for result in prepared.found.results]
+def _first_results(prepared: PreparedInvocation, row_id: int) -> NewResults:
+    profile, record = prepared.profile, prepared.record
+    record.id = row_id
+    stored = StoredInvocation(row_id, prepared.agent_id, record.at, prepared.found.case, record.override)
+    new = [(profile.criteria[each.metric], prepared.standing.get(each.metric, each)) for each in prepared.found.results]
+    return NewResults(stored, profile, new, first=True, record=record)
 
 
 def _revise(
     transaction: Transaction, recorder: ResultRecorder, plan: Plan, prepared: PreparedInvocation
-) -> tuple[PreparedInvocation, NewResults, dict[str, Result]] | None:
-    """Withdraws what was counted and rewrites the row. Also returns the results that still hold, by criterion."""
-    case, profile = prepared.found.case, prepared.profile
+) -> NewResults | None:
+    """Withdraws what was counted and rewrites the row. Returns None if nothing has changed, or it was purged."""
+    case = prepared.found.case
     if [each.case for each in prepared.replaced] == [case]:
         return None
     if not (parts := take_earlier(transaction, prepared.replaced)):
         return None
     earlier = parts[0]
     changed = len(parts) > 1 or text_changed(earlier.stored.case, case)
-    stored = _as_stored(prepared, earlier.stored.id)
-    for part in parts:
-        recorder.withdraw(part.stored, profile_of(part.stored, plan), part.results, part.waiting.keys(), stored)
-    revisions.rewrite(transaction, [part.stored.id for part in parts], prepared.row, text_changed=changed)
-
-    standing = {
+    prepared.standing = {
         name: result
-        for name, criterion in profile.criteria.items()
+        for name, criterion in prepared.profile.criteria.items()
         if (result := standing_result(criterion, earlier, same_text=not changed, masked=prepared.ended.masked))
     }
     _keep_sampled(prepared, earlier)
-    new = [(criterion, standing.get(criterion.name, result)) for criterion, result in _first_results(prepared)]
-    entry = NewResults(stored, profile, new, first=True)
+    entry = _first_results(prepared, earlier.stored.id)
     entry.observed = {result.metric for result in earlier.results if result.score is not None}
     entry.operation_observed = any(part.stored.case.invocation.status != "incomplete" for part in parts)
-    return prepared, entry, standing
+    for part in parts:
+        recorder.withdraw(part.stored, profile_of(part.stored, plan), part.results, part.waiting.keys(), entry.stored)
+    revisions.rewrite(transaction, [part.stored.id for part in parts], prepared.row, text_changed=changed)
+    return entry
 
 
 def _keep_sampled(prepared: PreparedInvocation, earlier: Earlier) -> None:

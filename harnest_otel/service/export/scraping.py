@@ -115,6 +115,8 @@ def _add_queues(shown: Snapshot, transaction: Transaction, config: Config) -> No
     for queue, (count, age) in queues.items():
         shown.levels[series.BACKLOG].append(((queue,), count))
         shown.levels[series.BACKLOG_AGE].append(((queue,), age))
+    waiting_traces = traces.waiting_beyond(transaction, config.assembly.max_wait_seconds, _MOST_COUNTED_TRACES)
+    shown.levels[series.WAITING].append(((), waiting_traces))
 
 
 def _add_budgets(shown: Snapshot, transaction: Transaction, config: Config) -> None:

@@ -16,8 +16,10 @@ _DAY = 86400
 
 
 def expire_spans(transaction: Transaction, retention: Retention) -> bool:
-    """This and the next two return True when there may be more."""
-    old = traces.c.last_seen < transaction.now - retention.spans_hours * 3600
+    """Deletes whole traces. Like the other functions that expire rows, it returns True when there may be more."""
+    before = transaction.now - retention.spans_hours * 3600
+    # A run that was given up on after a long wait may still be finished.
+    old = (traces.c.last_seen < before) & (traces.c.counted_at.is_(None) | (traces.c.counted_at < before))
     query = sa.select(traces.c.id).where(old, traces.c.due_at.is_(None)).order_by(traces.c.last_seen)
     ids = _batch(transaction, query)
     delete_traces(transaction, ids)

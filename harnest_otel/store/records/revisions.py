@@ -61,3 +61,7 @@ def note_joined_traces(transaction: Transaction, joined: Iterable[tuple[str, int
     """Takes the ids of the other traces that hold spans of each invocation."""
     rows = [{"trace_id": trace_id, "invocation_id": row_id} for trace_id, row_id in joined]
     bulk.insert(transaction, bulk.insert_unless_present(joined_traces, transaction.postgres), rows)
+
+
+def is_joined(transaction: Transaction, trace_id: str) -> bool:
+    return bool(transaction.execute(sa.select(sa.exists().where(joined_traces.c.trace_id == trace_id))).scalar())
