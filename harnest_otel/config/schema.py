@@ -269,6 +269,8 @@ class Labels(Section):
     """For each agent. All agents together get ten times `max_agents`."""
     max_models: int = Field(20, ge=1)
     """For each agent. All agents together get ten times `max_agents`."""
+    max_dimension_values: int = Field(50, ge=1)
+    """For each agent and dimension, in `harnest_segment_*`. All together get ten times `max_agents`."""
     idle_hours: float = Field(168, gt=0)
     """A label value unused for this long leaves `/metrics` and frees its place."""
 

@@ -56,7 +56,7 @@ def list_agents(site: TheSite, query: Annotated[AgentsQuery, Query()]) -> Overvi
 @router.get("/agent")
 def get_agent(site: TheSite, query: Annotated[AgentQuery, Query()]) -> AgentReport:
     with site.database.read() as transaction:
-        return agent_report(transaction, query.name, query.period)
+        return agent_report(transaction, query.name, query.period, query.metric, site.config())
 
 
 @router.get("/failures")

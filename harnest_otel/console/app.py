@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
-from harnest_otel.console import api, failures, invocation_pages, labelling, pages, signing_in, status
+from harnest_otel.console import api, compare_page, failures, invocation_pages, labelling, pages, signing_in, status
 from harnest_otel.console.paths import API, ASSETS
 from harnest_otel.console.rendering import render
 from harnest_otel.console.serving import AT_ONCE
@@ -36,7 +36,14 @@ def build_app(site: Site) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site, app.state.turns = site, asyncio.Semaphore(AT_ONCE)
-    for router in (api.router, pages.router, invocation_pages.router, signing_in.router, status.router):
+    for router in (
+        api.router,
+        pages.router,
+        invocation_pages.router,
+        compare_page.router,
+        signing_in.router,
+        status.router,
+    ):
         app.include_router(router)
     app.include_router(failures.router)
     app.include_router(labelling.router)

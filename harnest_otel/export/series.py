@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from harnest_otel.model.tally import CALL_BOUNDS, INVOCATION_BOUNDS, LATENESS_BOUNDS, Family, Sums, Usage
+from harnest_otel.model.tally import CALL_BOUNDS, INVOCATION_BOUNDS, LATENESS_BOUNDS, Family, SegmentSums, Sums, Usage
 
 AGENT_LABELS = ("service_name", "environment", "agent")
 
@@ -32,6 +32,7 @@ class Level:
 
 
 _MODEL, _METRIC, _TOOL = ("model",), ("metric",), ("tool", "status")
+_SEGMENT = ("dimension", "value")
 
 TOTALS = (
     Total("harnest_invocations_total", "Invocations.", Family.INVOCATION, ("status",), "count"),
@@ -113,6 +114,39 @@ TOTALS = (
         _METRIC,
         Sums.WW,
     ),
+    Total(
+        "harnest_segment_invocations_total",
+        "Invocations, once for each dimension that they have.",
+        Family.SEGMENT,
+        (*_SEGMENT, "status"),
+    ),
+    Total(
+        "harnest_segment_cost_usd_total",
+        "The cost of the model calls that have a price, by segment.",
+        Family.SEGMENT_COST,
+        _SEGMENT,
+    ),
+    Total(
+        "harnest_segment_estimated_evaluated_total",
+        "Weighted scored results, by segment.",
+        Family.SEGMENT_ESTIMATE,
+        (*_SEGMENT, "metric"),
+        SegmentSums.W,
+    ),
+    Total(
+        "harnest_segment_estimated_failed_total",
+        "Weighted failed results, by segment.",
+        Family.SEGMENT_ESTIMATE,
+        (*_SEGMENT, "metric"),
+        SegmentSums.W_FAILED,
+    ),
+    Total(
+        "harnest_segment_estimated_score_total",
+        "The weighted sum of scores, by segment.",
+        Family.SEGMENT_ESTIMATE,
+        (*_SEGMENT, "metric"),
+        SegmentSums.W_SCORE,
+    ),
     Total("harnest_instrumentation_gaps_total", "Invocations whose telemetry lacks something.", Family.GAP, ("lacks",)),
     Total(
         "harnest_judge_calls_total",
@@ -176,7 +210,7 @@ TOTALS = (
     ),
     Total(
         "harnest_label_overflow_total",
-        "Times that an agent, tool, model or scope was counted as `other`.",
+        "Times that an agent, tool, model, scope or dimension's value was counted as `other`.",
         Family.OVERFLOW,
         ("label",),
         of_agent=False,

@@ -32,6 +32,10 @@ class Family(StrEnum):
     ESTIMATE = "estimate"  # metric, version: Sums
     SCORE = "score"  # metric, lowest score, highest score: histogram of scores
     GAP = "gap"  # what is lacking: invocations
+    HELD_BACK = "held_back"  # metric: invocations that only the budget kept out of the sample
+    SEGMENT = "segment"  # dimension, value, status: invocations
+    SEGMENT_COST = "segment_cost"  # dimension, value: dollars
+    SEGMENT_ESTIMATE = "segment_estimate"  # dimension, value, metric: SegmentSums
     JUDGE_CALL = "judge_call"  # model, status: calls
     JUDGE_USAGE = "judge_usage"  # model: Usage
     JUDGE_DURATION = "judge_duration"  # model: histogram of seconds
@@ -67,6 +71,14 @@ class Sums(IntEnum):
     WW_SCORE = 6
     W_SCORE_SQUARED = 7
     WW_SCORE_SQUARED = 8
+
+
+class SegmentSums(IntEnum):
+    """Each is as in `Sums`."""
+
+    W = 0
+    W_FAILED = 1
+    W_SCORE = 2
 
 
 @dataclass(slots=True)

@@ -146,6 +146,7 @@ invocations = _serial(
     Index("invocations_by_time", "at"),
     _partial("invocations_sampled_upstream", "agent_id", "at", "probability", where=SAMPLED_UPSTREAM),
     _partial("invocations_not_ok", "status", "at", where=NOT_OK),
+    _partial("invocations_by_user", "user_id", "at", where="user_id IS NOT NULL"),
     _partial("invocations_by_conversation", "conversation_id", "started_at", where="conversation_id IS NOT NULL"),
 )
 

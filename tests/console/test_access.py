@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from harnest_otel.console import access, api, invocation_pages, pages
+from harnest_otel.console import access, api, compare_page, invocation_pages, pages
 from harnest_otel.console.paths import ExternalUrl
 from harnest_otel.model import Unavailable
 from harnest_otel.store.database import Database
@@ -15,7 +15,7 @@ from tests.console import shop
 TOKEN = "s3cret-tökén"
 BEARER = {"authorization": f"Bearer {TOKEN}".encode()}
 MARK = {"metric": "groundedness", "right": True}
-PAGES = (*pages.router.routes, *invocation_pages.router.routes)
+PAGES = (*pages.router.routes, *invocation_pages.router.routes, *compare_page.router.routes)
 
 
 def sign_in(console, token=TOKEN, to="/", **headers):

@@ -26,6 +26,7 @@ CHOSEN = {
     "environment": shop.ENVIRONMENT,
     "agent": shop.AGENT,
     "criterion": "(hallucinations_v1|tool_errors|tool_loop)",
+    "dimension": "release",
     "job": "harnest-otel",
 }
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)

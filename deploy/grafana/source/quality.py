@@ -5,15 +5,17 @@ from collections.abc import Callable
 from grafana_foundation_sdk.builders import common, statetimeline
 from grafana_foundation_sdk.builders.dashboard import Dashboard, FieldColor, Row
 from grafana_foundation_sdk.models.common import VisibilityMode
-from grafana_foundation_sdk.models.dashboard import FieldColorModeId, ValueMap, ValueMappingResult
+from grafana_foundation_sdk.models.dashboard import FieldColorModeId, ValueMap, ValueMappingResult, VariableOption
 
 from deploy.grafana.source import parts
 from deploy.grafana.source.parts import CRITERION, CRITERION_LEGEND, bars, chart, figure, in_range, query, rate
+from harnest_otel.model.dimensions import RELEASE
 
 CRITERIA = f'{parts.AGENTS}, metric=~"$criterion"'
 SCORED = f'{CRITERIA}, outcome=~"passed|failed|measured"'
 EVALUATIONS = "harnest_evaluations_total"
 _LABELS = CRITERION.split(", ")
+_FEWEST = 10
 _STATES = {"0": ("Steady", "green"), "1": ("Warming up", "blue"), "2": ("Alarm", "red")}
 
 
@@ -22,7 +24,10 @@ def dashboard() -> Dashboard:
         "harnest-quality", "Quality and drift", "Whether each agent is getting worse, and since when.", CRITERIA
     )
     board.with_variable(parts.choice("criterion", f"harnest_criterion_info{{{parts.AGENTS}}}", "metric"))
-    for add_section in (_figures, _critical, _drift, _scores, _coverage):
+    # One dimension is shown at a time, since each of them counts all traffic.
+    dimension = parts.choice("dimension", f"harnest_segment_invocations_total{{{parts.AGENTS}}}", "dimension")
+    board.with_variable(dimension.multi(False).include_all(False).current(VariableOption(text=RELEASE, value=RELEASE)))
+    for add_section in (_figures, _critical, _drift, _scores, _segments, _coverage):
         add_section(board)
     return board
 
@@ -165,6 +170,33 @@ def _scores(board: Dashboard) -> None:
             span=24,
         ).data_links([failures])
     )
+
+
+def _segments(board: Dashboard) -> None:
+    traffic, scores = (f'{each}, dimension=~"$dimension"' for each in (parts.AGENTS, CRITERIA))
+    by, legend = f"{parts.AGENT}, dimension, value", "{{value}}: {{agent}}"
+    failed, evaluated = (
+        in_range(f"harnest_segment_estimated_{name}_total", scores, f"{by}, metric") for name in ("failed", "evaluated")
+    )
+    page = parts.console_link("Open the segments, with their intervals", "/agent", *_LABELS)
+    board.with_row(Row("Segments"))
+    board.with_panel(
+        bars(
+            "Highest failure rates by segment",
+            f"Over the time range, of the segments in which a criterion failed and speaks for {_FEWEST} invocations.",
+            "percentunit",
+            query(f"sort_desc(topk(15, ({failed} > 0) / ({evaluated} >= {_FEWEST})))", f"{{{{metric}}}} for {legend}"),
+        )
+        .span(8)
+        .max(1)
+        .data_links([page])
+    )
+    for title, description, unit, expression in (
+        ("Invocations", "A minute", "opm", f"60 * {rate('harnest_segment_invocations_total', traffic, by)}"),
+        ("Cost", "An hour", "currencyUSD", f"3600 * {rate('harnest_segment_cost_usd_total', traffic, by)}"),
+    ):
+        described = f"{description}, for each value of the dimension. Values past the cap count as `other`."
+        board.with_panel(chart(f"{title} by segment", described, unit, query(expression, legend), span=8))
 
 
 def _coverage(board: Dashboard) -> None:

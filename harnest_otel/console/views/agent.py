@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from harnest_otel.config import Config
 from harnest_otel.console.views import figures
 from harnest_otel.console.views.agreement import Agreement, agreement
 from harnest_otel.console.views.basics import AgentIdentity, Directory, Missing, moment
@@ -10,6 +11,8 @@ from harnest_otel.console.views.figures import CriterionLevel, TrafficFigures
 from harnest_otel.console.views.funnel import FunnelStage, funnel
 from harnest_otel.console.views.incidents import IncidentSummary, summary
 from harnest_otel.console.views.overview import UnknownDialect, unknown_dialects
+from harnest_otel.console.views.segments import AgentLevels, SegmentsReport, segments_report
+from harnest_otel.console.views.stalls import Stall, stalls
 from harnest_otel.console.views.tools import ToolFigures, tool_figures
 from harnest_otel.console.views.windows import Period, Window, fitting_period, summed
 from harnest_otel.model import AGGREGATE, RESERVED_NAMES, Backend, Category, Criterion, Lack
@@ -20,6 +23,7 @@ from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import drift
 from harnest_otel.store.records import agents, browsing, labels
 from harnest_otel.store.records.agents import Agent
+from harnest_otel.store.records.search import Search
 
 _OPERATIONAL = set(RESERVED_NAMES) - {AGGREGATE}
 
@@ -50,6 +54,7 @@ class CriterionReport:
     threshold: float | None
     range: tuple[float, float] | None
     level: CriterionLevel
+    stall: Stall | None
     level_over_time: list[CriterionLevel]
     funnel: list[FunnelStage]
     agreement: Agreement
@@ -57,7 +62,7 @@ class CriterionReport:
 
 @dataclass(slots=True, kw_only=True)
 class InstrumentationGap:
-    """Something that the agent's latest invocations lack, and the criteria that this blocks."""
+    """Something that this many of the period's invocations lack, and the criteria that this blocks."""
 
     lacks: Lack
     invocations: int
@@ -77,6 +82,7 @@ class AgentReport:
     traffic_over_time: list[TrafficFigures]
     criteria: list[CriterionReport]
     drift: dict[str, DriftState]
+    segments: SegmentsReport
     open_incidents: list[IncidentSummary]
     tools: list[ToolFigures]
     instrumentation: list[str]
@@ -85,7 +91,9 @@ class AgentReport:
     unknown_dialects: list[UnknownDialect]
 
 
-def agent_report(transaction: Transaction, name: AgentIdentity, period: Period | None) -> AgentReport:
+def agent_report(
+    transaction: Transaction, name: AgentIdentity, period: Period | None, ranked_by: str, config: Config
+) -> AgentReport:
     directory = Directory(transaction)
     agent = directory.find(name)
     if agent is None:
@@ -95,9 +103,15 @@ def agent_report(transaction: Transaction, name: AgentIdentity, period: Period |
     listed = [each.criterion for each in agents.list_criteria(transaction) if each.agent_id == agent.id]
     steps = window.read(transaction, agent.id, agents.versions_of(listed))
     whole = summed(steps.values())
-    traffic = figures.traffic(window.start, whole)
+    traffic, over_time = figures.traffic_over_time(transaction, agent.id, steps)
     criteria = sorted((each for each in listed if each.name not in _OPERATIONAL), key=figures.rank)
-    waiting, marked = browsing.waiting(transaction, agent.id, window.start), labels.count_marks(transaction, agent.id)
+    marked = labels.count_marks(transaction, agent.id)
+    waiting = browsing.waiting(transaction, [agent.id], window.start)[agent.id]
+    stalled = stalls(transaction, agent.id, criteria, waiting, window.start)
+    levels = {each.name: figures.level(window.start, whole, each) for each in criteria}
+    configured = {each.name for each in criteria if not each.implicit}
+    known = AgentLevels(traffic=traffic, levels=levels, configured=configured, versions=agents.versions_of(listed))
+    in_period = Search(agent_ids=[agent.id], since=window.start)
     # The aggregate has no job of its own: it waits for its parts.
     slowest = max(waiting, key=lambda each: each.jobs, default=None)
     waiting += [slowest._replace(metric=AGGREGATE)] if slowest else []
@@ -108,7 +122,7 @@ def agent_report(transaction: Transaction, name: AgentIdentity, period: Period |
         last_seen=moment(browsing.last_seen(transaction, agent.id) or agent.last_seen),
         period=period,
         traffic=traffic,
-        traffic_over_time=figures.traffic_over_time(steps),
+        traffic_over_time=over_time,
         criteria=[
             CriterionReport(
                 name=each.name,
@@ -121,6 +135,7 @@ def agent_report(transaction: Transaction, name: AgentIdentity, period: Period |
                 threshold=each.threshold,
                 range=each.info.range,
                 level=figures.level(window.start, whole, each),
+                stall=stalled.get(each.name),
                 level_over_time=figures.levels_over_time(steps, each),
                 funnel=funnel(each.name, traffic.invocations, whole, waiting, agent.report.gaps),
                 agreement=agreement(own for own in marked if (own.metric, own.version) == (each.name, each.version)),
@@ -128,6 +143,7 @@ def agent_report(transaction: Transaction, name: AgentIdentity, period: Period |
             for each in criteria
         ],
         drift={status.metric: _drift(status) for status in drift.statuses(transaction).get(agent.id, [])},
+        segments=segments_report(transaction, in_period, known, ranked_by, len(config.dimensions)),
         open_incidents=[summary(each, directory) for each in incidents],
         tools=tool_figures(whole),
         instrumentation=agent.report.instrumentation,
@@ -151,7 +167,7 @@ def _drift(status: DriftStatus) -> DriftState:
 
 
 def _gaps(agent: Agent, criteria: list[Criterion], counts: Counts) -> list[InstrumentationGap]:
-    lacking = {row.labels[0]: round(row.values[0]) for row in counts.of(Family.GAP)}
+    lacking = figures.lacking(counts)
     return [
         InstrumentationGap(
             lacks=gap.lacks,

@@ -6,6 +6,8 @@ from harnest_otel.model.cures import RAISE_LIMITS
 
 WAITING = "waiting"
 WAITING_FOR_CONVERSATION = "waiting_for_conversation"
+JUDGE_FAILING = "judge_failing"
+HELD_BACK = "held_back"
 NOT_APPLIED = "not_applied"
 OTHER_VERSION = "other_version"
 
@@ -46,8 +48,12 @@ CURES: dict[str, tuple[str, str]] = {
     ),
     Reason.NOT_SAMPLED: (
         "Left out of the sample",
-        "Rates allow for this. For narrower intervals, raise `sampling.rate`, the criterion's `sample_rate` or "
-        "`judge.budget`.",
+        "Rates allow for this. For narrower intervals, raise `sampling.rate` or the criterion's `sample_rate`.",
+    ),
+    HELD_BACK: (
+        "Held back so that the budget lasts",
+        "The sampling rate asks for more than `judge.budget` can pay for. Rates allow for this. For more scores, "
+        "raise the budget, or choose a cheaper judge.",
     ),
     Reason.BUDGET: ("The judge's budget was spent", "Raise `judge.budget`, or lower `sampling.rate`."),
     Reason.EXPIRED: (
@@ -61,6 +67,10 @@ CURES: dict[str, tuple[str, str]] = {
     WAITING: (
         "Waiting for the judge or a worker",
         "If this keeps growing, check the judge with `harnest-otel check --judge` and raise `judge.max_concurrency`.",
+    ),
+    JUDGE_FAILING: (
+        "Calls to the judge are failing",
+        "`harnest-otel check --judge` makes one call and names the error. Jobs wait for `judge.queue_seconds`.",
     ),
     WAITING_FOR_CONVERSATION: (
         "Waiting for the conversation to end",

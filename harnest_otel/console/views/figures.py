@@ -1,17 +1,22 @@
 """Traffic, latency, cost and rates, worked out from counts. What was not measured is None, never zero."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from math import ceil
 
 from harnest_otel.console.views.basics import moment
+from harnest_otel.console.views.windows import summed
 from harnest_otel.model import Backend, Criterion
 from harnest_otel.model.tally import INVOCATION_BOUNDS, Counts, Family, Sums, Usage
 from harnest_otel.sampling import Estimate, estimate
+from harnest_otel.store.database import Transaction
+from harnest_otel.store.records import browsing
 
 _SCORES_PER_STEP = 40
 _FEWEST_STEPS = 12
+_OF_TRAFFIC = (Family.INVOCATION, Family.USAGE)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -41,7 +46,7 @@ class CriterionLevel:
     mean_score: Estimate | None
 
 
-def traffic(start: float, counts: Counts) -> TrafficFigures:
+def _traffic(start: float, counts: Counts, longest: Sequence[float]) -> TrafficFigures:
     by_status = {row.labels[0]: row.values[1:] for row in counts.of(Family.INVOCATION)}
     buckets = [sum(column) for column in zip(*by_status.values(), strict=True)]
     seconds = sum(row.values[0] for row in counts.of(Family.INVOCATION))
@@ -53,8 +58,8 @@ def traffic(start: float, counts: Counts) -> TrafficFigures:
         failed=round(sum(by_status.get("failed", ()))),
         incomplete=round(sum(by_status.get("incomplete", ()))),
         mean_seconds=seconds / sum(buckets) if any(buckets) else None,
-        p50_seconds=_quantile(0.5, buckets),
-        p95_seconds=_quantile(0.95, buckets),
+        p50_seconds=_quantile(0.5, buckets, longest),
+        p95_seconds=_quantile(0.95, buckets, longest),
         input_tokens=round(usage[Usage.INPUT]),
         output_tokens=round(usage[Usage.OUTPUT]),
         cost_usd=usage[Usage.COST] if priced else None,
@@ -84,8 +89,29 @@ def _level(start: float, sums: Sequence[float], criterion: Criterion) -> Criteri
     )
 
 
-def traffic_over_time(steps: Mapping[int, Counts]) -> list[TrafficFigures]:
-    return [traffic(at, counts) for at, counts in steps.items()]
+def traffic_over_time(
+    transaction: Transaction, agent_id: int, steps: Mapping[int, Counts]
+) -> tuple[TrafficFigures, list[TrafficFigures]]:
+    """Returns the figures of the whole, and of each step."""
+    starts, longest = list(steps), _longest(transaction, agent_id, steps)
+    by_step: dict[int, list[float]] = {at: [] for at in starts}
+    for at, seconds in longest:
+        by_step[starts[bisect_right(starts, at) - 1]].append(seconds)
+    whole = summed(
+        [Counts({key: row for key, row in each.series.items() if row.family in _OF_TRAFFIC}) for each in steps.values()]
+    )
+    return _traffic(starts[0], whole, [seconds for _, seconds in longest]), [
+        _traffic(at, counts, by_step[at]) for at, counts in steps.items()
+    ]
+
+
+def _longest(transaction: Transaction, agent_id: int, steps: Mapping[int, Counts]) -> list[tuple[float, float]]:
+    """The last bucket has no upper bound, so if a quantile may lie in it, its invocations are looked up."""
+    rows = (row for counts in steps.values() for row in counts.of(Family.INVOCATION))
+    if not any(row.values[-1] > 0.05 * sum(row.values[1:]) for row in rows):
+        return []
+    first, second, *_ = steps
+    return browsing.longer_than(transaction, agent_id, INVOCATION_BOUNDS[-1], first, max(steps) + second - first)
 
 
 def levels_over_time(steps: Mapping[int, Counts], criterion: Criterion, edge: float = 0) -> list[CriterionLevel]:
@@ -101,12 +127,18 @@ def levels_over_time(steps: Mapping[int, Counts], criterion: Criterion, edge: fl
     ]
 
 
+def lacking(counts: Counts) -> dict[str, int]:
+    """How many invocations lack each thing."""
+    return {row.labels[0]: round(row.values[0]) for row in counts.of(Family.GAP)}
+
+
 def share(part: float, whole: float) -> Estimate | None:
     """Of items that all weigh the same."""
     return estimate(w=whole, ww=whole, wx=part, wwx=part)
 
 
-def _quantile(fraction: float, buckets: Sequence[float]) -> float | None:
+def _quantile(fraction: float, buckets: Sequence[float], longest: Sequence[float]) -> float | None:
+    """`longest` are the durations, in order, that are beyond the last bucket's bound."""
     rank, low = fraction * sum(buckets), 0.0
     if not rank:
         return None
@@ -114,7 +146,7 @@ def _quantile(fraction: float, buckets: Sequence[float]) -> float | None:
         if count >= rank:
             return float(low + (high - low) * rank / count)
         rank, low = rank - count, high
-    return low
+    return longest[min(ceil(rank), len(longest)) - 1] if longest else low
 
 
 def rank(criterion: Criterion) -> tuple[bool, bool, str]:

@@ -165,7 +165,7 @@ def incident_report(transaction: Transaction, incident_id: int) -> IncidentRepor
         range=scored.info.range if scored else None,
         examples=[_example(transaction, directory, incident, each) for each in incident.examples],
         level_over_time=figures.levels_over_time(steps, scored, incident.began_at) if scored else [],
-        traffic_over_time=figures.traffic_over_time(steps),
+        traffic_over_time=figures.traffic_over_time(transaction, stored.agent_id, steps)[1],
     )
 
 

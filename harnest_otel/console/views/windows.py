@@ -49,9 +49,9 @@ class Window:
 
     @classmethod
     def of(cls, period: Period, now: float, *, outline: bool = False) -> "Window":
-        """An outline is cheaper to read. It starts at the same time, so its totals are the same."""
+        """An outline is cheaper to read. Both start at the same time, which is at least the period's length ago."""
         length, fine, coarse = _SHAPES[period]
-        return cls((int(now) // coarse[0] + 1) * coarse[0] - length, now, *(coarse if outline else fine))
+        return cls((int(now) - length) // coarse[0] * coarse[0], now, *(coarse if outline else fine))
 
     @classmethod
     def covering(cls, start: float, end: float, now: float) -> "Window":

@@ -14,7 +14,13 @@ from harnest_otel.model.tally import Tally
 from harnest_otel.pipeline.alarms.observe import observation_of
 from harnest_otel.pipeline.live.queue_outgoing import Outgoing
 from harnest_otel.pipeline.plan.profiles import Profile
-from harnest_otel.pipeline.totals.count import count_calls, count_invocation, count_result
+from harnest_otel.pipeline.totals.count import (
+    count_calls,
+    count_in_segments,
+    count_invocation,
+    count_result,
+    count_scores_in_segments,
+)
 from harnest_otel.sampling import upstream_probability
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import critical, totals
@@ -87,6 +93,9 @@ class ResultRecorder:
 
         record = entry.record or _record_of(stored)
         self._kinds += kinds.rows_of(record, kept, with_run=entry.first)
+        count_scores_in_segments(counts, record.dimensions, kept)
+        if entry.first:
+            count_in_segments(counts, record.dimensions, invocation)
         criteria = profile.criteria | {criterion.name: criterion for criterion, _ in entry.new}
         finished = () if entry.outstanding else [*entry.earlier, *kept]
         unseen = [result for result in kept if result.metric not in entry.observed] if entry.observed else kept
@@ -109,7 +118,9 @@ class ResultRecorder:
     ) -> None:
         """Takes back all that was counted for an invocation, whose `waiting` criteria had not ended."""
         invocation, counts = stored.case.invocation, self._withdrawn.counts(stored.agent_id, stored.at)
+        dimensions = invocation.dimensions
         count_invocation(counts, invocation, stored.at)
+        count_in_segments(counts, dimensions, invocation)
         # Its calls are taken from the successor's, so that tokens are never counted under two agents.
         count_calls(self._withdrawn.counts(successor.agent_id, successor.at), invocation, successor.at)
         by_name = {result.metric: result for result in given}
@@ -117,6 +128,7 @@ class ResultRecorder:
         for criterion in counted + ([profile.aggregate] if profile.aggregate and not waiting else []):
             result = by_name.get(criterion.name) or criterion.conclude(Skip(Reason.NOT_SAMPLED))
             count_result(counts, invocation, criterion, result, stored.at)
+            count_scores_in_segments(counts, dimensions, [result])
 
     def stop_holding(self, spans: Iterable[tuple[str, str]]) -> None:
         """Spans, by trace id and span id, that turned out not to be an invocation's own."""

@@ -9,7 +9,7 @@ from harnest_otel.pipeline.evaluate.cases import NOT_LAST_TURN
 from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
-from harnest_otel.sampling import Sampler, Steering, upstream_probability
+from harnest_otel.sampling import Sampler, SamplingDecision, Steering, upstream_probability
 from harnest_otel.store.coordination import steering
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import jobs
@@ -38,11 +38,11 @@ class JobScheduler:
         criteria: Sequence[Criterion],
         screens: Sequence[Result],
         now: float,
-    ) -> list[float | None]:
-        """For each criterion, the probability of its job, or None when it is not sampled."""
+    ) -> list[float | Skip]:
+        """For each criterion, the probability of its job, or why it is not sampled."""
         if not criteria:
             return []
-        chances: dict[str, float | None] = {}
+        chances: dict[str, float | Skip] = {}
         paid = [criterion for criterion in criteria if criterion.info.paid]
         # A free metric sees everything, unless it has a rate of its own.
         thinned = [each for each in criteria if not each.info.paid and each.sample_rate is not None]
@@ -53,7 +53,7 @@ class JobScheduler:
             (thinned, settings.model_copy(update={"rules": (), "by_risk": False}) if thinned else settings, Steering()),
         ):
             decisions = self._sampler.decide(invocation, group, rules, screens, asked, now, agent_id) if group else []
-            chances |= {c.name: d.probability if d.sampled else None for c, d in zip(group, decisions, strict=True)}
+            chances |= {c.name: _chance(d) for c, d in zip(group, decisions, strict=True)}
         upstream = upstream_probability(invocation.trace_state)
         return [chances.get(criterion.name, upstream) for criterion in criteria]
 
@@ -80,8 +80,8 @@ class JobScheduler:
             profile = profile_of(turn, self._plan)
             chances = self.sample(invocation, turn.agent_id, profile, criteria, (), now)
             for job, probability in zip(waiting, chances, strict=True):
-                if probability is None:
-                    ended[job] = job.criterion.conclude(NOT_SAMPLED)
+                if isinstance(probability, Skip):
+                    ended[job] = job.criterion.conclude(probability)
                 else:
                     del ended[job]
                     sampled.append((job, jobs.queue_of(job.criterion, profile.limits.pools), probability))
@@ -107,6 +107,10 @@ class JobScheduler:
                 self._steering = {key: Steering(*asked) for key, asked in steering.load(transaction).items()}
             self._steering_until = now + _STEERING_SECONDS
         return self._steering.get(agent_id) or Steering()
+
+
+def _chance(decision: SamplingDecision) -> float | Skip:
+    return decision.probability if decision.sampled else NOT_SAMPLED
 
 
 def _by_metric(result: Result, profile: Profile) -> Result:

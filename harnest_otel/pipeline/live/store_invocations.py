@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from harnest_otel.model import Invocation, Result
+from harnest_otel.model import Invocation, Result, Skip
 from harnest_otel.model.record import Record
 from harnest_otel.pipeline.evaluate.cases import user_key
 from harnest_otel.pipeline.evaluate.triage import Triage
 from harnest_otel.pipeline.live.late_spans import Earlier, earlier_chance, standing_result, take_earlier, text_changed
 from harnest_otel.pipeline.live.read_traces import EndedRun
 from harnest_otel.pipeline.live.record_results import NewResults, ResultRecorder
-from harnest_otel.pipeline.live.schedule_jobs import NOT_SAMPLED
 from harnest_otel.pipeline.plan.overrides import override_name, profile_of
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.store.database import Transaction
@@ -32,8 +31,8 @@ class PreparedInvocation:
     replaced: list[StoredInvocation]
     agent_id: int = 0
     found: Triage = field(init=False)
-    chances: list[float | None] = field(init=False)
-    """For each runnable criterion, the probability of its job, or None when it is not sampled."""
+    chances: list[float | Skip] = field(init=False)
+    """For each runnable criterion, the probability of its job, or why it is not sampled."""
     record: Record = field(init=False)
     row: NewInvocation = field(init=False)
     unmasked_text: bytes | None = None
@@ -94,8 +93,8 @@ def _schedule(prepared: PreparedInvocation, entry: NewResults, now: float, idle_
     for criterion, queue, chance, due_at in wanted:
         if standing := prepared.standing.get(criterion.name):
             entry.new.append((criterion, standing))
-        elif chance is None:
-            entry.new.append((criterion, criterion.conclude(NOT_SAMPLED)))
+        elif isinstance(chance, Skip):
+            entry.new.append((criterion, criterion.conclude(chance)))
         else:
             patience = profile.settings.judge.queue_seconds
             rows.append(jobs.row_of(entry.stored.id, criterion, queue, chance, due_at, patience))
@@ -140,7 +139,6 @@ def _revise(
 
 def _keep_sampled(prepared: PreparedInvocation, earlier: Earlier) -> None:
     """A criterion has had two chances at the same draw, so its probability is the larger of them."""
-    prepared.chances = [
-        max(filter(None, (chance, earlier_chance(criterion, earlier))), default=None)
-        for criterion, chance in zip(prepared.found.runnable, prepared.chances, strict=True)
-    ]
+    for index, (criterion, chance) in enumerate(zip(prepared.found.runnable, prepared.chances, strict=True)):
+        if before := earlier_chance(criterion, earlier):
+            prepared.chances[index] = before if isinstance(chance, Skip) else max(chance, before)

@@ -9,10 +9,11 @@ from harnest_otel.analysis.compare import AgentComparison, Extent, Question, Sid
 from harnest_otel.analysis.compare.sides import ALL_TIME, Period
 from harnest_otel.model.record import Selection
 from harnest_otel.store.database import Database
-from harnest_otel.store.records import agents, extents
+from harnest_otel.store.records import agents, extents, segments
 from harnest_otel.store.records.reader import Parts, read_records
 from harnest_otel.store.records.search import Search
 
+_LOOKED_AT_FOR_VALUES = 100_000
 _SEARCHED_PER_SCORE = 40
 """For a sampled criterion, this many invocations are looked through for each score that is wanted."""
 
@@ -42,7 +43,8 @@ class _StoredTraffic:
 
     def values(self, most: int) -> list[str]:
         with self.database.read() as transaction:
-            return extents.commonest_values(transaction, self.search, self.by, most)
+            seen = segments.latest_values(transaction, self.search, self.by, _LOOKED_AT_FOR_VALUES, most)
+        return [each.value for each in seen]
 
     def extent(self, value: str, period: Period) -> Extent:
         whole = self._whole.get(value)

@@ -1,9 +1,9 @@
 """Counts invocations, calls and results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from harnest_otel.model import Criterion, Invocation, ModelCall, Outcome, Result
+from harnest_otel.model import Criterion, Invocation, ModelCall, Outcome, Reason, Result, Skip
 from harnest_otel.model.names import tidy
 from harnest_otel.model.tally import (
     CALL_BOUNDS,
@@ -11,6 +11,7 @@ from harnest_otel.model.tally import (
     Counts,
     Exemplar,
     Family,
+    SegmentSums,
     Series,
     Sums,
     Usage,
@@ -18,8 +19,10 @@ from harnest_otel.model.tally import (
 )
 
 UNKNOWN_MODEL = "unknown"
+HELD_BACK = Skip(Reason.NOT_SAMPLED, "Sampling was slowed so that the judge's budget lasts.")
 _INPUT, _OUTPUT, _CACHED, _REASONING, _COST, _UNPRICED = map(int, Usage)
-_USAGE_WIDTH, _SUMS_WIDTH = len(Usage), len(Sums)
+_USAGE_WIDTH, _SUMS_WIDTH, _SEGMENT_WIDTH = len(Usage), len(Sums), len(SegmentSums)
+_W, _W_FAILED, _W_SCORE = map(int, SegmentSums)
 _STATUSES = ("ok", "failed", "incomplete")
 
 
@@ -80,6 +83,8 @@ def count_result(counts: Counts, invocation: Invocation, criterion: Criterion, r
     _exemplify(row, invocation, 1, at, failed)
     score = result.score
     if score is None:
+        if result.explanation == HELD_BACK.explanation:
+            counts.count(Family.HELD_BACK, (result.metric,))
         return
     labels, bounds = _score_histogram(result.metric, criterion.info.range)
     _exemplify(counts.observe(Family.SCORE, labels, bounds, score), invocation, score, at, failed)
@@ -89,6 +94,30 @@ def count_result(counts: Counts, invocation: Invocation, criterion: Criterion, r
     row.add((1, w, ww, w * failed, ww * failed, w * score, ww * score, w * squared, ww * squared))
     if failed:
         _exemplify(row, invocation, w, at, failed)
+
+
+def count_in_segments(counts: Counts, dimensions: Mapping[str, str], invocation: Invocation) -> None:
+    status, usd = invocation.status, sum(call.cost_usd or 0.0 for call in invocation.model_calls)
+    for name, value in dimensions.items():
+        counts.count(Family.SEGMENT, (name, value, status))
+        if usd:
+            counts.count(Family.SEGMENT_COST, (name, value), usd)
+
+
+def count_scores_in_segments(counts: Counts, dimensions: Mapping[str, str], results: Iterable[Result]) -> None:
+    """This runs for every pair of a criterion and a dimension, so it adds in place."""
+    family, rows, segments = Family.SEGMENT_ESTIMATE, counts.series, dimensions.items()
+    for result in results:
+        if result.score is None:
+            continue
+        w = 1 / result.probability
+        metric, failed, score = result.metric, w * (result.outcome is Outcome.FAILED), w * result.score
+        for name, value in segments:
+            labels = name, value, metric
+            sums = (rows.get((family, labels)) or counts.row(family, labels, _SEGMENT_WIDTH)).values
+            sums[_W] += w
+            sums[_W_FAILED] += failed
+            sums[_W_SCORE] += score
 
 
 @lru_cache(maxsize=1024)

@@ -1,28 +1,17 @@
-"""Folds stored tallies into totals and rollups. Labels from traffic are capped and expired here, in one place."""
+"""Folds stored tallies into totals and rollups. Labels from traffic are capped and expired on the way."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from operator import add, sub
 
 from harnest_otel.config import Labels
-from harnest_otel.model.tally import NO_AGENT, OTHER, VERSIONED, Counts, Family, Series
-from harnest_otel.store.database import Database, Transaction
+from harnest_otel.model.tally import NO_AGENT, VERSIONED, Counts, Family, Series
+from harnest_otel.pipeline.totals.caps import SEGMENTED, LabelCaps, places_taken, subject_of
+from harnest_otel.store.database import Database
 from harnest_otel.store.monitoring import layout, totals
 
-# The label that each family takes from traffic. It is the first one.
-_FROM_TRAFFIC = {
-    Family.TOOL: "tool",
-    Family.TOOL_DURATION: "tool",
-    Family.USAGE: "model",
-    Family.MODEL_DURATION: "model",
-    Family.UNKNOWN: "scope",
-}
-_MAX_UNKNOWN_SCOPES = 50
-_SHARED_PLACES_PER_AGENT = 10
-"""If every agent filled its own caps, a scrape would have 800,000 samples."""
-_NOT_IN_ROLLUPS = (Family.TOOL_DURATION, Family.MODEL_DURATION, Family.JUDGE_DURATION, Family.SCORE)
+_NOT_IN_ROLLUPS = {Family.TOOL_DURATION, Family.MODEL_DURATION, Family.JUDGE_DURATION, Family.SCORE, *SEGMENTED}
 _FAILURE_EXEMPLAR_SECONDS = 300
 _ROUNDING = 1e-9
 
@@ -38,8 +27,12 @@ def fold(database: Database, labels: Labels) -> bool:
         by_agent = defaultdict(Counts, totals.load(transaction, {NO_AGENT, *(each[0] for each in increments)}))
         keys = {key for agent_id, at, _ in increments for key in _rollup_keys(agent_id, at)}
         rollups = defaultdict(Counts, totals.load_rollups(transaction, keys))
-        in_all = cache(lambda: _places_taken(transaction))  # Read only when a new name turns up.
-        caps = {agent_id: _Caps(by_agent[agent_id], labels, in_all) for agent_id in {each[0] for each in increments}}
+        in_all = cache(lambda: places_taken(transaction))  # Read only when a new name turns up.
+        now = transaction.now
+        caps = {
+            agent_id: LabelCaps(by_agent[agent_id], labels, in_all, now)
+            for agent_id in {each[0] for each in increments}
+        }
         for agent_id, at, rows in increments:
             spans = [rollups[key] for key in _rollup_keys(agent_id, at)]
             for row in rows:
@@ -60,60 +53,20 @@ def fold(database: Database, labels: Labels) -> bool:
 
 
 def expire_labels(database: Database, labels: Labels) -> bool:
-    """Drops idle tools and models, and the whole of an idle agent."""
+    """Drops idle tools, models and segments, and the whole of an idle agent."""
     with database.write() as transaction:
         transaction.lock("totals")
         cutoff = transaction.now - labels.idle_hours * 3600
         changed = {}
         for agent_id, counts in totals.load(transaction).items():
-            fresh = {_subject(row) for row in counts.series.values() if row.updated_at >= cutoff}
+            fresh = {subject_of(row) for row in counts.series.values() if row.updated_at >= cutoff}
             if fresh or agent_id == NO_AGENT:
                 fresh.add(None)
-            kept = {key: row for key, row in counts.series.items() if _subject(row) in fresh}
+            kept = {key: row for key, row in counts.series.items() if subject_of(row) in fresh}
             if len(kept) < len(counts.series):
                 changed[agent_id] = Counts(kept)
         totals.save(transaction, changed)
     return False
-
-
-class _Caps:
-    def __init__(self, counts: Counts, labels: Labels, in_all: Callable[[], Counter[str]]) -> None:
-        self._in_all = in_all
-        self._most_in_all = max(labels.max_agents * _SHARED_PLACES_PER_AGENT, labels.max_tools, labels.max_models)
-        self._most = {"tool": labels.max_tools, "model": labels.max_models, "scope": _MAX_UNKNOWN_SCOPES}
-        self._used: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-        for row in counts.series.values():
-            if (subject := _subject(row)) and row.labels[0] != OTHER:
-                self._used[subject[0]].add(subject)
-
-    def cap(self, row: Series) -> str | None:
-        """Relabels a row that has no place. Returns the label that overflowed."""
-        subject = _subject(row)
-        if subject is None:
-            return None
-        used = self._used[label := subject[0]]
-        if subject in used:
-            return None
-        if len(used) < self._most[label] and self._in_all()[label] < self._most_in_all:
-            used.add(subject)
-            self._in_all()[label] += 1
-            return None
-        width = len(subject) - 1
-        row.labels = (OTHER,) * width + row.labels[width:]
-        return label
-
-
-def _places_taken(transaction: Transaction) -> Counter[str]:
-    rows = ((agent_id, row) for agent_id, counts in totals.load(transaction).items() for row in counts.series.values())
-    places = {(agent_id, subject) for agent_id, row in rows if (subject := _subject(row)) and row.labels[0] != OTHER}
-    return Counter(subject[0] for _, subject in places)
-
-
-def _subject(row: Series) -> tuple[str, ...] | None:
-    label = _FROM_TRAFFIC.get(row.family)
-    if label is None:
-        return None
-    return (label, *row.labels) if row.family is Family.UNKNOWN else (label, row.labels[0])
 
 
 def _merge(counts: Counts, row: Series, now: float) -> None:

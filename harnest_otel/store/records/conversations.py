@@ -62,7 +62,7 @@ def turn_number(transaction: Transaction, turn: Record) -> int | None:
         return None
     so_far = _position(invocations.c) <= _position_of((turn.started_at, turn.trace_id, turn.span_id))
     query = sa.select(sa.func.count()).where(_turn_of(turn.service, turn.conversation_id), so_far)
-    return transaction.execute(query).scalar_one()
+    return int(transaction.execute(query).scalar_one())
 
 
 def turns_by_service(transaction: Transaction, conversation_id: str) -> dict[str, int]:

@@ -125,6 +125,8 @@ def _add_dimensions() -> None:
         sa.PrimaryKeyConstraint("invocation_id", "name"),
     )
     op.create_index("dimensions_by_value", "dimensions", ["name", "value", "invocation_id"])
+    named = sa.text("user_id IS NOT NULL")
+    op.create_index("invocations_by_user", "invocations", ["user_id", "at"], sqlite_where=named, postgresql_where=named)
     op.create_index("invocations_by_release", "invocations", ["agent_id", "service_version", "at"])
     op.add_column("invocations", sa.Column("model", sa.Text()))
     op.add_column("invocations", sa.Column("tools", sa.Text(), server_default="[]", nullable=False))
