@@ -13,7 +13,7 @@ from harnest_otel.store.records.search import Search
 from harnest_otel.store.records.segments import FailureSums, failure_sums
 
 FEWEST_SCORES = 10
-_SUMMED_ROWS, _VISITED_INVOCATIONS = 24_000, 40_000
+_SUMMED_ROWS, _VISITED_INVOCATIONS = 16_000, 30_000
 """A page has time for about this many of each. Beyond them, it takes an even sample of the period."""
 _RANKED, _LISTED = 1000, 20
 

@@ -157,13 +157,15 @@ def _has_kind(transaction: Transaction, kind: str) -> Condition:
 def _has_result(transaction: Transaction, search: Search) -> Condition:
     """Rare results are looked up. Common ones are met soon enough on the way back through time."""
     version = results.c.version == tidy(search.version) if search.version else _is_in_force(transaction, search)
-    matching = sa.select(results.c.invocation_id).where(version)
+    matching = sa.select(results.c.invocation_id)
     if search.metric:
         matching = matching.where(results.c.metric == tidy(search.metric))
     if search.outcome:
         matching = matching.where(results.c.outcome == str(search.outcome))
     if search.reason:
         matching = matching.where(results.c.reason == str(search.reason))
+    # The version comes last, since it is the dearest to test and SQLite keeps the order.
+    matching = matching.where(version)
     if search.marked_right is not None:
         agreeing = sa.case((labels.c.good == search.marked_right, str(Outcome.PASSED)), else_=str(Outcome.FAILED))
         own = labels.c.invocation_id == results.c.invocation_id, labels.c.metric == results.c.metric
