@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: install demo test test-stack collector lint bench lock
+.PHONY: install demo test test-stack test-sinks collector lint bench lock
 
 install: .venv/installed
 
@@ -16,6 +16,12 @@ test: install
 test-stack: install collector
 	.ci/tools kubernetes-server=1.34.3 etcd=3.4.16
 	$(BIN)/pytest --quiet --numprocesses 3 tests/stack
+
+# This runs a real Phoenix, in an environment of its own, and the demo's agent against a webhook.
+test-sinks: install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .tools/phoenix
+	$(BIN)/uv pip install --quiet --python .tools/phoenix arize-phoenix==20.26.1
+	PHOENIX_PYTHON=$(CURDIR)/.tools/phoenix/bin/python $(BIN)/pytest --quiet tests/stack/test_sinks.py
 
 collector: .tools/collector/otelcol
 

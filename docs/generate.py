@@ -24,7 +24,13 @@ from harnest_otel.model import Category, MetricInfo
 MARK = "<!-- The rest of this page is written by `python docs/generate.py`. -->\n"
 
 _TYPES = {str: "text", int: "integer", float: "number", bool: "true or false", Path: "path", Any: "any"}
-_SOURCES = {"rules": "Rules in plain words", "adk": "Google ADK", "harness": "Harness", "screen": "Screens"}
+_SOURCES = {
+    "rules": "Rules in plain words",
+    "adk": "Google ADK",
+    "harness": "Harness",
+    "screen": "Screens",
+    "external": "Outside scores",
+}
 _SUMMARIES = tomllib.loads(Path(__file__).with_name("metric_summaries.toml").read_text("utf-8"))
 _ON_EVERY_PAID_METRIC = ("judge_model_options", "embedding_model")
 
@@ -107,7 +113,7 @@ def _preset_value(value: Any) -> str:
 
 
 def _row(info: MetricInfo) -> tuple[str, ...]:
-    ours = info.source in ("screen", "rules") or info.name == "politeness"
+    ours = info.source in ("screen", "rules", "external") or info.name == "politeness"
     summary = info.description.split(". ")[0].removesuffix(".") + "." if ours else _SUMMARIES[info.name]
     options = entries()[info.name].options() if info.source == "harness" else {}
     names = [

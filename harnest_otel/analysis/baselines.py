@@ -41,7 +41,8 @@ def gather(
                 baseline.labelled += 1
                 baseline.compared += [_compared(record, result, others)] if result and _is_decided(result) else []
             if result and result.score is not None:
-                baseline.add(result.score, 1 / (result.backfill_probability or result.probability))
+                if result.baseline_probability:
+                    baseline.add(result.score, 1 / result.baseline_probability)
                 if name in record.labels:
                     (baseline.good if record.labels[name] else baseline.bad)[result.score] += 1
             elif result and result.reason:

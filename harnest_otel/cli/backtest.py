@@ -31,7 +31,8 @@ def command(as_json: bool, **options: Any) -> None:
 
         def applied_to_files(record: Record) -> tuple[str | None, Mapping[str, Criterion]]:
             assert isinstance(source, FileRecords)
-            return record.override, source.plan.profile_named(record.override).criteria
+            profile = source.plan.profile_named(record.override)
+            return record.override, profile.criteria | profile.external
 
         applying = applied_to_files if isinstance(source, FileRecords) else applied_in_store(source.database)
         replays = backtest(source.read(), source.config, applying)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harnest_otel.cli.options import config_option
-from harnest_otel.model import ConfigError, Criterion
+from harnest_otel.model import Backend, ConfigError, Criterion
 
 if TYPE_CHECKING:
     from harnest_otel.metrics.protocol import Bound
@@ -61,7 +61,7 @@ def _print_criteria(plan: "Plan", metrics: "Metrics") -> None:
     *overrides, top = plan.profiles
     for profile in [top, *overrides]:
         title = f"For {profile.name}" if profile.match else "For all other agents" if overrides else "For all agents"
-        named = [criterion for criterion in profile.criteria.values() if not criterion.implicit]
+        named = [criterion for criterion in (profile.criteria | profile.external).values() if not criterion.implicit]
         headings = ("Criterion", "Threshold", "Weight", "Runs on", "Needs")
         table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, show_edge=False)
         for criterion in named:
@@ -83,7 +83,7 @@ def _print_criteria(plan: "Plan", metrics: "Metrics") -> None:
 def _unread_options(plan: "Plan") -> Iterator[str]:
     for profile in plan.profiles:
         for name, settings in profile.settings.criteria.items():
-            if profile.criteria[name].info.source == "adk":
+            if name in profile.criteria and profile.criteria[name].info.source == "adk":
                 from harnest_otel.metrics.adk.options import unread_options
 
                 yield from (f"{settings.origin}: criteria.{name}.{key}" for key in unread_options(settings))
@@ -120,7 +120,7 @@ def _row(criterion: Criterion) -> tuple[str, ...]:
     return (
         criterion.name if criterion.name == info.name else f"{criterion.name} ({info.name})",
         "none" if criterion.threshold is None else f"{criterion.threshold:g}",
-        f"{criterion.weight:g}",
+        "0" if info.backend is Backend.EXTERNAL else f"{criterion.weight:g}",
         f"{criterion.judge_model or info.backend}, {calls}" if info.paid else info.backend,
         ", ".join(info.needs),
     )

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _SOURCES = {
     "rules": "Rules in plain words",
+    "external": "Outside scores",
     "screen": "Screens",
     "own": "Your own",
     "harness": "Harness",

@@ -77,8 +77,9 @@ def _fields(typed: dict[str, ConfigNode], keys: KeyPath, custom: Collection[str]
         elif not key.startswith("_"):
             others[key] = child
     is_custom = (fields["metric"].text if "metric" in fields else keys[-1]) in custom
-    if is_custom and "rule" in fields:
-        others["rule"] = fields.pop("rule")
+    for key in ("rule", "attribute") if is_custom else ():
+        if key in fields:
+            others[key] = fields.pop(key)
     # A note is no option, so that rewording it leaves the version alone. A custom metric may read any key.
     others = {key: child for key, child in others.items() if is_custom or not is_note(key)}
     for key, child in others.items():

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from harnest_otel.config.addresses import is_web_address
+from harnest_otel.config.spelling import fold_metric
 from harnest_otel.model import Category
 from harnest_otel.model.dimensions import BUILT_IN_DIMENSIONS, MAX_DIMENSIONS, NamedAttributes
 from harnest_otel.model.names import MAX_NAME_LENGTH
@@ -57,6 +58,8 @@ class CriterionConfig(Section):
     """The catalogue's name for the metric, when the criterion has a name of your own."""
     rule: str | None = Field(None, min_length=1, max_length=4000)
     """A [rule](../guides/rules.md) in plain words, which the judge checks."""
+    attribute: str | None = Field(None, min_length=1, max_length=MAX_NAME_LENGTH)
+    """For `metric: external`, the span attribute that holds the [score](../guides/outside-scores.md)."""
     critical: bool = False
     """One failed result notifies, and makes `score` exit with 1."""
     threshold: float | None = None
@@ -356,11 +359,24 @@ class Config(AgentSettings):
         return tuple(dict.fromkeys(names))
 
     @property
+    def outside_attributes(self) -> frozenset[str]:
+        return frozenset(criterion.attribute for _, criterion in self._external() if criterion.attribute)
+
+    @property
+    def outside_names(self) -> frozenset[str]:
+        """The names under which some criterion takes outside scores. An attribute's score is named by its key."""
+        return self.outside_attributes.union(name for name, _ in self._external())
+
+    def _external(self) -> list[tuple[str, CriterionConfig]]:
+        layers = [self, *(override.settings for override in self.overrides)]
+        named = (pair for settings in layers for pair in settings.criteria.items())
+        return [(name, each) for name, each in named if fold_metric(each.metric or name) == "external"]
+
+    @property
     def named_attributes(self) -> NamedAttributes:
         settings = [self, *(override.settings for override in self.overrides)]
         matches = [each.match for each in self.overrides] + [
             rule.match for each in settings for rule in each.sampling.rules
         ]
-        return NamedAttributes(
-            self.dimensions, frozenset(self.dimensions).union(*(each.attributes for each in matches))
-        )
+        keys = frozenset(self.dimensions).union(*(each.attributes for each in matches))
+        return NamedAttributes(self.dimensions, keys, self.outside_attributes)

@@ -29,6 +29,7 @@ from harnest_otel.console.views.failures import FailuresPage, failures_page
 from harnest_otel.console.views.invocation import InvocationReport, invocation_report
 from harnest_otel.console.views.invocations import InvocationPage
 from harnest_otel.console.views.overview import Overview, overview
+from harnest_otel.console.views.ratings import RatingsReport, ratings_report
 from harnest_otel.redact import Redactor
 from harnest_otel.store.opening import redaction_key
 
@@ -124,6 +125,12 @@ def get_conversation(
 def get_comparison(site: TheSite, query: Annotated[CompareQuery, Query()]) -> Comparison:
     """Answers 200 for every verdict. Where several agents fit, it is the worst one's, with the rest under `others`."""
     return comparison(site.database, query.selection, query.question)
+
+
+@router.get("/ratings")
+def get_ratings(site: TheSite) -> RatingsReport:
+    with site.database.read() as transaction:
+        return ratings_report(transaction)
 
 
 @router.get("/agreement")

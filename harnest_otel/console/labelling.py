@@ -46,9 +46,11 @@ class QueueAnswer(QueuePlace):
 
 @router.get("/agreement")
 def agreement(request: Request, site: TheSite) -> Response:
-    judges = api.list_agreement(site)
+    judges, ratings = api.list_agreement(site), api.get_ratings(site)
     with site.database.read() as transaction:
-        return render(request, "agreement", judges=judges, others=unlisted_criteria(transaction, judges))
+        return render(
+            request, "agreement", judges=judges, ratings=ratings, others=unlisted_criteria(transaction, judges)
+        )
 
 
 @router.get(QUEUE)

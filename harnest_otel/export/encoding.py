@@ -7,7 +7,7 @@ from importlib.metadata import version
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
-from harnest_otel.model import OWN_RESOURCE_KEY, Invocation, Result
+from harnest_otel.model import OWN_RESOURCE_KEY, Invocation, Origin, Result
 
 Value = str | bool | int | float
 Values = Mapping[str, Value | None]
@@ -55,7 +55,10 @@ def subject(invocation: Invocation) -> Values:
 
 def derived_id(invocation: Invocation, *results: Result) -> bytes:
     """The same whenever it is sent again, so that a backend can drop the repeat."""
-    names = sorted((result.metric, result.version) for result in results)
+    # An outside score can be replaced, and its replacement is no repeat.
+    names = sorted(
+        (each.metric, each.version + (f" {each.score}" if each.origin is Origin.EXTERNAL else "")) for each in results
+    )
     return sha256(ascii((invocation.trace_id, invocation.span_id, names)).encode()).digest()
 
 

@@ -37,7 +37,7 @@ def _event(invocation: Invocation, result: Result, now: float) -> logs_pb2.LogRe
         "harnest.reason": reason,
         "harnest.threshold": None if result.threshold is None else float(result.threshold),
         "harnest.criterion_version": result.version or None,
-        "harnest.sampling_probability": float(result.probability),
+        "harnest.sampling_probability": None if result.weight is None else float(result.probability),
         **subject(invocation),
     }
     return logs_pb2.LogRecord(

@@ -9,7 +9,6 @@ import msgspec
 
 from harnest_otel.export.encoding import bounded
 from harnest_otel.export.sink import Payload, ScoringProgress
-from harnest_otel.model import Criterion
 
 _REMEMBERED = 50_000
 
@@ -50,7 +49,7 @@ def score_payloads(progress: ScoringProgress, now: float) -> Iterator[Payload]:
                 outcome=str(result.outcome),
                 scored_at=now,
                 ended_at=invocation.end_ns / 1e9,
-                author=_author(progress.criteria.get(result.metric)),
+                author=_author(progress, result.metric),
                 explanation=result.explanation and bounded(result.explanation),
                 environment=invocation.environment,
                 metadata={
@@ -95,5 +94,7 @@ class LatestScores:
         return {index: scores[index] for index in latest.values()}
 
 
-def _author(criterion: Criterion | None) -> Literal["LLM", "CODE", "HUMAN"]:
-    return "LLM" if criterion and criterion.info.paid else "CODE"
+def _author(progress: ScoringProgress, name: str) -> Literal["LLM", "CODE", "HUMAN"]:
+    if progress.by_people:
+        return "HUMAN"
+    return "LLM" if name in progress.criteria and progress.criteria[name].info.paid else "CODE"

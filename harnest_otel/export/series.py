@@ -209,6 +209,13 @@ TOTALS = (
         of_agent=False,
     ),
     Total(
+        "harnest_outside_scores_total",
+        "Outside scores: recorded, replaced, expired, unknown_name or unreadable.",
+        Family.OUTSIDE,
+        ("outcome",),
+        of_agent=False,
+    ),
+    Total(
         "harnest_label_overflow_total",
         "Times that an agent, tool, model, scope or dimension's value was counted as `other`.",
         Family.OVERFLOW,

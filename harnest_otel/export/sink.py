@@ -49,6 +49,10 @@ class ScoringProgress:
     """The criteria whose jobs are still to finish."""
     first: bool
     """The invocation itself is new."""
+    apart: bool = False
+    """The new results came outside the scoring of the invocation, as a thumb does, and wait for no others."""
+    by_people: bool = False
+    """They are outside scores that no span attribute gave, and so most likely a person's."""
 
     @property
     def so_far(self) -> list[Result]:
@@ -59,6 +63,8 @@ class ScoringProgress:
 
         An invocation's own results go out together. Its conversation's follow, since they wait for it to go idle.
         """
+        if self.apart:
+            return list(self.new)
         if _any_of_the_invocation(self.outstanding):
             return None
         if self.first or _any_of_the_invocation(self.concluded):

@@ -11,11 +11,11 @@ from harnest_otel.config import Config
 from harnest_otel.config.spelling import fold_metric
 from harnest_otel.metrics.judge import longest_call_seconds
 from harnest_otel.metrics.protocol import Bound, Built, Request, Source
-from harnest_otel.model import ConfigError, Criterion, MetricInfo, Scope
+from harnest_otel.model import Backend, ConfigError, Criterion, MetricInfo, Scope
 
 __all__ = ["Bound", "build", "catalogue", "find"]
 
-_CHEAPEST_FIRST = ("screens", "own", "rules", "harness", "adk")
+_CHEAPEST_FIRST = ("screens", "own", "rules", "external", "harness", "adk")
 
 
 def catalogue(config: Config) -> list[MetricInfo]:
@@ -60,6 +60,8 @@ def _bind(request: Request, key: str) -> Bound:
     source, listed = find(settings.metric or request.name, request.config)
     if listed.scope is Scope.OFFLINE:
         raise ConfigError(f"{key}: {listed.name} is offline only: {listed.offline_reason}")
+    if settings.attribute and listed.backend is not Backend.EXTERNAL:
+        raise ConfigError(f"{key}.attribute: only `metric: external` reads its score from an attribute")
     built = source.build(listed, request)
     info = replace(built.info, category=settings.category or built.info.category)
     threshold = info.default_threshold if settings.threshold is None else settings.threshold

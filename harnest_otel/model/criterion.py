@@ -35,6 +35,7 @@ class Backend(StrEnum):
     JUDGE = "judge"
     EMBEDDINGS = "embeddings"
     VERTEX = "vertex"
+    EXTERNAL = "external"
 
 
 class Scope(StrEnum):

@@ -13,6 +13,8 @@ class NamedAttributes(NamedTuple):
     dimensions: tuple[str, ...] = ()
     keys: frozenset[str] = frozenset()
     """The dimensions, and every attribute that a `match` reads."""
+    scores: frozenset[str] = frozenset()
+    """Those that hold outside scores. They are read before a span is stripped, and so need not be kept."""
 
 
 NO_NAMED_ATTRIBUTES = NamedAttributes()

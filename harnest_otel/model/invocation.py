@@ -11,6 +11,7 @@ import msgspec
 
 from harnest_otel.model.dimensions import MODEL, PROMPT, RELEASE
 from harnest_otel.model.names import tidy
+from harnest_otel.model.outside import OutsideScore
 
 _ERROR_TEXT = re.compile(
     r"\s{0,8}(?:\w{0,40}(?:error|exception)(?::| executing| calling)|an error occurred|traceback \(most recent)",
@@ -174,6 +175,8 @@ class Invocation:
     instrumentation: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     trace_state: str = ""
+    outside_scores: tuple[OutsideScore, ...] = ()
+    """Those that came in its files, oldest first. Live ones wait in the store's inbox instead."""
 
     @property
     def duration_seconds(self) -> float:

@@ -48,6 +48,9 @@ class Origin(StrEnum):
 
     LIVE = "live"
     BACKFILL = "backfill"
+    EXTERNAL = "external"
+    FEEDBACK = "feedback"
+    """The invocation was judged because it had been rated down."""
 
 
 @dataclass(slots=True, frozen=True, kw_only=True)
@@ -118,5 +121,10 @@ class Result:
 
     @property
     def weight(self) -> float | None:
-        """How many invocations it stands for in an estimate of all traffic. A backfilled result has no part in one."""
-        return None if self.origin is Origin.BACKFILL else 1 / self.probability
+        """How many invocations it stands for in an estimate of all traffic. Only a live result has a part in one."""
+        return 1 / self.probability if self.origin is Origin.LIVE else None
+
+    @property
+    def baseline_probability(self) -> float:
+        """The chance with which it is in a baseline's sample. It is 0 if nothing but a bad rating chose it."""
+        return self.backfill_probability or (0.0 if self.origin is Origin.FEEDBACK else self.probability)

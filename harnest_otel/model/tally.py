@@ -31,6 +31,8 @@ class Family(StrEnum):
     EVALUATION = "evaluation"  # metric, outcome, reason, version: results
     ESTIMATE = "estimate"  # metric, version: Sums
     SCORE = "score"  # metric, lowest score, highest score: histogram of scores
+    RATED = "rated"  # metric, version: Sums over the stored outside scores, which no counter shows
+    OUTSIDE = "outside"  # what became of them: outside scores
     GAP = "gap"  # what is lacking: invocations
     HELD_BACK = "held_back"  # metric: invocations that only the budget kept out of the sample
     SEGMENT = "segment"  # dimension, value, status: invocations
@@ -46,7 +48,7 @@ class Family(StrEnum):
     OVERFLOW = "overflow"  # label: times that a value became `other`
 
 
-VERSIONED = (Family.EVALUATION, Family.ESTIMATE)
+VERSIONED = (Family.EVALUATION, Family.RATED, Family.ESTIMATE)
 """Their last label is the criterion's version. Rollups keep it, and the totals, which Prometheus reads, do not."""
 
 

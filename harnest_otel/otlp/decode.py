@@ -48,7 +48,7 @@ def decode_logs(request: ExportLogsServiceRequest) -> list[LogRecord]:
         resource = _resource(resource_logs.resource)
         for scope_logs in resource_logs.scope_logs[:]:
             for record in scope_logs.log_records[:]:
-                attributes = _attributes(record.attributes)
+                attributes = decode_attributes(record.attributes)
                 logs.append(
                     LogRecord(
                         trace_id=record.trace_id.hex(),
@@ -74,12 +74,12 @@ def _span(span: trace_pb2.Span, resource: Attributes, scope: str) -> Span:
         span.name,
         span.start_time_unix_nano or span.end_time_unix_nano,  # Unset is not 1970.
         span.end_time_unix_nano or span.start_time_unix_nano,
-        _attributes(span.attributes),
+        decode_attributes(span.attributes),
         resource,
         scope,
         status.code == _ERROR,
         status.message,
-        [SpanEvent(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in events[:]]
+        [SpanEvent(event.name, event.time_unix_nano, decode_attributes(event.attributes)) for event in events[:]]
         if events
         else [],
         bool(span.flags & _REMOTE_PARENT),
@@ -91,15 +91,19 @@ def _span(span: trace_pb2.Span, resource: Attributes, scope: str) -> Span:
 def _resource(resource: Resource) -> Attributes:
     """Every trace of a process repeats it, often with dozens of attributes."""
     encoded = resource.SerializeToString()
-    return _known_resource(encoded) if len(encoded) <= _MAX_CACHED_RESOURCE_BYTES else _attributes(resource.attributes)
+    return (
+        _known_resource(encoded)
+        if len(encoded) <= _MAX_CACHED_RESOURCE_BYTES
+        else decode_attributes(resource.attributes)
+    )
 
 
 @lru_cache(maxsize=256)
 def _known_resource(encoded: bytes) -> Attributes:
-    return _attributes(Resource.FromString(encoded).attributes)
+    return decode_attributes(Resource.FromString(encoded).attributes)
 
 
-def _attributes(pairs: Sequence[KeyValue]) -> dict[str, Any]:
+def decode_attributes(pairs: Sequence[KeyValue]) -> dict[str, Any]:
     # Most values are strings or counts, and reading one directly costs half as much as asking for its type.
     return {pair.key: (value := pair.value).string_value or value.int_value or _value(value) for pair in pairs[:]}
 
@@ -109,5 +113,5 @@ def _value(value: AnyValue) -> Any:
     if kind == "array_value":
         return [item.string_value or _value(item) for item in value.array_value.values[:]]
     if kind == "kvlist_value":
-        return _attributes(value.kvlist_value.values)
+        return decode_attributes(value.kvlist_value.values)
     return getattr(value, kind) if kind else None

@@ -27,6 +27,7 @@ MAX_HEADER_BYTES = 64 * 2**10
 _JSON, _PROTOBUF = b"application/json", b"application/x-protobuf"
 _PARSERS = {_PROTOBUF: parse_protobuf, b"application/protobuf": parse_protobuf, _JSON: parse_json}
 _SIGNALS = {"/v1/traces": Signal.TRACES, "/v1/logs": Signal.LOGS}
+_SCORES = "/v1/scores"
 _RETRY_AFTER = (b"retry-after", b"%d" % RETRY_SECONDS)
 _REFUSAL_HEADERS = {
     Refusal.UNAUTHENTICATED: [(b"www-authenticate", b"Bearer")],
@@ -70,10 +71,13 @@ async def _export(
     reception: Reception, scope: Event, headers: dict[bytes, bytes], content_type: bytes, receive: Receive
 ) -> Message:
     encoding = headers.get(b"content-encoding", b"").decode("latin-1").strip().lower() or "identity"
-    if not (signal := _SIGNALS.get(scope["path"].rstrip("/"))):
-        raise Refused(Refusal.NOT_FOUND, "send traces to /v1/traces and logs to /v1/logs")
+    if not (signal := _SIGNALS.get(path := scope["path"].rstrip("/"))) and path != _SCORES:
+        raise Refused(Refusal.NOT_FOUND, "send traces to /v1/traces, logs to /v1/logs and scores to /v1/scores")
     if scope["method"] != "POST":
         raise Refused(Refusal.WRONG_METHOD, "OTLP takes only POST")
+    # Any web page could post a form here, but a browser asks before it posts JSON.
+    if signal is None and content_type != _JSON:
+        raise Refused(Refusal.UNSUPPORTED, "the Content-Type must be application/json")
     if content_type not in _PARSERS:
         raise Refused(Refusal.UNSUPPORTED, "the Content-Type must be application/x-protobuf or application/json")
     if encoding not in ("identity", *ENCODINGS):
@@ -84,6 +88,8 @@ async def _export(
         body = await _read(receive, claim)
         if encoding != "identity":
             body = await reception.decompressed(encoding, body, claim)
+        if signal is None:
+            return await reception.accept_scores(body)
         return await reception.accept(signal, body, _PARSERS[content_type])
 
 

@@ -1,9 +1,11 @@
 """What the receivers hand a request to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from harnest_otel.model import Signal
+from harnest_otel.model.outside import OutsideScore
 from harnest_otel.otlp.messages import Request
 
 
@@ -18,6 +20,9 @@ class Receipt:
 class Intake(Protocol):
     async def accept(self, signal: Signal, request_message: Request, size: int) -> Receipt:
         """Returns once the request is stored. `size` is its length once decompressed. Raises Unavailable."""
+
+    async def accept_scores(self, scores: Sequence[OutsideScore]) -> list[str]:
+        """Returns once they are stored, with the names among them that no criterion takes. Raises Unavailable."""
 
     def check_room(self) -> None:
         """Called before a body is read or parsed. Raises Unavailable."""

@@ -11,6 +11,7 @@ from hashlib import sha256
 from typing import Any, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.struct_pb2 import Struct
 from google.rpc import code_pb2
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
@@ -24,6 +25,7 @@ from harnest_otel.otlp.density import check_density
 from harnest_otel.otlp.intake import Intake, Receipt
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, Request, TooLarge
 from harnest_otel.otlp.protobuf import parse_protobuf
+from harnest_otel.otlp.score_body import parse_scores
 
 logger = logging.getLogger(__name__)
 
@@ -131,6 +133,12 @@ class Reception:
             raise refused from error
         self._accepted += 1
         return response
+
+    async def accept_scores(self, body: bytes) -> Struct:
+        scores = parse_scores(body) if len(body) <= _INLINE_BYTES else await self._in_thread(parse_scores, body)
+        reply = Struct()
+        reply.update({"accepted": len(scores), "unknown_names": await self._intake.accept_scores(scores)})
+        return reply
 
     def _keeps_failing(self, body: bytes) -> bool:
         """A Collector retries for ever, and ten such requests would stop it. A fault that hits all gets longer."""

@@ -245,9 +245,46 @@ jobs = _serial(
     _required("expires_at", Double),
     Column("lease", Text),
     Column("attempts", Integer, nullable=False, server_default="0"),
+    Column("origin", Text, nullable=False, server_default="live"),
     Index("jobs_due", "queue", "due_at"),
     Index("jobs_by_expiry", "expires_at"),
     Index("jobs_by_invocation", "invocation_id"),
+)
+
+inbox = _serial(
+    "inbox",
+    _required("key", Text),  # a digest of what makes two scores the same
+    _required("name", Text),
+    _required("value", Double),
+    _required("trace_id", Text),
+    _required("span_id", Text),
+    _required("response_id", Text),
+    _required("sender_id", Text),
+    Column("comment", Text),  # masked, and gone with the invocation's text
+    _required("at", Double),
+    _required("received_at", Double),
+    _required("state", Text),
+    Column("due_at", Double),  # null once it is in its invocation's result
+    Column("invocation_id", BigInteger),
+    Index("inbox_by_key", "key", unique=True),
+    Index("inbox_by_invocation", "invocation_id"),
+    _partial("inbox_due", "due_at", where="due_at IS NOT NULL"),
+)
+
+invocation_spans = _serial(
+    "invocation_spans",
+    _required("invocation_id", BigInteger),
+    _required("own", LargeBinary),  # this and the next hold span ids side by side
+    _required("nearby", LargeBinary),
+    Index("invocation_spans_by_invocation", "invocation_id"),
+)
+
+responses = Table(
+    "responses",
+    metadata,
+    _key("response_id", Text),
+    _key("invocation_id", BigInteger),
+    Index("responses_by_invocation", "invocation_id"),
 )
 
 outbox = _serial(

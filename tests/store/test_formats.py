@@ -13,6 +13,7 @@ from tests.store.shapes import RECORD, shapes
 
 # These hold OTLP's protobuf, a key, or the detector's state, which has its own version.
 NOT_JSON = {"fragments.payload", "outbox.payload", "secrets.value", "watches.state"}
+NOT_JSON |= {"invocation_spans.own", "invocation_spans.nearby"}
 ADVICE = """A stored shape has changed. A new field with a default (marked `?`) or a new value of an enum is safe. If a
 line that was released has gone, give its Format a reader in `earlier`. Then run `python -m tests.store.shapes`."""
 

@@ -11,6 +11,7 @@ from harnest_otel.export.health import ProcessHealth
 from harnest_otel.export.sinks import DESTINATIONS
 from harnest_otel.model import Signal
 from harnest_otel.pipeline.live.assemble import Assembler
+from harnest_otel.pipeline.live.match_scores import ScoreMatcher
 from harnest_otel.pipeline.live.run_jobs import Evaluator
 from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
 from harnest_otel.pipeline.plan.profiles import make_plan
@@ -46,6 +47,7 @@ class Rig:
         self.receiver = Receiver(database, lambda: self.config, self.pressure, ProcessHealth(()))
         self.scheduler = JobScheduler(database, self.plan)
         self.assembler = self.another_assembler()
+        self.matcher = ScoreMatcher(database, self.plan)
 
     def another_assembler(self):
         return Assembler(self.database, self.plan, self.redactor, self.scheduler)
@@ -67,6 +69,8 @@ class Rig:
         """Time passes, and then all that is due is assembled."""
         self.skip(seconds)
         while self.assembler.step() or self.scheduler.close_idle_conversations() or self.scheduler.expire_jobs():
+            pass
+        while self.matcher.step():
             pass
 
     def evaluate(self, until=None):

@@ -90,7 +90,7 @@ def _compare_agent(
     found.until = datetime.fromtimestamp(max(each.last for each in extents.values()), UTC)
     sides = [traffic.side(value, period, extent.invocations, _FIRST_READ) for value, extent in extents.items()]
     before, after = map(scores_of, sides)
-    names = _named(question.metrics, before, after) or _by_default(traffic, before)
+    names = _named(question.metrics, before, after) or _by_default(traffic, before, after)
     terms = Terms(question.margin, len(names) * agents, found.candidate_invocations, found.concurrent)
     compared = {name: compare_criterion(name, before[name], after[name], terms) for name in names}
     undecided = [name for name, each in compared.items() if each.verdict is Decision.UNDECIDED and each.interval]
@@ -120,12 +120,17 @@ def _named(metrics: Sequence[str], *sides: dict[str, Versions]) -> list[str]:
     return list(dict.fromkeys(metrics))
 
 
-def _by_default(traffic: AgentTraffic, baseline: dict[str, Versions]) -> list[str]:
-    """One that scores the baseline and not the candidate is taken too, since it may have been blinded."""
+def _by_default(traffic: AgentTraffic, baseline: dict[str, Versions], candidate: dict[str, Versions]) -> list[str]:
+    """One that scores the baseline and not the candidate is taken too, since it may have been blinded.
+
+    An outside score is not, since nobody need have rated the candidate.
+    """
     scoring = (
         name
         for name, versions in baseline.items()
-        if any(scores.count and scores.has_threshold for scores in versions.values())
+        if any(
+            each.count and each.has_threshold and (name in candidate or not each.rated) for each in versions.values()
+        )
     )
     return [ERROR_RATE, *sorted(name for name in scoring if traffic.criteria is None or name in traffic.criteria)]
 

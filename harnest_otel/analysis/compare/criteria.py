@@ -99,6 +99,8 @@ def _compare_version(name: str, version: str, before: Scores, after: Scores, ter
         found.more_invocations = _more_invocations(old, new, margin, terms)
         if min(old.units, new.units) < FEWEST_UNITS <= min(before.count, after.count):
             found.note = "Its scores come from too few conversations, each of which counts once."
+    if after.rated:
+        found.note = f"Its shares are among those rated. {found.note or ''}".strip()
     return found
 
 

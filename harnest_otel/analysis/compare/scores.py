@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from harnest_otel.analysis.compare.sides import Side
-from harnest_otel.model import Outcome, Reason, Result
+from harnest_otel.model import Origin, Outcome, Reason, Result
 from harnest_otel.model.drift import COST, DURATION, ERROR_RATE
 from harnest_otel.model.record import Record
 
@@ -32,6 +32,8 @@ class Scores:
     first: float = inf
     last: float = -inf
     has_threshold: bool = False
+    rated: bool = False
+    """They are outside scores, so they speak only of the invocations that were rated."""
     lost: float = 0.0
     """The weight of what it should have scored and could not."""
     not_applicable: float = 0.0
@@ -98,10 +100,11 @@ def _add_operation(found: dict[str, Versions], record: Record) -> None:
 
 
 def _add_result(found: dict[str, Versions], record: Record, result: Result) -> None:
-    if (weight := result.weight) is None or result.reason in _BY_DESIGN:
+    rated = result.origin is Origin.EXTERNAL
+    if (weight := 1.0 if rated else result.weight) is None or result.reason in _BY_DESIGN:
         return
     scores = found[result.metric][result.version]
-    scores.has_threshold = result.threshold is not None
+    scores.has_threshold, scores.rated = result.threshold is not None, rated
     if result.score is None:
         scores.add_unscored(record, weight, applicable=result.reason not in _NOT_APPLICABLE)
     else:

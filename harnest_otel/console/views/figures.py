@@ -72,7 +72,8 @@ def level(start: float, counts: Counts, criterion: Criterion) -> CriterionLevel:
 
 
 def _sums(counts: Counts, criterion: Criterion) -> list[float]:
-    row = counts.series.get((Family.ESTIMATE, (criterion.name,)))
+    family = Family.RATED if criterion.info.backend is Backend.EXTERNAL else Family.ESTIMATE
+    row = counts.series.get((family, (criterion.name,)))
     return row.values if row else [0.0] * len(Sums)
 
 

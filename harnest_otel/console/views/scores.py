@@ -26,6 +26,7 @@ class ResultReport:
     verdicts: tuple[Verdict, ...]
     probability: float
     backfilled: bool
+    origin: Origin
     marked_right: bool | None
     note: str | None
 
@@ -44,6 +45,7 @@ def shown(record: Record) -> list[ResultReport]:
             verdicts=result.verdicts,
             probability=result.backfill_probability or result.probability,
             backfilled=result.origin is Origin.BACKFILL,
+            origin=result.origin,
             marked_right=record.marked_right(result),
             note=record.notes.get(result.metric),
         )

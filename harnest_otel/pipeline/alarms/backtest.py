@@ -84,8 +84,8 @@ def _by_end_time(records: Iterable[Record], applying: Applying) -> Iterator[tupl
         while running and running[0][0] <= record.started_at:
             yield heapq.heappop(running)[2:]
         override, criteria = applying(record)
-        # The live detector never hears of backfilled results either.
-        results = [each for each in record.results if each.origin is not Origin.BACKFILL]
+        # The live detector never hears of results that were chosen after the fact either.
+        results = [each for each in record.results if each.origin in (Origin.LIVE, Origin.EXTERNAL)]
         if observation := observation_of(record, criteria, results, first=True, finished=results):
             name = AgentName(record.service, record.environment, record.agent)
             heapq.heappush(running, (record.at, index, name, override, observation))

@@ -52,7 +52,8 @@ def _readings(criteria: Mapping[str, Criterion], results: Sequence[Result]) -> I
             yield Reading(
                 result.metric,
                 result.version,
-                result.score,
+                # Whoever sends an outside score may not keep to its range.
+                min(max(result.score, info.range[0]), info.range[1]) if info.range else result.score,
                 low,
                 high,
                 None if result.threshold is None else result.score < result.threshold,
@@ -67,7 +68,8 @@ def _readings(criteria: Mapping[str, Criterion], results: Sequence[Result]) -> I
 
 def _aggregate(result: Result, score: float, criteria: Mapping[str, Criterion]) -> Reading:
     """Any of its parts can move it, so it pages only if each of them would."""
-    parts = [each.info for each in criteria.values() if not each.implicit and each.weight and each.info.range]
+    own = (each for each in criteria.values() if each.info.backend is not Backend.EXTERNAL)
+    parts = [each.info for each in own if not each.implicit and each.weight and each.info.range]
     categories = {each.category for each in parts}
     if Category.OPERATIONAL in categories:
         categories = {Category.OPERATIONAL}

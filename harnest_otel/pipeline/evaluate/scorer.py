@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from secrets import token_bytes
@@ -15,6 +15,7 @@ from harnest_otel.model import Case, Criterion, Invocation, Reason, Result, Skip
 from harnest_otel.pipeline.evaluate.cases import MAX_TURNS, ListedConversation, case_for, user_key
 from harnest_otel.pipeline.evaluate.local_criteria import run_on_what_was_said
 from harnest_otel.pipeline.evaluate.memory_accounts import MemoryAccounts
+from harnest_otel.pipeline.evaluate.outside_scores import outside_result
 from harnest_otel.pipeline.evaluate.spending import Accounts, Spending
 from harnest_otel.pipeline.evaluate.triage import Triage, triage
 from harnest_otel.pipeline.plan.profiles import Profile, make_plan
@@ -101,7 +102,8 @@ class Scorer:
             profile = self.plan.profile(invocation)
             earlier = partial(_turn_keys, turns, max(0, position - MAX_TURNS), position)
             later = partial(_turn_keys, turns, position + 1, position + 1 + MAX_TURNS)
-            found = triage(invocation, profile, self._redactor, earlier, later if invocation.conversation else None)
+            unrated = replace(invocation, outside_scores=()) if invocation.outside_scores else invocation
+            found = triage(unrated, profile, self._redactor, earlier, later if invocation.conversation else None)
             cases.append(found.case)
             yield _PendingTurn(invocation, profile, found, ListedConversation(cases, position))
 
@@ -117,6 +119,11 @@ class Scorer:
         results = [by_name[name] for name in profile.criteria]
         if profile.aggregate:
             results.append(aggregate(profile.aggregate, profile.criteria, results, found.probability))
+        results += [
+            self._redactor.result(outside_result(criterion, given))
+            for criterion in profile.external.values()
+            if (given := [each for each in turn.invocation.outside_scores if each.name in profile.names_of(criterion)])
+        ]
         return Scored(turn.invocation, found.case, results)
 
     async def _result(self, turn: _PendingTurn, criterion: Criterion) -> Result:

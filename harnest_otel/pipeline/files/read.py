@@ -14,7 +14,9 @@ from typing import NamedTuple, Self
 from harnest_otel.config import Config, Price
 from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS, InputError, Invocation
 from harnest_otel.model.dimensions import NamedAttributes
+from harnest_otel.model.outside import OutsideScore
 from harnest_otel.otlp.decode import decode_fragments
+from harnest_otel.pipeline.evaluate.outside_scores import attach_scores
 from harnest_otel.pipeline.files.sources import InputCounts, InputFile, SpooledFragment, find_sources, store_sources
 from harnest_otel.pipeline.files.spool import Place, Spool, load
 from harnest_otel.pipeline.files.workers import Progress, Workers, batched, cores, no_progress
@@ -72,6 +74,7 @@ class _Trace:
     size: int = 0
     genai: bool = False
     cut: bool = False
+    scores: list[OutsideScore] = field(default_factory=list)
 
     def add(self, stored: SpooledFragment) -> None:
         if self.spans + stored.spans > MAX_TRACE_SPANS or self.size + stored.size > MAX_TRACE_BYTES:
@@ -105,7 +108,7 @@ def read_invocations(
     with ExitStack() as on_failure:
         found = on_failure.enter_context(Invocations())
         with Workers(cores() if parallel else 1) as workers:
-            traces = _read(sources, config.named_attributes.keys, found, workers, progress)
+            traces = _read(sources, config.named_attributes, found, workers, progress)
             if not found.tally.files:
                 causes = "".join(f"; {name}: {cause}" for name, cause in list(found.tally.skipped.items())[:3])
                 raise InputError(f"no trace files in {', '.join(map(str, paths))}{causes}")
@@ -116,7 +119,7 @@ def read_invocations(
 
 
 def _read(
-    sources: Sequence[InputFile], keep: frozenset[str], found: Invocations, workers: Workers, progress: Progress
+    sources: Sequence[InputFile], named: NamedAttributes, found: Invocations, workers: Workers, progress: Progress
 ) -> _Group:
     sizes = [source.size for source in sources if source.size is not None]
     total, done = sum(sizes) if len(sizes) == len(sources) else None, 0
@@ -127,16 +130,18 @@ def _read(
 
     def shared_out() -> Iterator[tuple[list[SpooledFragment], InputCounts]]:
         batches = list(batched(sources, lambda source: source.size or 0, _BATCH_BYTES))
-        for batch, read in zip(batches, workers.map(partial(store_sources, found.folder, keep), batches), strict=True):
+        for batch, read in zip(batches, workers.map(partial(store_sources, found.folder, named), batches), strict=True):
             advance(sum(source.size or 0 for source in batch))
             yield read
 
     here = workers.count == 1 or len(sources) == 1 or (total or 0) < _PARALLEL_FROM_BYTES
     traces: defaultdict[str, _Trace] = defaultdict(_Trace)
-    for fragments, tally in [store_sources(found.folder, keep, sources, advance)] if here else shared_out():
+    for fragments, tally in [store_sources(found.folder, named, sources, advance)] if here else shared_out():
         found.tally.add(tally)
         for stored in fragments:
             traces[stored.trace_id].add(stored)
+    for score in sorted(found.tally.outside_scores, key=lambda score: score.at):
+        traces[score.trace_id].scores.append(score)
     found.oversized = sum(trace.cut for trace in traces.values())
     return {trace_id: trace for trace_id, trace in traces.items() if trace.genai}
 
@@ -181,6 +186,8 @@ def _rebuild_groups(
             rebuilt = rebuild(spans, logs, book, named)
             batch.unknown.update(rebuilt.unknown)
             batch.links.update((key, links) for key, links in rebuilt.links.items() if links.offers or links.seeks)
+            if scores := [score for trace in group.values() for score in trace.scores]:
+                attach_scores(rebuilt.runs, spans, scores)
             for invocation in (run.invocation for run in rebuilt.runs):
                 invocation.complete &= not group[invocation.trace_id].cut
                 place = spool.add(invocation)

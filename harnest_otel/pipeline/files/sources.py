@@ -12,7 +12,10 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from harnest_otel.model import InputError, Signal
+from harnest_otel.model.dimensions import NamedAttributes
+from harnest_otel.model.outside import OutsideScore
 from harnest_otel.otlp.file_formats import NotTraces, read_requests
+from harnest_otel.otlp.outside_scores import find_scores
 from harnest_otel.otlp.split import Splitter
 from harnest_otel.pipeline.files.spool import Place, Spool
 from harnest_otel.rebuild import genai_markers
@@ -49,12 +52,14 @@ class InputCounts:
     """Spans and log records, by reason."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Files in folders that are not trace files, and why."""
+    outside_scores: list[OutsideScore] = field(default_factory=list)
 
     def add(self, other: "InputCounts") -> None:
         self.files += other.files
         self.spans += other.spans
         self.log_records += other.log_records
         self.own += other.own
+        self.outside_scores += other.outside_scores
         self.rejected += other.rejected
         self.skipped |= other.skipped
 
@@ -87,9 +92,9 @@ def _raise(error: OSError) -> None:
 
 
 def store_sources(
-    folder: str, keep: frozenset[str], sources: Sequence[InputFile], advance: Callable[[int], None] | None = None
+    folder: str, named: NamedAttributes, sources: Sequence[InputFile], advance: Callable[[int], None] | None = None
 ) -> tuple[list[SpooledFragment], InputCounts]:
-    """Spools their fragments in `folder`. Ordinary spans retain `keep`, and `advance` is told of the bytes read."""
+    """Spools their fragments in `folder`. Ordinary spans retain what is `named`. `advance` hears of bytes read."""
     splitter, tally = Splitter(genai_markers()), InputCounts()
     stored: list[SpooledFragment] = []
     with Spool(folder) as spool:
@@ -97,7 +102,7 @@ def store_sources(
             name = "standard input" if source.path == STDIN else source.path
             try:
                 with _open(source) as stream:
-                    stored += _store(io.BufferedReader(_Watched(stream, advance)), splitter, keep, spool, tally)
+                    stored += _store(io.BufferedReader(_Watched(stream, advance)), splitter, named, spool, tally)
                 tally.files += 1
             except OSError as error:
                 raise InputError(f"{name}: {error.strerror}") from error
@@ -113,10 +118,11 @@ def _open(source: InputFile) -> AbstractContextManager[IO[bytes]]:
 
 
 def _store(
-    stream: IO[bytes], splitter: Splitter, keep: frozenset[str], spool: Spool, tally: InputCounts
+    stream: IO[bytes], splitter: Splitter, named: NamedAttributes, spool: Spool, tally: InputCounts
 ) -> Iterator[SpooledFragment]:
     for signal, request in read_requests(stream):
-        split, is_traces = splitter.split(signal, request, keep=keep), signal is Signal.TRACES
+        tally.outside_scores += find_scores(request, named.scores).scores
+        split, is_traces = splitter.split(signal, request, keep=named.keys), signal is Signal.TRACES
         tally.spans += split.accepted * is_traces
         tally.log_records += split.accepted * (not is_traces)
         tally.own += split.own

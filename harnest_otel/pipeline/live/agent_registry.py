@@ -98,7 +98,7 @@ class AgentRegistry:
                 report = InstrumentationReport([tidy(name) for name in invocation.instrumentation], gaps)
                 agents.describe(transaction, agent_id, profile.name, profile.settings.owner, report, _listed(profile))
                 agents.settle_profile(transaction, agent_id, self._owners(invocation), idle_since)
-                start_at_zero(tally.counts(agent_id, now), profile.criteria.values())
+                start_at_zero(tally.counts(agent_id, now), (profile.criteria | profile.external).values())
             totals.add(transaction, tally)
         self._described.update(news)
 
@@ -136,4 +136,5 @@ def _goes_by_names(match: Match) -> bool:
 
 
 def _listed(profile: Profile) -> list[Criterion]:
-    return [*profile.criteria.values(), *([profile.aggregate] if profile.aggregate else []), *_OPERATIONAL]
+    own = profile.criteria | profile.external
+    return [*own.values(), *([profile.aggregate] if profile.aggregate else []), *_OPERATIONAL]

@@ -11,6 +11,7 @@ from functools import partial
 from harnest_otel.model import Invocation, Unavailable
 from harnest_otel.model.names import tidy
 from harnest_otel.model.tally import LATENESS_BOUNDS, NO_AGENT, Counts, Family
+from harnest_otel.pipeline.evaluate.outside_scores import spans_of_runs
 from harnest_otel.pipeline.evaluate.stored_conversations import earlier_turn_keys
 from harnest_otel.pipeline.evaluate.triage import triage
 from harnest_otel.pipeline.live.agent_registry import AgentRegistry
@@ -167,6 +168,14 @@ class Assembler:
     def _pack(self, prepared: _PreparedGroup, now: float) -> None:
         for each in prepared.invocations:
             each.pack()
+        if rated := [each for each in prepared.invocations if each.profile.external]:
+            group, own = prepared.group, {id(each.ended) for each in rated}
+            others = [each.run for each in group.ended if id(each) not in own] + group.open
+            spans = (span for loaded in group.traces.values() for span in loaded.spans)
+            for each, found in zip(
+                rated, spans_of_runs([each.ended.run for each in rated] + others, spans), strict=False
+            ):
+                each.spans = found
         prepared.closings = self._keeper.closings(prepared.group, now)
 
     def _stands(self, trace: Trace, now: TraceState | None, claim: TraceClaim, claimed: set[int]) -> bool:

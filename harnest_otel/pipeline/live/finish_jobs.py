@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from harnest_otel.model import Criterion, Result
+from harnest_otel.model import Criterion, Origin, Result
 from harnest_otel.pipeline.live.record_results import NewResults, ResultRecorder
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Plan
@@ -24,12 +24,15 @@ def finish(
     invocations.lock(transaction, ids)
     still_ours = jobs.remove(transaction, ended)
     new: dict[int, list[tuple[Criterion, Result]]] = defaultdict(list)
+    recorder = ResultRecorder(plan.config, transaction.now)
     for job, result in ended.items():
-        if job.id in still_ours and job.invocation_id in stored:
-            new[job.invocation_id].append((job.criterion, result))
+        if job.id in still_ours and (own := stored.get(job.invocation_id)):
+            if job.origin is Origin.LIVE:
+                new[own.id].append((job.criterion, result))
+            else:
+                recorder.add_prompted(own, profile_of(own, plan), job.criterion, result)
     earlier, outstanding = results.load_live(transaction, ids), jobs.outstanding(transaction, ids)
 
-    recorder = ResultRecorder(plan.config, transaction.now)
     for row_id, concluded in new.items():
         profile = profile_of(stored[row_id], plan)
         recorder.add(

@@ -25,7 +25,7 @@ class Outgoing:
 
     def add(self, progress: ScoringProgress) -> None:
         for destination in self._sinks:
-            if self._inline and destination == Signal.TRACES:
+            if self._inline and destination == Signal.TRACES and not progress.apart:
                 self._maybe_held.append(progress)
             else:
                 self._queue(destination, progress)

@@ -18,6 +18,7 @@ from harnest_otel.pipeline.totals.count import (
     count_calls,
     count_in_segments,
     count_invocation,
+    count_rated,
     count_result,
     count_scores_in_segments,
 )
@@ -57,6 +58,7 @@ class ResultRecorder:
     _withdrawn: Tally = field(default_factory=Tally)
     _results: list[dict[str, Any]] = field(default_factory=list)
     _backfilled: list[dict[str, Any]] = field(default_factory=list)
+    _outside: list[dict[str, Any]] = field(default_factory=list)
     _observations: list[tuple[int, Observation]] = field(default_factory=list)
     _critical: list[critical.CriticalFailure] = field(default_factory=list)
     _kinds: list[kinds.Row] = field(default_factory=list)
@@ -71,6 +73,36 @@ class ResultRecorder:
         result = replace(result, origin=Origin.BACKFILL)
         self._backfilled.append(results.row_of(stored.id, stored.agent_id, result))
         self._backfilled_kinds += kinds.rows_of(_record_of(stored), [result])
+
+    def add_prompted(self, stored: StoredInvocation, profile: Profile, criterion: Criterion, result: Result) -> None:
+        """A bad rating chose it, so it enters no total, aggregate or detector. What the judge found is still told."""
+        result = replace(result, origin=Origin.FEEDBACK)
+        self._backfilled.append(results.row_of(stored.id, stored.agent_id, result))
+        self._backfilled_kinds += kinds.rows_of(_record_of(stored), [result])
+        self._add_apart(stored, profile, criterion, result)
+
+    def add_outside(
+        self, record: Record, stored: StoredInvocation, profile: Profile, result: Result, unseen: Sequence[Result]
+    ) -> None:
+        """Replaces the record's outside score. `unseen` has a result for each id that the series have yet to count."""
+        criterion, counts = profile.external[result.metric], self.tally.counts(stored.agent_id, stored.at)
+        for each in unseen:
+            count_result(counts, stored.case.invocation, criterion, each, stored.at)
+        before = [each for each in record.results if each.metric == result.metric and each.origin is Origin.EXTERNAL]
+        for each in before:
+            count_rated(counts, each, -1)
+        count_rated(counts, result, 1)
+        if not before and (observation := observation_of(record, profile.external, [result], first=False)):
+            self._observations.append((stored.agent_id, observation))
+        self._kinds += kinds.rows_of(record, [result])
+        self._outside.append(results.row_of(stored.id, stored.agent_id, result))
+        self._add_apart(stored, profile, criterion, result)
+
+    def _add_apart(self, stored: StoredInvocation, profile: Profile, criterion: Criterion, result: Result) -> None:
+        self._critical += _critical_failures(NewResults(stored, profile, [(criterion, result)]))
+        progress = ScoringProgress(stored.case.invocation, {criterion.name: criterion}, (), [result], (), (), False)
+        by_people = result.origin is Origin.EXTERNAL and not profile.settings.criteria[criterion.name].attribute
+        self._outgoing.add(replace(progress, apart=True, by_people=by_people))
 
     def add(self, entry: NewResults) -> None:
         stored, profile = entry.stored, entry.profile
@@ -138,6 +170,7 @@ class ResultRecorder:
         self._outgoing.commit(transaction)
         results.add(transaction, self._results)
         results.replace_unscored(transaction, self._backfilled)
+        results.replace_outside(transaction, self._outside)
         kinds.add(transaction, self._kinds)
         kinds.add_where_text_is_kept(transaction, self._backfilled_kinds)
         critical.add(transaction, self._critical)

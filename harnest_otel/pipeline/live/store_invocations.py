@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harnest_otel.model import Invocation, Result, Skip
+from harnest_otel.model.names import tidy
+from harnest_otel.model.outside import InvocationSpans
 from harnest_otel.model.record import Record
 from harnest_otel.pipeline.evaluate.cases import user_key
 from harnest_otel.pipeline.evaluate.triage import Triage
@@ -15,7 +17,7 @@ from harnest_otel.pipeline.plan.overrides import override_name, profile_of
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.queues import jobs
-from harnest_otel.store.records import invocations, revisions, unmasked
+from harnest_otel.store.records import invocations, revisions, score_targets, unmasked
 from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
 
 _EARLIEST_PLAUSIBLE = 1_577_836_800
@@ -38,6 +40,8 @@ class PreparedInvocation:
     unmasked_text: bytes | None = None
     standing: dict[str, Result] = field(default_factory=dict)
     """The results from before a revision that still hold, by criterion."""
+    spans: InvocationSpans | None = None
+    """They are kept only where a criterion takes outside scores."""
 
     @property
     def invocation(self) -> Invocation:
@@ -79,6 +83,15 @@ def store_invocations(
     jobs.add(transaction, queued)
     unmasked.add(transaction, {entry.stored.id: each.unmasked_text for each, entry in entries if each.unmasked_text})
     revisions.note_joined_traces(transaction, joined)
+    _note_score_targets(transaction, [(entry.stored.id, each) for each, entry in entries])
+
+
+def _note_score_targets(transaction: Transaction, stored: Sequence[tuple[int, PreparedInvocation]]) -> None:
+    if spans := [(row_id, each.spans) for row_id, each in stored if each.spans]:
+        calls = ((call, row_id) for row_id, each in stored if each.spans for call in each.invocation.model_calls)
+        score_targets.add(
+            transaction, spans, {(tidy(call.response_id), key) for call, key in calls if call.response_id}
+        )
 
 
 def _schedule(prepared: PreparedInvocation, entry: NewResults, now: float, idle_seconds: float) -> list[dict[str, Any]]:

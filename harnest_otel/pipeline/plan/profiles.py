@@ -31,11 +31,17 @@ class Profile:
     limits: Limits
     goldens: Goldens
     criteria: dict[str, Criterion] = field(default_factory=dict)
+    external: dict[str, Criterion] = field(default_factory=dict)
+    """These are not among `criteria`, since we do not run them and an unrated invocation has no outcome for them."""
     screens: dict[str, Screen] = field(default_factory=dict)
     aggregate: Criterion | None = None
 
     def criterion(self, name: str) -> Criterion | None:
-        return self.aggregate if name == AGGREGATE else self.criteria.get(name)
+        return self.aggregate if name == AGGREGATE else self.criteria.get(name) or self.external.get(name)
+
+    def names_of(self, external: Criterion) -> tuple[str, str | None]:
+        """Returns the names of the outside scores that the criterion takes."""
+        return external.name, self.settings.criteria[external.name].attribute
 
     def configured(self) -> list[tuple[Criterion, CriterionConfig | None]]:
         """Each criterion with its entry in the config. A default screen has none."""
@@ -125,7 +131,10 @@ def naming_criterion(profile: Profile, name: str) -> Iterator[None]:
 def _fill(profile: Profile, config: Config) -> list[Bound]:
     settings = profile.settings
     named = [_build(profile, config, name, criterion) for name, criterion in settings.criteria.items()]
-    profile.criteria = {bound.criterion.name: bound.criterion for bound in named}
+    for criterion in (bound.criterion for bound in named):
+        (profile.external if criterion.info.backend is Backend.EXTERNAL else profile.criteria)[criterion.name] = (
+            criterion
+        )
     defaults = [
         _build(profile, config, name, CriterionConfig())
         for name in (SCREENS if settings.screens else ())

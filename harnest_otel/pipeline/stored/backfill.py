@@ -130,6 +130,7 @@ class Backfill:
             criteria = profile_of(stored, self._backlog.plan).criteria
             current = {(name, criteria[name].version) for name in self.reports if name in criteria}
             own = [result for result in record.results if (result.metric, result.version) in current]
+            own = [result for result in own if result.baseline_probability]
             if observation := observation_of(record, criteria, own, first=False):
                 yield observation
 

@@ -158,7 +158,7 @@ class Backlog:
                 result = earlier.get((criterion.name, criterion.version))
                 if result and _stands(result):
                     page.done.append(criterion.name)
-                    if result.score is not None and (result.backfill_probability or result.probability) < probability:
+                    if result.score is not None and result.baseline_probability < probability:
                         page.reweighed.append((stored.id, replace(result, backfill_probability=probability)))
                     continue
                 awaited = any(each.name == criterion.name for each in queued.get(stored.id, ()))

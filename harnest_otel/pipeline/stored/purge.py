@@ -42,6 +42,7 @@ def purge(database: Database, subject: Subject) -> Erased:
     ids = sorted(turn.id for turn in search.theirs.values() if turn.id)
     for batch in _batches(ids):
         with database.write() as transaction:
+            purging.erase_waiting_scores(transaction, batch)
             retention.delete_invocations(transaction, batch)
     # A job that finished meanwhile may have queued its result.
     _erase_spans(database, search)

@@ -88,7 +88,8 @@ def count_result(counts: Counts, invocation: Invocation, criterion: Criterion, r
         return
     labels, bounds = _score_histogram(result.metric, criterion.info.range)
     _exemplify(counts.observe(Family.SCORE, labels, bounds, score), invocation, score, at, failed)
-    w = 1 / result.probability
+    if (w := result.weight) is None:
+        return
     ww, squared = w * w, score * score
     row = counts.row(Family.ESTIMATE, (result.metric, result.version), _SUMS_WIDTH)
     row.add((1, w, ww, w * failed, ww * failed, w * score, ww * score, w * squared, ww * squared))
@@ -118,6 +119,14 @@ def count_scores_in_segments(counts: Counts, dimensions: Mapping[str, str], resu
             sums[_W] += w
             sums[_W_FAILED] += failed
             sums[_W_SCORE] += score
+
+
+def count_rated(counts: Counts, result: Result, sign: int) -> None:
+    """Adds an outside score to what the console shows, or with a sign of -1 takes it out again."""
+    if (score := result.score) is not None:
+        failed = result.outcome is Outcome.FAILED
+        sums = 1, 1, 1, failed, failed, score, score, score * score, score * score
+        counts.row(Family.RATED, (result.metric, result.version), _SUMS_WIDTH).add([sign * each for each in sums])
 
 
 @lru_cache(maxsize=1024)

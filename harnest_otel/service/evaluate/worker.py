@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from harnest_otel.config import Config
 from harnest_otel.model import Unavailable, UserError
 from harnest_otel.pipeline.live.assemble import Assembler
+from harnest_otel.pipeline.live.match_scores import ScoreMatcher
 from harnest_otel.pipeline.live.run_jobs import Evaluator
 from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
 from harnest_otel.pipeline.plan.profiles import Plan, make_plan
@@ -54,6 +55,7 @@ def _assemble(parent: Connection, database: Database, plan: Plan, key: bytes) ->
         stop,
         PeriodicTask("Keeping alive", _reset_watchdog, _PULSE_SECONDS),
         PeriodicTask("Assembly", assembler.step, _ASSEMBLY_SECONDS),
+        PeriodicTask("Matching outside scores", ScoreMatcher(database, plan).step, 0.5),
         PeriodicTask("Closing conversations", scheduler.close_idle_conversations, 0.5),
         PeriodicTask("Expiring jobs", scheduler.expire_jobs, 1.0),
     )

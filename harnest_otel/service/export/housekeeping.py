@@ -5,6 +5,7 @@ from functools import partial
 
 from harnest_otel.config import Config, Retention
 from harnest_otel.export.sinks import DESTINATIONS
+from harnest_otel.model.outside import ScoreFate
 from harnest_otel.model.tally import LATENESS_BOUNDS, NO_AGENT, Family, Tally
 from harnest_otel.pipeline.totals.merge import expire_labels, fold
 from harnest_otel.service.export.forwarding import trim_outbox
@@ -43,6 +44,8 @@ def start_own_counts_at_zero(database: Database) -> None:
         counts.row(Family.LATENESS, (), len(LATENESS_BOUNDS) + 2)
         for label in ("agent", "tool", "model", "scope"):
             counts.row(Family.OVERFLOW, (label,))
+        for fate in ScoreFate:
+            counts.row(Family.OUTSIDE, (fate,))
         for destination in DESTINATIONS:
             for outcome in ("delivered", "rejected", "expired", "dropped"):
                 counts.row(Family.FORWARDED, (destination, outcome))

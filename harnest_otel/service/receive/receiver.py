@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -12,15 +12,20 @@ from typing import Any
 from harnest_otel.config import Config
 from harnest_otel.export.health import ProcessHealth
 from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS, Signal, Unavailable
+from harnest_otel.model.outside import OutsideScore, ScoreFate
+from harnest_otel.model.tally import NO_AGENT, Family, Tally
 from harnest_otel.otlp.holding import hold_back
 from harnest_otel.otlp.intake import Receipt
 from harnest_otel.otlp.messages import Request
+from harnest_otel.otlp.outside_scores import FoundScores, find_scores
 from harnest_otel.otlp.split import Split, Splitter
 from harnest_otel.rebuild import genai_markers, may_head_invocation
 from harnest_otel.service.memory import reuse_large_buffers
+from harnest_otel.service.receive.masking import CommentMasker
 from harnest_otel.service.receive.pressure import STORE_DOWN, Pressure
 from harnest_otel.store.database import Database
-from harnest_otel.store.queues import intake, outbox
+from harnest_otel.store.monitoring import totals
+from harnest_otel.store.queues import inbox, intake, outbox
 from harnest_otel.store.queues.intake import Packed
 
 logger = logging.getLogger(__name__)
@@ -36,6 +41,7 @@ class _Delivery:
     split: Split
     fragments: list[Packed]
     outgoing: list[dict[str, Any]]
+    outside: FoundScores
 
 
 class Receiver:
@@ -49,6 +55,7 @@ class Receiver:
         self._pressure = pressure
         self._health = health
         self._splitter = Splitter(genai_markers())
+        self._masker = CommentMasker(database)
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="intake")
         self._waiting: list[tuple[_Delivery, asyncio.Future[set[str]]]] = []
         self._uncommitted_bytes = 0
@@ -72,14 +79,20 @@ class Receiver:
                 delivery = await asyncio.to_thread(self._prepare, signal, request_message)
             else:
                 delivery = self._prepare(signal, request_message)
-            too_large = await self._store(delivery) if delivery.fragments or delivery.outgoing else set()
+            has_news = delivery.fragments or delivery.outgoing or delivery.outside != FoundScores()
+            too_large = await self._store(delivery) if has_news else set()
         finally:
             self._uncommitted_bytes -= size
         self._health.acknowledgement.observe(time.monotonic() - started)
         return self._receipt(signal, delivery.split, too_large)
 
+    async def accept_scores(self, scores: Sequence[OutsideScore]) -> list[str]:
+        await self._store(_Delivery(Split(), [], [], FoundScores(list(scores))))
+        return sorted({score.name for score in scores} - self._config().outside_names)
+
     def _prepare(self, signal: Signal, request: Request) -> _Delivery:
         forward = self._config().forward
+        outside = find_scores(request, self._config().outside_attributes)
         outgoing = []
         if forward.mode == "inline" and (signal is Signal.TRACES or forward.logs_endpoint):
             for whole in self._splitter.split(signal, request, strip_ordinary=False).fragments:
@@ -91,9 +104,12 @@ class Receiver:
                 if rest:
                     outgoing.append(outbox.row_of(whole.trace_id, signal, rest, whole.items - len(held)))
         split = self._splitter.split(signal, request, keep=self._config().named_attributes.keys)
-        return _Delivery(split, [Packed.of(fragment) for fragment in split.fragments], outgoing)
+        return _Delivery(split, [Packed.of(fragment) for fragment in split.fragments], outgoing, outside)
 
     async def _store(self, delivery: _Delivery) -> set[str]:
+        outside = delivery.outside
+        if any(score.comment for score in outside.scores):
+            outside.scores = await asyncio.to_thread(self._masker.masked, outside.scores, self._config().redaction)
         stored: asyncio.Future[set[str]] = asyncio.get_running_loop().create_future()
         self._waiting.append((delivery, stored))
         if self._committing is None or self._committing.done():
@@ -134,6 +150,11 @@ class Receiver:
                 fragments = [packed for delivery in batch for packed in delivery.fragments]
                 too_large = intake.append(transaction, fragments, config.assembly.quiet_seconds)
                 outbox.add(transaction, [row for each in batch for row in each.outgoing], config.forward.hold_seconds)
+                inbox.add(transaction, [score for each in batch for score in each.outside.scores])
+                if unreadable := sum(each.outside.unreadable for each in batch):
+                    tally = Tally()
+                    tally.counts(NO_AGENT, transaction.now).count(Family.OUTSIDE, (ScoreFate.UNREADABLE,), unreadable)
+                    totals.add(transaction, tally)
         except Unavailable as error:
             logger.warning("Senders are told to try again: %s", error)
             raise Unavailable(STORE_DOWN) from error

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from harnest_otel.model import Criterion
+from harnest_otel.model import Criterion, Origin
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import CRITERION
@@ -33,6 +33,7 @@ class Job:
     attempts: int
     """Earlier claims whose worker died."""
     waited_seconds: float
+    origin: Origin = Origin.LIVE
 
 
 def queue_of(criterion: Criterion, pools: Iterable[str]) -> str:
@@ -43,13 +44,20 @@ def queue_of(criterion: Criterion, pools: Iterable[str]) -> str:
 
 
 def row_of(
-    invocation_id: int, criterion: Criterion, queue: str, probability: float, due_at: float, patience: float
+    invocation_id: int,
+    criterion: Criterion,
+    queue: str,
+    probability: float,
+    due_at: float,
+    patience: float,
+    origin: Origin = Origin.LIVE,
 ) -> dict[str, Any]:
     return {
         "invocation_id": invocation_id,
         "criterion": _encode(criterion),
         "queue": queue,
         "probability": probability,
+        "origin": str(origin),
         "due_at": due_at,
         "queued_at": due_at,
         "expires_at": due_at + patience,
@@ -111,18 +119,20 @@ def remove(transaction: Transaction, held: Collection[Job]) -> set[int]:
 
 
 def cancel(transaction: Transaction, invocation_ids: Collection[int]) -> dict[int, dict[str, float]]:
-    """Removes these invocations' jobs, whoever holds them, and returns the probability of each by its criterion."""
-    delete = sa.delete(jobs).where(jobs.c.invocation_id.in_(invocation_ids))
+    """Removes these invocations' live jobs, whoever holds them, and returns each one's probability by its criterion."""
+    delete = sa.delete(jobs).where(jobs.c.invocation_id.in_(invocation_ids), jobs.c.origin == str(Origin.LIVE))
     found: dict[int, dict[str, float]] = defaultdict(dict)
     for row in transaction.execute(delete.returning(jobs.c.invocation_id, jobs.c.criterion, jobs.c.probability)):
         found[row.invocation_id][_decode(row.criterion).name] = row.probability
     return found
 
 
-def outstanding(transaction: Transaction, invocation_ids: Collection[int]) -> dict[int, list[Criterion]]:
+def outstanding(
+    transaction: Transaction, invocation_ids: Collection[int], origins: Iterable[Origin] = (Origin.LIVE,)
+) -> dict[int, list[Criterion]]:
     query = sa.select(jobs.c.invocation_id, jobs.c.criterion).where(jobs.c.invocation_id.in_(invocation_ids))
     found = defaultdict(list)
-    for invocation_id, criterion in transaction.execute(query):
+    for invocation_id, criterion in transaction.execute(query.where(jobs.c.origin.in_([*map(str, origins)]))):
         found[invocation_id].append(_decode(criterion))
     return found
 
@@ -148,6 +158,7 @@ def _claim(transaction: Transaction, query: sa.Select[*tuple[Any, ...]], most: i
             lease,
             row.attempts,
             transaction.now - row.queued_at,
+            Origin(row.origin),
         )
         for row in rows
     ]

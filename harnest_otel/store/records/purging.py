@@ -12,7 +12,7 @@ from harnest_otel.store.queues import kept_spans
 from harnest_otel.store.queues import traces as trace_store
 from harnest_otel.store.queues.traces import Trace
 from harnest_otel.store.records import retention
-from harnest_otel.store.schema import agents, fragments, invocations, joined_traces, outbox, traces
+from harnest_otel.store.schema import agents, fragments, inbox, invocations, joined_traces, outbox, responses, traces
 
 Trim = Callable[[str, bytes], tuple[bytes, int] | None]
 """Takes a signal or a destination, and a payload. Gives what is left and its count of items, or None to leave it."""
@@ -100,7 +100,14 @@ def erase_traces(transaction: Transaction, trace_ids: Sequence[str]) -> int:
     ids = transaction.execute(sa.select(traces.c.id).where(traces.c.trace_id.in_(trace_ids))).scalars().all()
     retention.delete_traces(transaction, list(trace_store.lock(transaction, ids)))
     transaction.execute(sa.delete(outbox).where(outbox.c.trace_id.in_(trace_ids)))
+    transaction.execute(sa.delete(inbox).where(inbox.c.due_at.is_not(None), inbox.c.trace_id.in_(trace_ids)))
     return len(ids)
+
+
+def erase_waiting_scores(transaction: Transaction, invocation_ids: Sequence[int]) -> None:
+    """Erases the outside scores that name these invocations by a response, and have not been joined to them."""
+    named = sa.select(responses.c.response_id).where(responses.c.invocation_id.in_(invocation_ids))
+    transaction.execute(sa.delete(inbox).where(inbox.c.due_at.is_not(None), inbox.c.response_id.in_(named)))
 
 
 def trim_trace(transaction: Transaction, trace_id: str, span_ids: Collection[str], trim: Trim) -> int:
@@ -116,6 +123,9 @@ def trim_trace(transaction: Transaction, trace_id: str, span_ids: Collection[str
             transaction.execute(
                 sa.update(fragments).where(fragments.c.id == row_id).values(payload=pack_quickly(left[0]))
             )
+    # A waiting score that names no span may be theirs.
+    waiting = inbox.c.due_at.is_not(None) & inbox.c.invocation_id.is_(None) & (inbox.c.trace_id == trace_id)
+    transaction.execute(sa.delete(inbox).where(waiting, inbox.c.span_id.in_({"", *span_ids})))
     queued = sa.select(outbox.c.id, outbox.c.destination, outbox.c.payload).where(outbox.c.trace_id == trace_id)
     for row_id, destination, payload in transaction.execute(queued.order_by(outbox.c.id).with_for_update()).all():
         if left := trim(destination, unpack(payload)):

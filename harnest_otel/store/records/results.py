@@ -11,7 +11,7 @@ from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
 from harnest_otel.store.records import invocations
-from harnest_otel.store.schema import results, texts
+from harnest_otel.store.schema import failure_kinds, results, texts
 
 _EVIDENCE = Format(tuple[str | None, tuple[Verdict, ...]], "results.evidence")
 # Calling an enum takes several times as long as a look-up.
@@ -70,6 +70,15 @@ def replace_unscored(transaction: Transaction, rows: Sequence[dict[str, Any]]) -
         index_elements=list(results.primary_key), set_=changes, where=results.c.score.is_(None)
     )
     transaction.execute_many(upsert, [row for row in rows if row["invocation_id"] in kept])
+
+
+def replace_outside(transaction: Transaction, rows: Sequence[dict[str, Any]]) -> None:
+    """Each replaces its criterion's outside score, also one that was stored under an earlier threshold."""
+    for table in (results, failure_kinds):
+        own = (table.c.invocation_id == sa.bindparam("of")) & (table.c.metric == sa.bindparam("name"))
+        delete = sa.delete(table).where(own, table.c.origin == str(Origin.EXTERNAL))
+        transaction.execute_many(delete, [{"of": row["invocation_id"], "name": row["metric"]} for row in rows])
+    transaction.upsert(results, rows)
 
 
 def reweigh(transaction: Transaction, changed: Sequence[tuple[int, Result]]) -> None:

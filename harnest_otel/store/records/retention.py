@@ -8,6 +8,7 @@ from harnest_otel.config import Retention
 from harnest_otel.store import schema
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring.totals import ROLLUP_WIDTHS, ROLLUPS_KEPT
+from harnest_otel.store.queues import inbox
 from harnest_otel.store.records import kinds, unmasked
 from harnest_otel.store.schema import fragments, invocations, jobs, results, texts, traces
 
@@ -52,6 +53,7 @@ def expire_texts(transaction: Transaction, retention: Retention) -> bool:
         with_text = results.c.invocation_id.in_(ids) & results.c.evidence.is_not(None)
         transaction.execute(sa.update(results).where(with_text).values(evidence=None))
         kinds.forget_titles(transaction, ids)
+        inbox.forget_comments(transaction, ids)
         # A short text could be guessed from its key.
         transaction.execute(sa.update(invocations).where(invocations.c.id.in_(ids)).values(turn_key=None))
     return len(ids) == _BATCH
@@ -91,6 +93,7 @@ def delete_traces(transaction: Transaction, ids: Sequence[int]) -> None:
 def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
     parts = [jobs, texts, results, schema.labels, schema.critical_failures, schema.dimensions]
     parts += [schema.failure_kinds, schema.joined_traces, schema.unmasked_texts]
+    parts += [schema.inbox, schema.invocation_spans, schema.responses]
     _delete(transaction, ids, invocations.c.id, *(table.c.invocation_id for table in parts))
 
 

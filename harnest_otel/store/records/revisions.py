@@ -12,6 +12,7 @@ from harnest_otel.store.records import kinds, retention
 from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
 from harnest_otel.store.schema import (
     dimensions,
+    inbox,
     invocations,
     joined_traces,
     results,
@@ -43,6 +44,9 @@ def still_stored(transaction: Transaction, ids: Collection[int]) -> set[int]:
 def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *, text_changed: bool) -> None:
     """Makes one invocation of these, with no live results. It keeps the first one's id, labels and outside scores."""
     row_id, *absorbed = ids
+    if absorbed:
+        moved = sa.update(inbox).where(inbox.c.invocation_id.in_(absorbed))
+        transaction.execute(moved.values(invocation_id=row_id, due_at=transaction.now))
     retention.delete_invocations(transaction, absorbed)
     transaction.execute(sa.update(invocations).where(invocations.c.id == row_id).values(new.row))
     transaction.execute(sa.update(texts).where(texts.c.invocation_id == row_id).values(body=new.body))
@@ -51,7 +55,7 @@ def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *,
     values = [{"invocation_id": row_id, "name": name, "value": value} for name, value in new.dimensions.items()]
     transaction.execute_many(sa.insert(dimensions), values)
     own = results.c.invocation_id == row_id
-    outdated = [Origin.LIVE, Origin.BACKFILL] if text_changed else [Origin.LIVE]
+    outdated = [Origin.LIVE, Origin.BACKFILL, Origin.FEEDBACK] if text_changed else [Origin.LIVE]
     transaction.execute(sa.delete(results).where(own, results.c.origin.in_(map(str, outdated))))
     transaction.execute(sa.update(results).where(own).values(agent_id=new.row["agent_id"]))
     kinds.revise(transaction, row_id, outdated, new.row)

@@ -11,7 +11,6 @@ from harnest_otel.store.schema import invocations, labels, results, texts
 
 _MOST_VERDICTS, _MOST_WALKED = 2000, 50_000
 _PASSED, _FAILED = str(Outcome.PASSED), str(Outcome.FAILED)
-_OUR_OWN = str(Origin.LIVE), str(Origin.BACKFILL)
 
 
 class Judged(NamedTuple):
@@ -46,7 +45,9 @@ def latest(
     walked = (
         sa.select(own.id, own.at).where(agent.in_(agent_ids)).order_by(own.at.desc()).limit(_MOST_WALKED).subquery()
     )
-    scored = sa.exists().where(results.c.invocation_id == walked.c.id, *_is_verdict(of))
+    # A verdict that only a bad rating asked for has no known probability.
+    sampled = (results.c.origin != str(Origin.FEEDBACK)) | results.c.backfill_probability.is_not(None)
+    scored = sa.exists().where(results.c.invocation_id == walked.c.id, sampled, *_is_verdict(of))
     found = sa.select(walked.c.id).where(scored).order_by(walked.c.at.desc()).limit(_MOST_VERDICTS)
     has_text = sa.exists().where(texts.c.invocation_id == own.id)
     fresh = sa.select(own.id).where(own.id.in_(found), own.stored_at + 0 >= stored_since, has_text)
@@ -63,7 +64,7 @@ def of_invocations(
 ) -> list[LabelledVerdict]:
     own, other = results.c, results.alias().c
     beside = sa.exists().where(other.invocation_id == own.invocation_id, other.metric != own.metric)
-    outside = beside.where(other.origin.not_in(_OUR_OWN))
+    outside = beside.where(other.origin == str(Origin.EXTERNAL))
     query = sa.select(
         own.invocation_id,
         own.score,

@@ -26,6 +26,7 @@ def upgrade() -> None:
         sa.Column("body", sa.LargeBinary(), nullable=False),
     )
     _add_origins()
+    _add_inbox()
     _turn_marks_into_labels()
     _add_dimensions()
     _add_failure_kinds()
@@ -41,6 +42,41 @@ def _add_origins() -> None:
     op.add_column("results", sa.Column("backfill_probability", sa.Double()))
     op.execute("UPDATE results SET origin = 'backfill' WHERE backfilled")
     op.drop_column("results", "backfilled")
+
+
+def _add_inbox() -> None:
+    op.add_column("jobs", sa.Column("origin", sa.Text(), server_default="live", nullable=False))
+    row_id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    texts = "key", "name", "trace_id", "span_id", "response_id", "sender_id", "state"
+    op.create_table(
+        "inbox",
+        sa.Column("id", row_id, primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in texts),
+        *(sa.Column(name, sa.Double(), nullable=False) for name in ("value", "at", "received_at")),
+        sa.Column("comment", sa.Text()),
+        sa.Column("due_at", sa.Double()),
+        sa.Column("invocation_id", sa.BigInteger()),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("inbox_by_key", "inbox", ["key"], unique=True)
+    op.create_index("inbox_by_invocation", "inbox", ["invocation_id"])
+    due = sa.text("due_at IS NOT NULL")
+    op.create_index("inbox_due", "inbox", ["due_at"], sqlite_where=due, postgresql_where=due)
+    op.create_table(
+        "invocation_spans",
+        sa.Column("id", row_id, primary_key=True),
+        sa.Column("invocation_id", sa.BigInteger(), nullable=False),
+        sa.Column("own", sa.LargeBinary(), nullable=False),
+        sa.Column("nearby", sa.LargeBinary(), nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("invocation_spans_by_invocation", "invocation_spans", ["invocation_id"])
+    op.create_table(
+        "responses",
+        sa.Column("response_id", sa.Text(), primary_key=True),
+        sa.Column("invocation_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+    )
+    op.create_index("responses_by_invocation", "responses", ["invocation_id"])
 
 
 def _turn_marks_into_labels() -> None:

@@ -1,0 +1,3 @@
+# Takes the thumbs that thumb.py sends.
+criteria:
+  thumbs: {metric: external, threshold: 1}

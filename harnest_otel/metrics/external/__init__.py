@@ -1,0 +1,1 @@
+"""The metric whose scores are given elsewhere and sent to us."""
