@@ -25,7 +25,9 @@ class GivenLabels:
 
     def add(self, label: GivenLabel) -> None:
         """Raises ValueError if an earlier label says the opposite."""
-        earlier = self.by_trace.setdefault(label.trace_id, {}).setdefault((label.span_id, label.metric), label)
+        # Spreadsheets capitalise what is typed.
+        key = label.span_id, label.metric and label.metric.casefold()
+        earlier = self.by_trace.setdefault(label.trace_id, {}).setdefault(key, label)
         if earlier.good != label.good:
             raise ValueError(f"lines {earlier.line} and {label.line} give opposite labels to the same invocation")
 
@@ -46,5 +48,5 @@ class GivenLabels:
         return sorted(found, key=lambda label: label.line)
 
     def _matching(self, trace_id: str, span_id: str, metric: str) -> list[GivenLabel]:
-        own = self.by_trace.get(trace_id, {})
+        own, metric = self.by_trace.get(trace_id, {}), metric.casefold()
         return [own[key] for key in ((span_id, metric), (span_id, None), (None, metric), (None, None)) if key in own]

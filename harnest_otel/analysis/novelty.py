@@ -5,9 +5,9 @@ from math import sqrt
 from typing import NamedTuple
 
 _FEWEST = 3
-_CHANCE_OF_NEW = 0.02
-_CHANCE_OF_RETURN = 0.002
-"""It is stricter, since a long history has many stretches that could be empty by luck."""
+_CHANCE = 0.002
+"""It is strict, since a long history of many kinds has many stretches that could be empty by luck."""
+_CHANCE_WITH_A_RELEASE = 0.02
 _Z = 2.33
 
 
@@ -17,8 +17,8 @@ class Onset(NamedTuple):
     returned: bool
 
 
-def latest_onset(seen: Sequence[float], traffic: Sequence[float]) -> Onset | None:
-    """Takes a kind's count and the traffic in each part of an agent's history, such as its releases, in order.
+def latest_onset(seen: Sequence[float], traffic: Sequence[float], *, releases: bool = False) -> Onset | None:
+    """Takes a kind's count and the traffic in each part of an agent's history, in order: its releases, or steps.
 
     If the kind were equally likely everywhere, all n sightings would fall on one side of a gap with the chance
     (that side's share of the traffic) ** n.
@@ -27,9 +27,9 @@ def latest_onset(seen: Sequence[float], traffic: Sequence[float]) -> Onset | Non
         gap = next((index + 1 for index in reversed(range(start)) if seen[index]), 0)
         quiet = sum(traffic[gap:start])
         after = _chance(sum(seen[start:]), sum(traffic[start:]), quiet)
-        if not gap and after < _CHANCE_OF_NEW:
+        if not gap and after < (_CHANCE_WITH_A_RELEASE if releases else _CHANCE):
             return Onset(start, returned=False)
-        if gap and max(after, _chance(sum(seen[:gap]), sum(traffic[:gap]), quiet)) < _CHANCE_OF_RETURN:
+        if gap and max(after, _chance(sum(seen[:gap]), sum(traffic[:gap]), quiet)) < _CHANCE:
             return Onset(start, returned=True)
     return None
 

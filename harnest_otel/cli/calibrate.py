@@ -114,7 +114,7 @@ def _note_unused(labels: "GivenLabels", baselines: list["Baseline"]) -> None:
         return
     first, known = unused[0], {each.name for each in baselines}
     what = f"the trace {first.trace_id}" + (f" and the span {first.span_id}" if first.span_id else "")
-    if known and first.metric and first.metric not in known:
+    if known and first.metric and first.metric.casefold() not in map(str.casefold, known):
         what = f"{first.metric[:80]!r}, and the criteria are {', '.join(sorted(known))}"
     message = f"No invocation and criterion fits {counted(len(unused), 'label')}. "
     message += f"The first, at line {first.line}, names {what}"

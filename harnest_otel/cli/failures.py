@@ -63,7 +63,6 @@ def _fields(kind: "KindReport") -> dict[str, Any]:
 
 
 def _print(kinds: list["KindReport"], *, stored: bool) -> None:
-    from rich.padding import Padding
     from rich.text import Text
 
     from harnest_otel.cli.terminal import console, counted, plain
@@ -93,7 +92,7 @@ def _print(kinds: list["KindReport"], *, stored: bool) -> None:
             f"Kind {kind.kind}, as in {' '.join(each.trace_id for each in kind.examples)}",
         ]
         for line in filter(None, lines):
-            out.print(Padding(plain(line, 400), (0, 0, 0, 2), expand=False))
+            out.print(" ", plain(line, 400), soft_wrap=True)
         out.print()
     if not kinds:
         out.print("No result or run failed. `score` and the console show what could not be evaluated.")

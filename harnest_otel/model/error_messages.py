@@ -1,7 +1,8 @@
 """What an error says, once the ids, numbers, addresses and times that differ from call to call are taken out.
 
 A log template miner does not fit here. It would merge "user not found" with "order not found", and its templates
-depend on the order of arrival, so replicas and files would disagree about the kinds.
+depend on the order of arrival, so replicas and files would disagree about the kinds. A change to these patterns gives
+new ids to the kinds that it touches.
 """
 
 import re
@@ -18,7 +19,7 @@ _CODE_KEYS = ("code", "error_code", "status_code", "type")
 _NOISE = re.compile(
     r"^\s*(?:error(?: executing tool \S+)?:\s*)+"
     r"| \[type=\w+, input_value=.*|For further information visit.*"  # Pydantic repeats the input.
-    r"|\n\s+at .*|Please fix your mistakes\.",
+    r"|\n\s+at .*|Please fix your mistakes\.|\b\d{1,4} (?=validation error)",
     re.IGNORECASE,
 )
 _NAMED = r"(?i:argument|parameter|field|keyerror|attribute|column|property|module named|table|scope|permission)s?:? "

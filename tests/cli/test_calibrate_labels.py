@@ -33,8 +33,8 @@ def traffic(end):
 
 
 def labels_file(folder):
-    rows = (f"{n + 1:032x},{'good' if good else 'bad'}" for n, good in enumerate(GOOD))
-    (path := folder / "labels.csv").write_text("\n".join(["trace_id,label", *rows, f"{B},bad"]))
+    rows = (f"{n + 1:032x},{'good' if good else 'bad'},{'Rule' * (n % 2)}" for n, good in enumerate(GOOD))
+    (path := folder / "labels.csv").write_text("\n".join(["trace_id,label,metric", *rows, f"{B},bad"]))
     return path
 
 

@@ -14,6 +14,7 @@ from harnest_otel.store import schema
 from harnest_otel.store.records import kinds, reader, search
 from tests.console import shop
 from tests.console.shop import NAME
+from tests.store.release1.archive import restore
 
 TOOL_ERRORS = {"screens": False, "criteria": {"tool_errors": 1}}
 GONE = "look_up_order failed: Order * not found"
@@ -147,3 +148,12 @@ def test_an_incident_shows_the_kinds_that_grew(sqlite_console):
     )
     assert SLOW in grown
     assert GONE not in grown
+
+
+def test_the_failures_that_release_1_stored_have_kinds(database_url):
+    then = restore(database_url)["opened"]["invocations"].values()
+    failed = Counter(each["metric"] for old in then for each in old["results"] if each["outcome"] == "failed")
+    found = Counter()
+    for row in map(json.loads, run("failures", "--json", "--database", database_url).splitlines()):
+        found[row["metric"]] += row["invocations"]
+    assert found == failed != {}

@@ -93,8 +93,10 @@ class _AgentHistory:
         self._steps: list[float] = []
         self._releases: list[ReleaseCount] = []
 
-    def novelty(self, kind: str, metric: str, releases: Sequence[ReleaseCount]) -> _Novelty | None:
-        found = self._with_a_release(releases) or self._in_time(kind)
+    def novelty(self, kind: str, latest: Sequence[Occurrence], releases: Sequence[ReleaseCount]) -> _Novelty | None:
+        # Failures repeat within a conversation, so each is worth only a part of an independent sighting.
+        metric, worth = latest[0].metric, len(_one_for_each_conversation(latest)) / len(latest)
+        found = self._with_a_release(releases, worth) or self._in_time(kind, worth)
         if found is None or not self.shown.until - _RECENT <= found.at < self.shown.until:
             return None
         # What follows failures of unknown kind, or what a new criterion finds, may have been there all along.
@@ -105,18 +107,18 @@ class _AgentHistory:
             return found
         return None
 
-    def _with_a_release(self, own: Sequence[ReleaseCount]) -> _Novelty | None:
+    def _with_a_release(self, own: Sequence[ReleaseCount], worth: float) -> _Novelty | None:
         if not any(each.release for each in own):
             return None
         self._releases = self._releases or kind_sums.releases_of_agent(self._transaction, self._agent_id)
-        seen = {each.release: each.invocations for each in own}
+        seen = {each.release: each.invocations * worth for each in own}
         counts = [seen.get(each.release, 0) for each in self._releases]
-        if not (onset := latest_onset(counts, [each.invocations for each in self._releases])):
+        if not (onset := latest_onset(counts, [each.invocations for each in self._releases], releases=True)):
             return None
         release = self._releases[onset.part]
         return _Novelty("returned" if onset.returned else "new", release.release or None, release.first_seen)
 
-    def _in_time(self, kind: str) -> _Novelty | None:
+    def _in_time(self, kind: str, worth: float) -> _Novelty | None:
         transaction, whole = self._transaction, self.whole
         seen = kind_sums.steps_of_kind(transaction, kind, whole, _HISTORY_STEPS, weighted=False)
         if all(seen):
@@ -124,7 +126,7 @@ class _AgentHistory:
         self._steps = self._steps or kind_sums.steps_of_traffic(
             transaction, self._agent_id, whole, _HISTORY_STEPS, weighted=False
         )
-        if not (onset := latest_onset(seen, self._steps)):
+        if not (onset := latest_onset([count * worth for count in seen], self._steps)):
             return None
         at = whole.since + onset.part * (whole.until - whole.since) / _HISTORY_STEPS
         return _Novelty("returned" if onset.returned else "new", None, at)
@@ -174,7 +176,7 @@ def _described(transaction: Transaction, sums: Sequence[KindSum], during: Stretc
         ever = kind_sums.releases_of_kind(transaction, each.kind, ALL_TIME)
         within = history.shown == history.whole
         releases = ever if within else kind_sums.releases_of_kind(transaction, each.kind, during)
-        novelty = history.novelty(each.kind, metric, ever)
+        novelty = history.novelty(each.kind, latest, ever)
         found.append(
             KindReport(
                 kind=each.kind,
@@ -188,7 +190,7 @@ def _described(transaction: Transaction, sums: Sequence[KindSum], during: Stretc
                 last_seen=datetime.fromtimestamp(each.last_seen, UTC),
                 releases=[own.release for own in sorted(releases, key=lambda own: own.first_seen) if own.release],
                 segments=_segments(latest),
-                examples=_examples(latest),
+                examples=_one_for_each_conversation(latest)[:_EXAMPLES],
                 trend=[_share(*step) if step[1] else None for step in zip(trend, history.trend, strict=True)],
                 novelty=novelty.word if novelty else None,
                 with_release=novelty.release if novelty else None,
@@ -202,11 +204,11 @@ def _share(weight: float | None, traffic: float) -> float | None:
     return weight and weight / max(weight, traffic)
 
 
-def _examples(latest: Sequence[Occurrence]) -> list[KindExample]:
+def _one_for_each_conversation(latest: Sequence[Occurrence]) -> list[KindExample]:
     by_conversation: dict[str, KindExample] = {}
     for each in latest:
         by_conversation.setdefault(each.conversation_id or each.trace_id, KindExample(each.trace_id, each.span_id))
-    return list(by_conversation.values())[:_EXAMPLES]
+    return list(by_conversation.values())
 
 
 def _segments(latest: Sequence[Occurrence]) -> list[KindSegment]:
