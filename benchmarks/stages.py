@@ -69,7 +69,9 @@ class Sampler:
         self._last = time.thread_time()
 
 
-def run_round(database: Database, assembler: Assembler, config: Config, bodies: list[bytes]) -> None:
+def run_round(
+    database: Database, assembler: Assembler, config: Config, bodies: list[bytes], totals: bool = True
+) -> None:
     splitter, quiet = Splitter(genai_markers()), config.assembly.quiet_seconds
     for body in bodies:
         fragments = splitter.split(Signal.TRACES, parse_protobuf(Signal.TRACES, body)).fragments
@@ -78,8 +80,9 @@ def run_round(database: Database, assembler: Assembler, config: Config, bodies: 
     database.clock_offset += quiet + 1
     while assembler.step():
         pass
-    fold(database, config.labels)
-    advance(database, config)
+    if totals:
+        fold(database, config.labels)
+        advance(database, config)
 
 
 def main() -> None:

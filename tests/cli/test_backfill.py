@@ -17,6 +17,7 @@ from harnest_otel.store.records import reader, results, retention
 from harnest_otel.store.records.purging import Subject
 from tests.support.criteria import rubric
 from tests.support.export_requests import agent_turn
+from tests.support.late import CARD, forbidding
 from tests.support.programs import eventually
 from tests.support.providers import completion, counted_thinking
 from tests.support.rig import turn_spans
@@ -137,6 +138,14 @@ def test_the_quote_learns_how_much_the_judge_thinks(rig, backfill, judge):
     report = backfill("done", "--yes", "--json")
     assert unfolded["quote"] == pytest.approx(report["quote"])
     assert report["quote"]["estimated_usd"] == pytest.approx(report["spent_usd"], rel=0.25)
+
+
+@on_sqlite
+def test_an_answer_is_not_passed_because_what_is_forbidden_has_been_masked(rig, backfill):
+    send(rig, 1, answer=f"It is {CARD}.")
+    send(rig, 1, first=2)
+    backfill("forbidden", "--yes", config={"screens": False, "criteria": forbidding("4111")})
+    assert outcomes(rig, "forbidden") == {"expired": 1, "passed": 1}
 
 
 @on_sqlite

@@ -10,6 +10,7 @@ from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.live.run_jobs import MAX_CRASHES
 from harnest_otel.store.queues import jobs
 from harnest_otel.store.records import invocations
+from tests.support.late import agent, chat
 from tests.support.rig import turn_spans
 
 JUDGED = {"screens": False, "criteria": {"task_completion": 0.5}}
@@ -65,6 +66,17 @@ def test_the_aggregate_weighs_the_criteria_that_gave_a_score(make_rig, judge):
     (results,) = rig.results()
     assert results["exact_match"].reason == "no_golden"
     assert results["aggregate"].score == pytest.approx((3 * 0.75 + 1) / 4)
+
+
+def test_late_spans_ask_the_judge_again_only_if_it_would_read_something_else(make_rig, judge):
+    rig, asked = make_rig(**JUDGED), []
+    call = chat(2, 1, "Hello?", "One moment.")
+    for spans in ([agent(1, seconds=9), call], [chat(3, 2, "Hello?", "One moment.")], [chat(4, 1, "Hello?", "Hi.", 5)]):
+        rig.receive_spans(*spans)
+        rig.wait(11)
+        rig.evaluate()
+        asked.append(len(judge.requests))
+    assert (asked, outcomes(rig), outcomes(rig, "aggregate")) == ([1, 1, 2], {"passed": 1}, {"measured": 1})
 
 
 def test_a_judge_that_is_away_gives_errors_then_jobs_wait_for_it(make_rig, judge):

@@ -147,7 +147,7 @@ class Assembler:
             replaced = []
             if ended.counted or ended.lost_its_parent:
                 with self._database.read() as transaction:
-                    replaced = find_stored(transaction, ended)
+                    replaced = find_stored(transaction, ended, prepared.group)
             if replaced or not (ended.is_duplicate or ended.only_ancestors_are_new):
                 prepared.invocations.append(
                     PreparedInvocation(ended, self._plan.profile(ended.run.invocation), replaced)

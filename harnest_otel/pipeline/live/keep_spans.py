@@ -63,8 +63,13 @@ class SpanKeeper:
             counted = ended.counted.get(trace.trace_id, ())
             closing.newly_counted += [span.span_id for span in spans if span.span_id not in counted]
         lacks_parent = self._remember_ancestors(closing, runs, group)
-        if group.run_count > 1 and runs.ended and not runs.open and all(_went_well(each.run) for each, _ in runs.ended):
-            # Other loops have the same ids and question, and later ones need not read this one, which cannot go on.
+        if (
+            group.run_count > _FEW_RUNS
+            and runs.ended
+            and not runs.open
+            and all(_went_well(each.run) for each, _ in runs.ended)
+        ):
+            # Many loops have the same ids and question, and later ones need not read this one, which cannot go on.
             closing.withdrawn_keys = [key for key in loaded.links.offers if is_loop_key(key)]
         closes_at_once = not (trace.counted or runs.open) and len(runs.ended) <= _FEW_RUNS
         if closes_at_once and (trace.cut_short or not _has_unplaced_logs(loaded)):

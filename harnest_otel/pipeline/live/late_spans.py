@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from harnest_otel.model import Backend, Case, Category, Criterion, Invocation, Need, Outcome, Reason, Result
 from harnest_otel.model.names import tidy
-from harnest_otel.pipeline.live.read_traces import EndedRun
+from harnest_otel.pipeline.live.read_traces import EndedRun, TraceGroup
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.queues import jobs
 from harnest_otel.store.records import results, revisions
@@ -25,7 +25,7 @@ class Earlier:
     """The probability of each job that had not ended, by its criterion's name."""
 
 
-def find_stored(transaction: Transaction, ended: EndedRun) -> list[StoredInvocation]:
+def find_stored(transaction: Transaction, ended: EndedRun, group: TraceGroup) -> list[StoredInvocation]:
     """Returns the stored invocations that the run replaces. The one that keeps its row comes first.
 
     There are several when runs that looked like turns of their own turn out to have been inside another.
@@ -34,10 +34,15 @@ def find_stored(transaction: Transaction, ended: EndedRun) -> list[StoredInvocat
     found = [
         each for trace_id, ids in ended.counted.items() for each in revisions.headed_by(transaction, trace_id, ids)
     ]
+    part = run.invocation
+    at_hand = {span.span_id for loaded in group.traces.values() for span in loaded.spans} if found else set()
     if ended.lost_its_parent and not found:
-        part = run.invocation
-        if found := revisions.running_at(transaction, part.trace_id, tidy(part.service), part.start_ns / 1e9):
-            run.invocation, ended.masked = _with_calls(found[0].case.invocation, part), True
+        found = revisions.running_at(transaction, part.trace_id, tidy(part.service), part.start_ns / 1e9)
+    stored_calls = (call for each in found for call in each.case.invocation.model_calls)
+    if found and (not ended.counted or any(call.span_id not in at_hand for call in stored_calls)):
+        # Some of its spans are gone, so what they said is known only from the stored invocation.
+        found = [max(found, key=lambda each: len(each.case.invocation.model_calls))]
+        run.invocation, ended.masked = _with_calls(found[0].case.invocation, part), True
     if ended.counted and not found and run.lone:
         # It is a later call of a loop whose first could not be loaded, and must not become an invocation of its own.
         ended.is_duplicate |= revisions.is_joined(transaction, run.invocation.trace_id)
@@ -46,10 +51,11 @@ def find_stored(transaction: Transaction, ended: EndedRun) -> list[StoredInvocat
 
 def _with_calls(stored: Invocation, late: Invocation) -> Invocation:
     """Adds the calls of a part that came after the other spans were erased."""
-    known = {call.response_id for call in stored.model_calls if call.response_id}
-    model_calls = [*stored.model_calls, *(call for call in late.model_calls if call.response_id not in known)]
-    tool_calls = list(stored.tool_calls)
-    for call in (call for call in late.tool_calls if call.span_id):
+    known = {each for call in stored.model_calls for each in (call.response_id, call.span_id) if each}
+    model_calls = [*stored.model_calls]
+    model_calls += [call for call in late.model_calls if known.isdisjoint((call.response_id, call.span_id))]
+    tool_calls, known_tools = list(stored.tool_calls), {call.span_id for call in stored.tool_calls}
+    for call in (call for call in late.tool_calls if call.span_id and call.span_id not in known_tools):
         # A call may be known from the model's request for it, before it has a span of its own.
         asked = (index for index, each in enumerate(tool_calls) if not each.span_id and each.name == call.name)
         index = next(asked, len(tool_calls))

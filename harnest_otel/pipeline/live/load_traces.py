@@ -81,7 +81,7 @@ def join_linked(database: Database, claimed: dict[int, LoadedTrace], rebuild: Re
 
     groups = link_groups({row: each.links for row, each in claimed.items()}, find, load)
     if erased := {row for row, each in loaded.items() if each.trace.counted and not each.rebuilt.runs}:
-        for each in claimed.values():
+        for each in loaded.values():
             originals = (row for key in each.links.seeks if is_agent_key(key) for row in offering.get(key, ()))
             each.repeats_erased_call = not erased.isdisjoint(originals)
     return [[loaded[row] for row in rows] for rows in groups]
@@ -134,7 +134,7 @@ def _rebuild(loaded: LoadedTrace, database: Database, rebuild: Rebuild, periods:
         return loaded
     ancestors = trace.known_ancestors()
     loaded.rebuilt = rebuild(_without_copies(loaded.open.spans, ancestors), loaded.open.logs)
-    _load_closed_runs(loaded, database, [*periods, *_periods(loaded)])
+    _load_closed_runs(loaded, database, [*periods, *_periods(loaded)], is_linked_to=bool(periods))
     _drop_repeated_logs(loaded)
     spans, logs = list(loaded.open.spans), list(loaded.open.logs)
     for closed in {id(each): each for each in loaded.closed.values()}.values():
@@ -167,8 +167,10 @@ def is_spanless(log: LogRecord) -> bool:
     return not log.span_id.strip("0")
 
 
-def _load_closed_runs(loaded: LoadedTrace, database: Database, periods: Sequence[Period]) -> None:
-    """Loads those that the open items name or overlap, and those that they may continue."""
+def _load_closed_runs(
+    loaded: LoadedTrace, database: Database, periods: Sequence[Period], *, is_linked_to: bool
+) -> None:
+    """Loads the closed runs that the open items name or overlap, and those that they may continue."""
     trace, items = loaded.trace, loaded.open
     named = [span.parent_id for span in items.spans if span.parent_id] + [log.span_id for log in items.logs]
     wanted = trace.counted_among(named)
@@ -183,8 +185,8 @@ def _load_closed_runs(loaded: LoadedTrace, database: Database, periods: Sequence
             or (not each.incomplete and any(each.started_at < end and start < each.ended_at for start, end in periods))
         ]
         chosen += sorted(each for each in candidates if each.incomplete)[-_MAX_INCOMPLETE_RUNS:]
-        # A turn of a session is known to be one only beside another.
-        if wanted or any(run.waiting for run in loaded.rebuilt.runs):
+        # A turn of a session is known to be one only beside another, and a loop goes on from its last call.
+        if wanted or is_linked_to or any(run.waiting for run in loaded.rebuilt.runs):
             chosen += kept_spans.closed_last(transaction, trace.id)
         if wanted and candidates:
             chosen.append(min(candidates))

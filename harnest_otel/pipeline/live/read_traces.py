@@ -134,8 +134,9 @@ def _has_news(ended: EndedRun, group: TraceGroup) -> bool:
         if not run.invocation.complete:
             parents = {span.parent_id for span in spans if span.parent_id and not span.remote_parent}
             ended.lost_its_parent |= any(each not in loaded.closed for each in loaded.trace.counted_among(parents))
+    holders = [group.traces[trace_id] for trace_id in own]
+    ended.is_duplicate = run.lone and all(each.repeats_erased_call and len(each.rebuilt.runs) == 1 for each in holders)
     loaded = group.traces[run.invocation.trace_id]
-    ended.is_duplicate = loaded.repeats_erased_call and run.lone and len(loaded.rebuilt.runs) == len(own) == 1
     if has_new_items or (was_incomplete and run.invocation.complete):
         return True
     # A span above it, such as its HTTP request's, may bring dimensions.
