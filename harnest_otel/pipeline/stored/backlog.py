@@ -27,14 +27,14 @@ from harnest_otel.store.records.invocations import StoredInvocation
 from harnest_otel.store.records.reader import WHOLE, as_stored, read_pages
 from harnest_otel.store.records.search import ids_with_text, search_for
 
-_CURABLE = (Reason.BUDGET, Reason.EXPIRED, Reason.CRITERION_CHANGED, Reason.NO_GOLDEN, Reason.NO_SCENARIO)
+CURABLE = (Reason.BUDGET, Reason.EXPIRED, Reason.CRITERION_CHANGED, Reason.NO_GOLDEN, Reason.NO_SCENARIO)
 
 
 def _stands(result: Result) -> bool:
     """An error is tried again, except that what a filter blocked is evidence and is not sent twice."""
     if result.outcome is Outcome.ERROR:
         return result.reason is Reason.JUDGE_FILTERED
-    return result.reason not in _CURABLE
+    return result.reason not in CURABLE
 
 
 @dataclass(slots=True)
@@ -162,7 +162,7 @@ class Backlog:
                         page.reweighed.append((stored.id, replace(result, backfill_probability=probability)))
                     continue
                 awaited = any(each.name == criterion.name for each in queued.get(stored.id, ()))
-                if awaited or (case := self._case(transaction, stored, profile, criterion)) is None:
+                if awaited or (case := self.case(transaction, stored, profile, criterion)) is None:
                     page.left.append(criterion.name)
                 elif result and isinstance(case, Skip) and case.reason is result.reason:
                     page.done.append(criterion.name)
@@ -178,10 +178,10 @@ class Backlog:
         decisions = self._sampler.decide(stored.case.invocation, evenly, sample, (), Steering(), self._now)
         return [(each, drawn.probability) for each, drawn in zip(criteria, decisions, strict=True) if drawn.sampled]
 
-    def _case(
+    def case(
         self, transaction: Transaction, stored: StoredInvocation, profile: Profile, criterion: Criterion
     ) -> Case | Skip | None:
-        """None while its conversation may go on."""
+        """Returns what the criterion scores, or None while its conversation may go on."""
         turn = stored.case.invocation
         conversation = StoredConversation(transaction, turn, lambda each: self._with_golden(transaction, each, profile))
         recent = self._now - stored.at < self.plan.config.assembly.conversation_idle_seconds

@@ -11,7 +11,7 @@ from harnest_otel.model.record import Record, Selection
 from harnest_otel.pipeline.evaluate.spending import Spending, StoreAccounts
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Metrics, Plan, connect
-from harnest_otel.pipeline.stored.backlog import _CURABLE, Backlog
+from harnest_otel.pipeline.stored.backlog import CURABLE, Backlog
 from harnest_otel.store.database import Database
 from harnest_otel.store.records.reader import as_stored
 
@@ -53,7 +53,7 @@ class Trial:
             return
         profile = profile_of(stored, self._plan)
         with self._database.read() as transaction:
-            case = self._backlog._case(transaction, stored, profile, criterion) or _GOES_ON
+            case = self._backlog.case(transaction, stored, profile, criterion) or _GOES_ON
         gate = self._spending.gate(stored.agent_id, profile.limits)
         bound = self._metrics[profile.name, criterion.name]
         evaluation = await run(bound, case, gate) if isinstance(case, Case) else case
@@ -66,6 +66,6 @@ def _lacks(record: Record, criterion: Criterion) -> bool:
     return not any(
         (each.metric, scale_of(each.version)) == (criterion.name, scale_of(criterion.version))
         and each.outcome is not Outcome.ERROR
-        and each.reason not in _CURABLE
+        and each.reason not in CURABLE
         for each in record.results
     )
