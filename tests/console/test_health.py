@@ -51,7 +51,7 @@ def test_a_judge_that_is_down_is_not_shown_as_no_failure(make_console, judge):  
     console.settle()
     console.rig.skip(600)
     page, home = words(console.page("/agent", **NAME)), words(console.page("/"))
-    assert "Calls to the judge are failing, and there has been no score for 10 minutes" in page
+    assert "Calls to the judge are failing. There has been no score for 10 minutes" in page
     assert re.search(r"Waiting for the judge or a worker the oldest since [^,]* UTC, 10 minutes ago", page)
     assert "task_completion not scoring for 10 minutes" in home
     assert not re.search("0% failing|steady|no failure", page + home)
