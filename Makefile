@@ -20,7 +20,7 @@ test-stack: install collector
 # This runs a real Phoenix, in an environment of its own, and the demo's agent against a webhook.
 test-sinks: install
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .tools/phoenix
-	$(BIN)/uv pip install --quiet --python .tools/phoenix arize-phoenix==20.26.1
+	$(BIN)/uv pip install --quiet --python .tools/phoenix arize-phoenix==20.26.1 opentelemetry-sdk==1.45.0
 	PHOENIX_PYTHON=$(CURDIR)/.tools/phoenix/bin/python $(BIN)/pytest --quiet tests/stack/test_sinks.py
 
 collector: .tools/collector/otelcol

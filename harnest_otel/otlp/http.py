@@ -16,6 +16,7 @@ from harnest_otel.otlp.json_form import parse_json
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, TOO_MANY_BYTES, TooLarge
 from harnest_otel.otlp.protobuf import parse_protobuf
 from harnest_otel.otlp.reception import QUEUED_HEADER, RETRY_SECONDS, Reception, Refusal, Refused, Tokens
+from harnest_otel.otlp.score_body import MAX_BODY_BYTES, TOO_MANY_SCORES
 
 Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
@@ -82,8 +83,8 @@ async def _export(
         raise Refused(Refusal.UNSUPPORTED, "the Content-Type must be application/x-protobuf or application/json")
     if encoding not in ("identity", *ENCODINGS):
         raise Refused(Refusal.UNSUPPORTED, "the Content-Encoding must be gzip, zstd or none")
-    if int(headers.get(b"content-length", 0)) > MAX_REQUEST_BYTES:
-        raise TooLarge(TOO_MANY_BYTES)
+    if int(headers.get(b"content-length", 0)) > (MAX_REQUEST_BYTES if signal else MAX_BODY_BYTES):
+        raise TooLarge(TOO_MANY_BYTES if signal else TOO_MANY_SCORES)
     with reception.admit(headers.get(b"authorization", b""), queued=QUEUED_HEADER.encode() in headers) as claim:
         body = await _read(receive, claim)
         if encoding != "identity":

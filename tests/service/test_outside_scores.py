@@ -263,6 +263,7 @@ def test_a_bad_body_is_refused_whole_and_its_field_is_named(make):
         assert (reply.status_code, said in reply.json()["message"]) == (400, True), reply.text
     assert send(content="{", headers=headers).status_code == 400
     assert send(json=[thumb(1, 1)] * 1001, headers=headers).status_code == 413
+    assert send(content=" " * 2**21, headers=headers).status_code == 413
     assert send(json=thumb(1, 1)).status_code == 401
     assert inbox_rows(rig) == []
 

@@ -88,6 +88,8 @@ class Backlog:
     ) -> None:
         known = {name for profile in plan.profiles for name in profile.criteria}
         if unknown := [name for name in names if name not in known]:
+            if unknown[0] in plan.config.outside_names:
+                raise UserError(f"{unknown[0]} is scored elsewhere, so there is nothing to run")
             raise UserError(f"the config has no criterion {unknown[0]}. It has: {', '.join(sorted(known)) or 'none'}")
         self.database, self.plan, self.names = database, plan, list(dict.fromkeys(names))
         self.prices = PriceBook(plan.config.prices)
