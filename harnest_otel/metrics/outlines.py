@@ -7,8 +7,10 @@ from functools import cache
 from harnest_otel.config import Config, CriterionConfig
 from harnest_otel.config.spelling import fold_metric
 from harnest_otel.metrics.adk.known import KNOWN
+from harnest_otel.metrics.external.source import EXTERNAL
 from harnest_otel.metrics.goldens import expected_tool_calls
 from harnest_otel.metrics.harness.kinds import KINDS
+from harnest_otel.metrics.rules.source import FOLLOWS_INSTRUCTIONS, RULE
 from harnest_otel.metrics.screens import SCREENS
 from harnest_otel.model import MetricInfo, Need
 
@@ -43,4 +45,7 @@ def _outlines() -> dict[str, MetricInfo]:
         for source, table in (("adk", KNOWN), ("harness", KINDS))
         for name, declared in table.items()
     ]
-    return {fold_metric(info.name): info for info in (*infos, *(screen.info for screen in SCREENS.values()))}
+    return {
+        fold_metric(info.name): info
+        for info in (*infos, EXTERNAL, RULE, FOLLOWS_INSTRUCTIONS, *(screen.info for screen in SCREENS.values()))
+    }

@@ -80,8 +80,6 @@ class ServiceSurvey:
         found: dict[str, bool | None] = {}
         for settings in self._settings[gap].values():
             for name, criterion in settings.criteria.items():
-                if name in self.config.outside_names:
-                    continue
                 info = outline(name, criterion, self.config)
                 found[name] = found.get(name) or (blocks(gap.lacks, info) if info else None)
         return found
