@@ -145,7 +145,7 @@ def test_an_answer_is_not_passed_because_what_is_forbidden_has_been_masked(rig, 
     send(rig, 1, answer=f"It is {CARD}.")
     send(rig, 1, first=2)
     backfill("forbidden", "--yes", config={"screens": False, "criteria": forbidding("4111")})
-    assert outcomes(rig, "forbidden") == {"expired": 1, "passed": 1}
+    assert outcomes(rig, "forbidden") == {1: "expired", 2: "passed"}
 
 
 @on_sqlite

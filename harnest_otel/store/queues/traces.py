@@ -307,7 +307,7 @@ def backlog(transaction: Transaction, up_to: int) -> tuple[int, float]:
 def waiting_beyond(transaction: Transaction, seconds: float, up_to: int) -> int:
     """Returns how many traces have a run that may wait for longer than this."""
     waiting = sa.select(traces.c.due_at).where(traces.c.due_at > transaction.now + seconds).limit(up_to)
-    return transaction.execute(sa.select(sa.func.count()).select_from(waiting.subquery())).scalar_one()
+    return int(transaction.execute(sa.select(sa.func.count()).select_from(waiting.subquery())).scalar_one())
 
 
 def _has_id(side_by_side: str, span_id: str) -> bool:
