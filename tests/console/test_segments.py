@@ -49,6 +49,17 @@ def test_the_surely_worst_value_leads_and_three_invocations_do_not(make_console,
     assert "from an even 50% of" in console.page("/agent", **NAME)
 
 
+def test_outside_scores_are_split_among_those_rated(sqlite_console):
+    thumbs = {"metric": "external", "attribute": "thumb", "threshold": 1}
+    console = sqlite_console({"screens": False, "criteria": {"thumbs": thumbs}})
+    for model, rating in ("large", {"thumb": 1}), ("small", {"thumb": 0}), ("small", {}):
+        console.turn("Hello?", GROUNDED, model=model, attributes=rating)
+    console.rig.wait(11)
+    console.settle()
+    text = words(console.page("/agent", **NAME))
+    assert re.search(r"fails thumbs among those rated.* small 100% .*? only 1 score large 0%", text)
+
+
 def test_a_bad_release_is_shown_with_its_failures_and_what_changed(make_console, monkeypatch):
     monkeypatch.setattr(compare_page, "_AMONG_LATEST", 30)
     console = make_console()

@@ -35,7 +35,7 @@ class SeenValue(NamedTuple):
 def failure_sums(
     transaction: Transaction, search: Search, metric: str, versions: Collection[str]
 ) -> dict[str, dict[str, FailureSums]]:
-    """Returns them by dimension and value, for the live verdicts of a criterion or for `error_rate`."""
+    """Returns them by dimension and value, for a criterion's live or outside verdicts or for `error_rate`."""
     wanted = conditions(transaction, search)
     source: sa.FromClause = invocations
     probability, failed = invocations.c.probability, invocations.c.status == "failed"
@@ -44,7 +44,7 @@ def failure_sums(
         source = source.join(results, results.c.invocation_id == invocations.c.id)
         verdicts = results.c.outcome.in_([str(Outcome.PASSED), str(Outcome.FAILED)])
         wanted += results.c.metric == metric, results.c.version.in_(versions), verdicts
-        wanted.append(results.c.origin == str(Origin.LIVE))
+        wanted.append(results.c.origin.in_([str(Origin.LIVE), str(Origin.EXTERNAL)]))
     w = 1.0 / probability
     terms: list[sa.ColumnElement[Any]] = [
         w,
