@@ -20,17 +20,17 @@ def words(page):
     return " ".join(unescape(re.sub("<[^>]*>", "", page)).split())
 
 
-@pytest.mark.parametrize(("rate", "scale"), [(0.5, 1)])
+@pytest.mark.parametrize(("rate", "scale"), [(1, 0.1), (0.5, 0.1), (0.5, 1)])
 def test_what_the_budget_kept_out_of_the_sample_is_put_down_to_the_budget(sqlite_console, judge, rate, scale):  # noqa: F811
-    console = sqlite_console(JUDGED | {"sampling": {"rate": rate}})
+    console = sqlite_console(JUDGED | {"sampling": {"rate": rate}, "judge": {"budget": {"calls_per_hour": 10}}})
     console.turn("Hello?", None)
     with console.rig.database.write() as transaction:
         steering.replace(transaction, {console.rig.stored()[0].agent_id: (scale, False)})
     console.rig.skip(2)
-    console.release("1.0", 60, 0)
+    console.release("1.0", 100, 0)
     lost = funnel(console, "task_completion")[2][1]
-    assert lost.get("not_sampled", 0) == pytest.approx(60 * (1 - rate), rel=0.5)
-    assert lost.get("held_back", 0) == pytest.approx(60 * rate * (1 - scale), rel=0.5)
+    assert lost.get("not_sampled", 0) == pytest.approx(100 * (1 - rate), rel=0.5)
+    assert lost.get("held_back", 0) == pytest.approx(100 * rate * (1 - scale), rel=0.5)
     page = words(console.page("/agent", **NAME))
     assert ("Left out of the sample" in page) == (rate < 1)
     assert ("judge.budget" in page) == ("Limited by the budget" in console.page("/")) == (scale < 1)

@@ -9,7 +9,8 @@ from harnest_otel.pipeline.evaluate.cases import NOT_LAST_TURN
 from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
-from harnest_otel.sampling import Sampler, SamplingDecision, Steering, upstream_probability
+from harnest_otel.pipeline.totals.count import HELD_BACK
+from harnest_otel.sampling import Sampler, Steering, upstream_probability
 from harnest_otel.store.coordination import steering
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import jobs
@@ -27,6 +28,8 @@ class JobScheduler:
         self._database = database
         self._plan = plan
         self._sampler = Sampler()
+        self._without_budget = Sampler()
+        """It has the same draws and no steering by the budget, so it shows which invocations the budget cost."""
         self._steering: dict[int, Steering] = {}
         self._steering_until = 0.0
 
@@ -48,12 +51,21 @@ class JobScheduler:
         thinned = [each for each in criteria if not each.info.paid and each.sample_rate is not None]
         settings = profile.settings.sampling
         screens = [_by_metric(result, profile) for result in screens if result.metric in profile.screens]
+        steered = self._steering_of(agent_id, now) if paid else Steering()
         for group, rules, asked in (
-            (paid, settings, self._steering_of(agent_id, now) if paid else Steering()),
+            (paid, settings, steered),
             (thinned, settings.model_copy(update={"rules": (), "by_risk": False}) if thinned else settings, Steering()),
         ):
             decisions = self._sampler.decide(invocation, group, rules, screens, asked, now, agent_id) if group else []
-            chances |= {c.name: _chance(d) for c, d in zip(group, decisions, strict=True)}
+            chances |= {
+                c.name: d.probability if d.sampled else NOT_SAMPLED for c, d in zip(group, decisions, strict=True)
+            }
+        if paid and profile.limits.has_budget:
+            free = replace(steered, scale=1.0)
+            wanted = self._without_budget.decide(invocation, paid, settings, screens, free, now, agent_id)
+            for criterion, decision in zip(paid, wanted, strict=True):
+                if steered.scale < 1 and decision.sampled and chances[criterion.name] is NOT_SAMPLED:
+                    chances[criterion.name] = HELD_BACK
         upstream = upstream_probability(invocation.trace_state)
         return [chances.get(criterion.name, upstream) for criterion in criteria]
 
@@ -107,10 +119,6 @@ class JobScheduler:
                 self._steering = {key: Steering(*asked) for key, asked in steering.load(transaction).items()}
             self._steering_until = now + _STEERING_SECONDS
         return self._steering.get(agent_id) or Steering()
-
-
-def _chance(decision: SamplingDecision) -> float | Skip:
-    return decision.probability if decision.sampled else NOT_SAMPLED
 
 
 def _by_metric(result: Result, profile: Profile) -> Result:
