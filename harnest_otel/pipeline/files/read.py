@@ -1,4 +1,4 @@
-"""Trace files to invocations. Fragments and invocations wait in temporary files, and memory holds their index."""
+"""Reads trace files into invocations, which wait in temporary files while memory holds only their index."""
 
 import os
 import shutil
