@@ -7,17 +7,17 @@ import click
 
 from harnest_otel.cli.options import config_option, option, store_options, store_url
 from harnest_otel.console.paths import ExternalUrl
-from harnest_otel.service.settings import Role, Settings, Tls
+from harnest_otel.service.settings import ServiceRole, Settings, Tls
 
 _PORT = click.IntRange(0, 65535)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def _roles(_context: click.Context, _parameter: click.Parameter, text: str) -> frozenset[Role]:
+def _roles(_context: click.Context, _parameter: click.Parameter, text: str) -> frozenset[ServiceRole]:
     try:
-        return frozenset(Role(word.strip().lower()) for word in text.split(","))
+        return frozenset(ServiceRole(word.strip().lower()) for word in text.split(","))
     except ValueError:
-        raise click.BadParameter(f"expected some of {', '.join(Role)}, with commas between") from None
+        raise click.BadParameter(f"expected some of {', '.join(ServiceRole)}, with commas between") from None
 
 
 @click.command("serve", short_help="Receive OTLP, evaluate it, and serve metrics and the console.")
@@ -27,7 +27,7 @@ def _roles(_context: click.Context, _parameter: click.Parameter, text: str) -> f
 @option("--grpc-port", type=_PORT, default=4317, show_default=True, metavar="PORT", help="OTLP over gRPC.")
 @option("--http-port", type=_PORT, default=4318, show_default=True, metavar="PORT", help="OTLP over HTTP.")
 @option("--port", type=_PORT, default=9464, show_default=True, metavar="PORT", help="Metrics, probes, console and API.")
-@option("--roles", default=",".join(Role), show_default=True, callback=_roles, help="What this replica does.")
+@option("--roles", default=",".join(ServiceRole), show_default=True, callback=_roles, help="What this replica does.")
 @option("--tls-cert", type=_FILE, help="A PEM certificate chain, for all three ports.")
 @option("--tls-key", type=_FILE, help="Its PEM key.")
 @option("--tls-client-ca", type=_FILE, help="Require client certificates signed by this CA.")
@@ -45,7 +45,7 @@ def command(
     grpc_port: int,
     http_port: int,
     port: int,
-    roles: frozenset[Role],
+    roles: frozenset[ServiceRole],
     tls_cert: Path | None,
     tls_key: Path | None,
     tls_client_ca: Path | None,

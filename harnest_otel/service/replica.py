@@ -39,7 +39,7 @@ from harnest_otel.service.periodic import PeriodicTask, run_periodically
 from harnest_otel.service.receive import pressure
 from harnest_otel.service.receive.receiver import TRACE_TOO_LARGE, Receiver
 from harnest_otel.service.reloading import RunningConfig
-from harnest_otel.service.settings import Role, Settings
+from harnest_otel.service.settings import ServiceRole, Settings
 from harnest_otel.service.status import status_app
 from harnest_otel.store.opening import open_database, redaction_key
 from harnest_otel.store.size import size_in_bytes
@@ -86,11 +86,11 @@ class Replica:
             status = HttpListener(settings.host, settings.port, "--port", self._certificates)
             stack.push_async_callback(status.stop)
             stack.push_async_callback(asyncio.to_thread, self._wind_down)
-            if Role.EVALUATE in settings.roles:
+            if ServiceRole.EVALUATE in settings.roles:
                 await asyncio.to_thread(self._start_evaluating)
-            if Role.EXPORT in settings.roles:
+            if ServiceRole.EXPORT in settings.roles:
                 await asyncio.to_thread(self._start_exporting, status.address)
-            if Role.RECEIVE in settings.roles:
+            if ServiceRole.RECEIVE in settings.roles:
                 await self._start_receiving(stack)
             self._checked_at = time.monotonic()
             self._start_thread(PeriodicTask("Checking the store", self._check_store, pressure.CHECK_SECONDS))

@@ -9,7 +9,7 @@ from harnest_otel.console.paths import ExternalUrl
 from harnest_otel.service.logs import LogSettings
 
 
-class Role(StrEnum):
+class ServiceRole(StrEnum):
     RECEIVE = "receive"
     EVALUATE = "evaluate"
     EXPORT = "export"
@@ -30,7 +30,7 @@ class Settings:
     grpc_port: int = 4317
     http_port: int = 4318
     port: int = 9464
-    roles: frozenset[Role] = frozenset(Role)
+    roles: frozenset[ServiceRole] = frozenset(ServiceRole)
     tls: Tls | None = None
     otlp_tokens: Callable[[], Sequence[str]] = tuple
     """Gives the tokens that are valid now. With none, no token is asked for."""

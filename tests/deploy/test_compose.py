@@ -11,7 +11,7 @@ import pytest
 
 from harnest_otel.config import load_config
 from harnest_otel.model import MAX_TRACE_BYTES
-from harnest_otel.service.settings import Role
+from harnest_otel.service.settings import ServiceRole
 from tests.deploy import shipped
 from tests.deploy.shipped import DEPLOY, ROOT, attempt, dockerfile, image_setting, read_yaml, run, serve_parameters
 
@@ -91,7 +91,7 @@ def test_files_exist_versions_are_pinned_and_ports_stay_on_loopback(services):
 
 def test_each_role_runs_on_one_store_and_is_scraped(services):
     given = evaluators(services)
-    assert {role for each in given.values() for role in each["roles"]} == set(Role)
+    assert {role for each in given.values() for role in each["roles"]} == set(ServiceRole)
     [database] = {each["database"] for each in given.values()}
     assert (len(given) > 1) == bool(database)
     [discovery] = read_yaml(DEPLOY / "prometheus/prometheus.yaml")["scrape_configs"][0]["dns_sd_configs"]
@@ -112,7 +112,7 @@ def test_each_role_runs_on_one_store_and_is_scraped(services):
 def test_traces_flow_from_the_collector_to_the_evaluator_and_tempo(services):
     collector, given = services["collector"], evaluators(services)
     receiver, port = collector["environment"]["EVALUATOR_ENDPOINT"].removeprefix("dns:///").split(":")
-    assert Role.RECEIVE in given[receiver]["roles"]
+    assert ServiceRole.RECEIVE in given[receiver]["roles"]
     assert int(port) == given[receiver]["grpc_port"]
 
     config = load_config(on_host(services[receiver], given[receiver]["config_path"]))

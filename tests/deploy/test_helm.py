@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection
 
 from harnest_otel.config import load_config
 from harnest_otel.console.access import Access
-from harnest_otel.service.settings import Role
+from harnest_otel.service.settings import ServiceRole
 from tests.deploy import shipped
 from tests.deploy.shipped import DASHBOARDS, DEPLOY, GROUPS, attempt, image_setting, run, serve_parameters
 
@@ -75,7 +75,7 @@ def test_pods_agree_with_the_code_and_the_image(objects):
     for pod in pods(objects):
         spec, [container], given = pod["spec"], pod["spec"]["containers"], parameters(pod)
         listening = {"http": given["port"]}
-        if Role.RECEIVE in given["roles"]:
+        if ServiceRole.RECEIVE in given["roles"]:
             listening |= {"otlp-grpc": given["grpc_port"], "otlp-http": given["http_port"]}
         assert {port["name"]: port["containerPort"] for port in container["ports"]} == listening
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
@@ -90,7 +90,7 @@ def test_pods_agree_with_the_code_and_the_image(objects):
 
 
 def test_each_role_runs_and_only_postgresql_has_replicas(objects):
-    assert sorted(role for pod in pods(objects) for role in parameters(pod)["roles"]) == sorted(Role)
+    assert sorted(role for pod in pods(objects) for role in parameters(pod)["roles"]) == sorted(ServiceRole)
     for workload in of_kind(objects, "Deployment", "StatefulSet"):
         pod = workload["spec"]["template"]
         assert selects(workload["spec"]["selector"]["matchLabels"], pod)

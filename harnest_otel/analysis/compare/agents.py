@@ -1,6 +1,6 @@
 """Compares the two sides for each agent: which agents, over which time, on which criteria, and with what caveats."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -108,7 +108,7 @@ def _compare_agent(
         found.more_invocations = max(filter(None, needed))
     if not found.concurrent:
         found.notes.append("The two did not run side by side, so whatever else changed meanwhile is in the difference.")
-    found.notes += _differences_in_mix(*sides, question.by)
+    found.notes += _differences_in_mix(sides, question.by)
     return found
 
 
@@ -135,9 +135,9 @@ def _by_default(traffic: AgentTraffic, baseline: dict[str, Versions], candidate:
     return [ERROR_RATE, *sorted(name for name in scoring if traffic.criteria is None or name in traffic.criteria)]
 
 
-def _differences_in_mix(baseline: Side, candidate: Side, by: str) -> Iterator[str]:
+def _differences_in_mix(sides: Sequence[Side], by: str) -> Iterator[str]:
     """Names the value of each configured dimension whose share differs most, if that is more than chance."""
-    shares, sizes = zip(*map(_mix, (baseline, candidate)), strict=True)
+    shares, sizes = zip(*map(_mix, sides), strict=True)
     names = {name for side in shares for name, _ in side} - {by, *BUILT_IN_DIMENSIONS}
     for name in sorted(names):
         keys = sorted({key for side in shares for key in side if key[0] == name})
@@ -150,10 +150,10 @@ def _differences_in_mix(baseline: Side, candidate: Side, by: str) -> Iterator[st
             yield f"The mix of traffic differs: {name} {key[1]} is {both}."
 
 
-def _mix(side: Side) -> tuple[Counter[tuple[str, str]], int]:
+def _mix(side: Side) -> tuple[dict[tuple[str, str], float], int]:
     """The share of each dimension's values, and the number of conversations behind them."""
     total = sum(1 / record.probability for record in side.records)
-    shares: Counter[tuple[str, str]] = Counter()
+    shares: dict[tuple[str, str], float] = defaultdict(float)
     for record in side.records:
         for key in record.dimensions.items():
             shares[key] += 1 / record.probability / total
