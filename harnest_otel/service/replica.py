@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -32,6 +33,7 @@ from harnest_otel.service.export import leadership
 from harnest_otel.service.export.drift_detection import watching
 from harnest_otel.service.export.forwarding import OutboxSender
 from harnest_otel.service.export.housekeeping import housekeeping, start_own_counts_at_zero
+from harnest_otel.service.export.notifying import StoreOutageNotifier, notifying
 from harnest_otel.service.export.sampling_control import STEER_SECONDS, SamplingControl
 from harnest_otel.service.export.scraping import Scraper, snapshot
 from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, allow_many_connections, bind_grpc
@@ -89,7 +91,7 @@ class Replica:
             if ServiceRole.EVALUATE in settings.roles:
                 await asyncio.to_thread(self._start_evaluating)
             if ServiceRole.EXPORT in settings.roles:
-                await asyncio.to_thread(self._start_exporting, status.address)
+                await asyncio.to_thread(self._start_exporting, status)
             if ServiceRole.RECEIVE in settings.roles:
                 await self._start_receiving(stack)
             self._checked_at = time.monotonic()
@@ -145,19 +147,30 @@ class Replica:
         logger.info("Criteria: %s.", ", ".join(names) or "none")
         self._start_thread(PeriodicTask("Watching the workers", self._supervisor.restart_dead_workers, 1))
 
-    def _start_exporting(self, address: str) -> None:
+    def _start_exporting(self, status: HttpListener) -> None:
         database = self._database
-        lease = self._leadership = leadership.Leadership(database, address)
+        lease = self._leadership = leadership.Leadership(database, status.address)
         self._health.leader.set_function(lease.held)
         lease.renew()
         start_own_counts_at_zero(database)
         self._start_thread(PeriodicTask("Holding the export lease", lease.renew, leadership.RENEW_SECONDS))
         self._start_thread(*housekeeping(database, self.config), while_true=lease.held)
-        self._start_thread(watching(database, self.config), while_true=lease.held)
+        console_url = self._console_url(status)
+        announcing = notifying(database, self.config, console_url)
+        self._start_thread(watching(database, self.config), *announcing, while_true=lease.held)
+        outages = StoreOutageNotifier(self.config, console_url, self._store_up, lease.held)
+        self._start_thread(PeriodicTask("Announcing the store's outages", outages.step, 5))
         steer = PeriodicTask("Steering sampling", SamplingControl(database, self.config).step, STEER_SECONDS)
         self._start_thread(steer, while_true=lease.held)
         for name in DESTINATIONS:
-            self._start_thread(PeriodicTask(f"Sending to {name}", OutboxSender(database, self.config, name).step, 0.25))
+            sender = OutboxSender(database, self.config, name, lease.held)
+            self._start_thread(PeriodicTask(f"Sending to {name}", sender.step, 0.25))
+
+    def _console_url(self, status: HttpListener) -> str:
+        """Without `--external-url`, links go to the address on which this replica listens."""
+        external, host = self._settings.external_url, self._settings.host
+        own = status.url.replace(f"[{host}]" if ":" in host else host, socket.gethostname(), 1)
+        return (external.origin or (own if host in ("0.0.0.0", "::") else status.url)) + external.prefix
 
     async def _start_receiving(self, stack: AsyncExitStack) -> None:
         settings = self._settings
