@@ -35,7 +35,7 @@ class Stratum(StrEnum):
 _QUOTAS = {Stratum.DOUBTFUL_PASS: 2, Stratum.DOUBTFUL_FAILURE: 2, Stratum.PASS: 4, Stratum.FAILURE: 2}
 
 
-class Candidate(NamedTuple):
+class LabellableResult(NamedTuple):
     """A result that passed or failed."""
 
     invocation_id: int
@@ -46,7 +46,7 @@ class Candidate(NamedTuple):
     """The queue chose it. A label that a person chose to give stands for that invocation alone."""
 
 
-class Figure(NamedTuple):
+class EstimatedShare(NamedTuple):
     value: float
     low: float
     high: float
@@ -56,9 +56,9 @@ class Figure(NamedTuple):
 class Accuracy:
     """A figure is None while a stratum that it depends on has no label."""
 
-    precision: Figure | None
-    recall: Figure | None
-    failure_rate: Figure | None
+    precision: EstimatedShare | None
+    recall: EstimatedShare | None
+    failure_rate: EstimatedShare | None
 
 
 class _Cell(NamedTuple):
@@ -80,10 +80,10 @@ def stratum_of(criterion: Criterion, score: float, failed: bool, *, contradicted
 
 
 def next_to_label(
-    recent: Iterable[Candidate], drawn: Iterable[Candidate], skipped: Collection[int] = ()
-) -> Candidate | None:
+    recent: Iterable[LabellableResult], drawn: Iterable[LabellableResult], skipped: Collection[int] = ()
+) -> LabellableResult | None:
     """The choice never depends on what the labels said, which would bias the figures."""
-    unlabelled: dict[Stratum, list[Candidate]] = defaultdict(list)
+    unlabelled: dict[Stratum, list[LabellableResult]] = defaultdict(list)
     for each in recent:
         if each.good is None and each.invocation_id not in skipped:
             unlabelled[each.stratum].append(each)
@@ -96,24 +96,24 @@ def next_to_label(
     return min(unlabelled[stratum], key=lambda each: blake2b(b"%d" % each.invocation_id, digest_size=8).digest())
 
 
-def accuracy(recent: Sequence[Candidate], drawn: Sequence[Candidate]) -> Accuracy:
+def accuracy(recent: Sequence[LabellableResult], drawn: Sequence[LabellableResult]) -> Accuracy:
     """Takes an even sample of the criterion's results, and all that the queue has had labelled.
 
     The intervals are from simulation: each stratum's share of bad ones has Jeffreys' posterior, and its size a gamma.
     """
     cells, rng = _cells(recent, drawn), random.Random(0)
     simulated = [_figures([_redrawn(cell, rng) for cell in cells]) for _ in range(_DRAWS)]
-    figures: list[Figure | None] = []
+    figures: list[EstimatedShare | None] = []
     for index, value in enumerate(_figures(cells)):
         spread = sorted(other for each in simulated if (other := each[index]) is not None)
         tail = len(spread) // 40
         figures.append(
-            None if value is None else Figure(value, min(value, spread[tail]), max(value, spread[-tail - 1]))
+            None if value is None else EstimatedShare(value, min(value, spread[tail]), max(value, spread[-tail - 1]))
         )
     return Accuracy(*figures)
 
 
-def _cells(recent: Sequence[Candidate], drawn: Sequence[Candidate]) -> list[_Cell]:
+def _cells(recent: Sequence[LabellableResult], drawn: Sequence[LabellableResult]) -> list[_Cell]:
     weights: dict[tuple[Stratum, bool | None], list[float]] = defaultdict(list)
     for each in recent:
         weights[each.stratum, None if each.drawn else each.good].append(each.weight)

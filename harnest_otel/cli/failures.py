@@ -30,7 +30,7 @@ def command(limit: int | None, as_json: bool, **options: Any) -> None:
     """
     from harnest_otel.pipeline.files.scratch_store import scratch_store
     from harnest_otel.pipeline.stored.failures import ALL_TIME, list_kinds
-    from harnest_otel.store.records.kind_sums import Stretch
+    from harnest_otel.store.records.kind_sums import TimeRange
     from harnest_otel.store.records.reader import newest
     from harnest_otel.store.records.search import search_for
 
@@ -42,7 +42,7 @@ def command(limit: int | None, as_json: bool, **options: Any) -> None:
         search = search_for(transaction, source.selection)
         if not newest(transaction, search, 1):
             raise InputError("no invocation fits these options")
-        during = Stretch(search.since or ALL_TIME.since, search.until or ALL_TIME.until)
+        during = TimeRange(search.since or ALL_TIME.since, search.until or ALL_TIME.until)
         most = limit or (_MOST_LINES if as_json else _SHOWN)
         found = list_kinds(transaction, search.agent_ids or (), during, most, novel_first=not as_json)
     if as_json:

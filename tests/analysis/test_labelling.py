@@ -4,7 +4,7 @@ from statistics import fmean
 import pytest
 
 from harnest_otel.analysis import labelling
-from harnest_otel.analysis.labelling import Candidate, Stratum, accuracy, next_to_label
+from harnest_otel.analysis.labelling import LabellableResult, Stratum, accuracy, next_to_label
 
 # Each stratum's share of the traffic, and the share of it that is truly bad.
 TRAFFIC = {
@@ -26,7 +26,9 @@ def labelled_in_the_queue(rng, results=400, labels=100):
         is_bad, key = rng.random() < TRAFFIC[stratum][1], rng.getrandbits(40)
         probability = 1.0 if rng.random() < (0.6 if is_bad else 0.2) else 0.5
         if rng.random() < probability:
-            recent[key] = Candidate(key, stratum, 1 / probability, False if is_bad and rng.random() < 0.2 else None)
+            recent[key] = LabellableResult(
+                key, stratum, 1 / probability, False if is_bad and rng.random() < 0.2 else None
+            )
             bad |= {key} if is_bad else set()
     drawn = []
     for _ in range(labels):
@@ -49,7 +51,7 @@ def test_the_corrected_figures_are_unbiased_where_plain_counts_are_not(monkeypat
 
 
 def test_no_figure_is_given_for_a_stratum_without_a_label():
-    failure = Candidate(1, Stratum.FAILURE, 1, good=False, drawn=True)
-    found = accuracy([failure, Candidate(2, Stratum.PASS, 1)], [failure])
+    failure = LabellableResult(1, Stratum.FAILURE, 1, good=False, drawn=True)
+    found = accuracy([failure, LabellableResult(2, Stratum.PASS, 1)], [failure])
     assert (found.precision.value, found.recall, found.failure_rate) == (1, None, None)
     assert found.precision.low < 0.5

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from harnest_otel.analysis.labelling import Candidate, Stratum, accuracy, next_to_label, stratum_of
+from harnest_otel.analysis.labelling import LabellableResult, Stratum, accuracy, next_to_label, stratum_of
 from harnest_otel.config import Config
 from harnest_otel.console.views.basics import Conflict, Missing
 from harnest_otel.console.views.invocation import InvocationReport, invocation_report
@@ -84,17 +84,17 @@ class LabellingQueue:
         labels.put(self._transaction, invocation_id, self.criterion.name, good=good, note=note)
         verdicts.note_draw(self._transaction, invocation_id, self._judged, self._candidate(found[0]).stratum)
 
-    def _recent(self) -> list[Candidate]:
+    def _recent(self) -> list[LabellableResult]:
         since = self._transaction.now - self._config.retention.invocations_days * _DAY
         return list(map(self._candidate, verdicts.latest(self._transaction, self._judged, self._agent_ids, since)))
 
-    def _drawn(self) -> list[Candidate]:
+    def _drawn(self) -> list[LabellableResult]:
         return list(map(self._candidate, verdicts.drawn(self._transaction, self._judged)))
 
-    def _candidate(self, each: LabelledVerdict) -> Candidate:
+    def _candidate(self, each: LabelledVerdict) -> LabellableResult:
         # Screens miss much, so one that passes does not contradict a failure.
         contradicted = each.outside_passed if each.failed else each.outside_failed or each.screen_failed
         stratum = stratum_of(self.criterion, each.score, each.failed, contradicted=contradicted)
-        return Candidate(
+        return LabellableResult(
             each.invocation_id, Stratum(each.stratum or stratum), 1 / each.probability, each.good, bool(each.stratum)
         )

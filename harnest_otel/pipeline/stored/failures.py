@@ -12,9 +12,9 @@ from harnest_otel.model.failure_kinds import unknown_kind
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.records import agents, browsing, kind_sums
 from harnest_otel.store.records.agents import AgentName
-from harnest_otel.store.records.kind_sums import KindSum, Occurrence, ReleaseCount, Stretch
+from harnest_otel.store.records.kind_sums import KindSum, Occurrence, ReleaseCount, TimeRange
 
-ALL_TIME = Stretch(0.0, 1e12)
+ALL_TIME = TimeRange(0.0, 1e12)
 _DAY = 86400
 _RECENT = 7 * _DAY
 """A kind is new, or back, for this long."""
@@ -82,13 +82,13 @@ class _Novelty(NamedTuple):
 class _AgentHistory:
     """The traffic against which one agent's kinds are measured."""
 
-    def __init__(self, transaction: Transaction, agent_id: int, name: AgentName, during: Stretch) -> None:
+    def __init__(self, transaction: Transaction, agent_id: int, name: AgentName, during: TimeRange) -> None:
         self.name = name
         self._transaction, self._agent_id = transaction, agent_id
         first, last = browsing.first_seen(transaction, agent_id) or 0, browsing.last_seen(transaction, agent_id) or 0
         # The margin keeps rounding from leaving the last invocation outside the last step.
-        self.whole = Stretch(first, last + 0.001)
-        self.shown = Stretch(max(first, during.since), min(self.whole.until, during.until))
+        self.whole = TimeRange(first, last + 0.001)
+        self.shown = TimeRange(max(first, during.since), min(self.whole.until, during.until))
         self.trend = kind_sums.steps_of_traffic(transaction, agent_id, self.shown, _TREND_STEPS, weighted=True)
         self._steps: list[float] = []
         self._releases: list[ReleaseCount] = []
@@ -101,7 +101,7 @@ class _AgentHistory:
             return None
         # What follows failures of unknown kind, or what a new criterion finds, may have been there all along.
         unknown = unknown_kind(metric).id_for(*self.name)
-        if kind_sums.sums_of(self._transaction, [unknown], Stretch(found.at - _DAY, ALL_TIME.until)):
+        if kind_sums.sums_of(self._transaction, [unknown], TimeRange(found.at - _DAY, ALL_TIME.until)):
             return None
         if metric == ERROR_RATE or kind_sums.was_scored_before(self._transaction, self._agent_id, metric, found.at):
             return found
@@ -133,7 +133,7 @@ class _AgentHistory:
 
 
 def list_kinds(
-    transaction: Transaction, agent_ids: Collection[int], during: Stretch, most: int, *, novel_first: bool = True
+    transaction: Transaction, agent_ids: Collection[int], during: TimeRange, most: int, *, novel_first: bool = True
 ) -> KindList:
     """Lists the most frequent first, after those that are new or back."""
     examined = max(most, _CANDIDATES) if novel_first else most
@@ -144,9 +144,9 @@ def list_kinds(
     return KindList(kinds[:most], len(sums) > most)
 
 
-def grown_kinds(transaction: Transaction, agent_id: int, during: Stretch, most: int) -> list[KindReport]:
+def grown_kinds(transaction: Transaction, agent_id: int, during: TimeRange, most: int) -> list[KindReport]:
     """Compares the stretch with the day before it, or as long a stretch if that is longer. The largest rise leads."""
-    before = Stretch(during.since - max(_DAY, during.until - during.since), during.since)
+    before = TimeRange(during.since - max(_DAY, during.until - during.since), during.since)
     sums = kind_sums.commonest(transaction, [agent_id], during, _CANDIDATES)
     earlier = {each.kind: each for each in kind_sums.sums_of(transaction, [each.kind for each in sums], before)}
     if not (traffic := sum(kind_sums.steps_of_traffic(transaction, agent_id, before, 1, weighted=True))):
@@ -160,7 +160,7 @@ def grown_kinds(transaction: Transaction, agent_id: int, during: Stretch, most: 
     return sorted(grown, key=lambda each: (each.share_before or 0) - (each.share or 0))[:most]
 
 
-def _described(transaction: Transaction, sums: Sequence[KindSum], during: Stretch) -> list[KindReport]:
+def _described(transaction: Transaction, sums: Sequence[KindSum], during: TimeRange) -> list[KindReport]:
     names = {agent.id: agent.name for agent in agents.list_agents(transaction)}
     histories = {
         key: _AgentHistory(transaction, key, names.get(key, agents.OVERFLOW), during)

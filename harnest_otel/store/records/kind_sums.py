@@ -33,7 +33,7 @@ _TRAFFIC_UNSEEN = _stepwise(
 )
 
 
-class Stretch(NamedTuple):
+class TimeRange(NamedTuple):
     since: float
     until: float
 
@@ -66,29 +66,29 @@ class Occurrence(NamedTuple):
     dimensions: dict[str, str]
 
 
-def commonest(transaction: Transaction, agent_ids: Collection[int], during: Stretch, most: int) -> list[KindSum]:
+def commonest(transaction: Transaction, agent_ids: Collection[int], during: TimeRange, most: int) -> list[KindSum]:
     query = _sums(during).where(_own.kind != UNDONE, _own.agent_id.in_(agent_ids))
     return [KindSum(*row) for row in transaction.execute(query.order_by(_WEIGHT.desc(), _own.kind).limit(most))]
 
 
-def sums_of(transaction: Transaction, kinds: Collection[str], during: Stretch) -> list[KindSum]:
+def sums_of(transaction: Transaction, kinds: Collection[str], during: TimeRange) -> list[KindSum]:
     return [KindSum(*row) for row in transaction.execute(_sums(during).where(_own.kind.in_(kinds)))]
 
 
-def _sums(during: Stretch) -> sa.Select[*tuple[Any, ...]]:
+def _sums(during: TimeRange) -> sa.Select[*tuple[Any, ...]]:
     sums = sa.func.count(), sa.func.sum(_own.weight), sa.func.sum(_own.cost_usd)
     query = sa.select(_own.kind, sa.func.max(_own.agent_id), *sums, sa.func.min(_own.at), sa.func.max(_own.at))
     return query.where(*_within(_own.at, during)).group_by(_own.kind)
 
 
-def undone(transaction: Transaction, during: Stretch) -> dict[tuple[int, str], float]:
+def undone(transaction: Transaction, during: TimeRange) -> dict[tuple[int, str], float]:
     """The weight of the traffic that each agent's criteria sampled and then could not evaluate."""
     query = sa.select(_own.agent_id, _own.metric, sa.func.sum(_own.weight)).group_by(_own.agent_id, _own.metric)
     rows = transaction.execute(query.where(_own.kind == UNDONE, *_within(_own.at, during)))
     return {(agent_id, metric): weight for agent_id, metric, weight in rows}
 
 
-def releases_of_kind(transaction: Transaction, kind: str, during: Stretch) -> list[ReleaseCount]:
+def releases_of_kind(transaction: Transaction, kind: str, during: TimeRange) -> list[ReleaseCount]:
     query = sa.select(_own.release, sa.func.count(), sa.func.min(_own.at)).group_by(_own.release)
     return [
         ReleaseCount(*row) for row in transaction.execute(query.where(_own.kind == kind, *_within(_own.at, during)))
@@ -103,24 +103,24 @@ def releases_of_agent(transaction: Transaction, agent_id: int) -> list[ReleaseCo
     return sorted((ReleaseCount(name or "", *rest) for name, *rest in rows), key=lambda each: each.first_seen)
 
 
-def steps_of_kind(transaction: Transaction, kind: str, during: Stretch, steps: int, *, weighted: bool) -> list[float]:
+def steps_of_kind(transaction: Transaction, kind: str, during: TimeRange, steps: int, *, weighted: bool) -> list[float]:
     return _by_step(transaction, _KIND_WEIGHTS if weighted else _KIND_COUNTS, kind, during, steps)
 
 
 def steps_of_traffic(
-    transaction: Transaction, agent_id: int, during: Stretch, steps: int, *, weighted: bool
+    transaction: Transaction, agent_id: int, during: TimeRange, steps: int, *, weighted: bool
 ) -> list[float]:
     seen = _by_step(transaction, _TRAFFIC_SEEN, agent_id, during, steps)
     unseen = _by_step(transaction, _TRAFFIC_UNSEEN, agent_id, during, steps) if weighted else [0.0] * steps
     return list(map(sum, zip(seen, unseen, strict=True)))
 
 
-def _by_step(transaction: Transaction, query: sa.Select[Any], of: object, during: Stretch, steps: int) -> list[float]:
+def _by_step(transaction: Transaction, query: sa.Select[Any], of: object, during: TimeRange, steps: int) -> list[float]:
     values = {"of": of, "steps": steps, "since": float(during.since), "width": (during.until - during.since) / steps}
     return [total or 0 for total in transaction.execute(query, values).scalars()]
 
 
-def latest_occurrences(transaction: Transaction, kind: str, during: Stretch, most: int) -> list[Occurrence]:
+def latest_occurrences(transaction: Transaction, kind: str, during: TimeRange, most: int) -> list[Occurrence]:
     columns = invocations.c
     query = sa.select(columns.id, columns.model, columns.trace_id, columns.span_id, columns.conversation_id)
     query = query.add_columns(_own.metric, _own.outline, _own.title).join(
@@ -143,5 +143,5 @@ def was_scored_before(transaction: Transaction, agent_id: int, metric: str, at: 
     return transaction.execute(sa.select(latest.c.id).where(scored).limit(1)).first() is not None
 
 
-def _within(at: sa.Column[float], during: Stretch) -> tuple[sa.ColumnElement[bool], ...]:
+def _within(at: sa.Column[float], during: TimeRange) -> tuple[sa.ColumnElement[bool], ...]:
     return at >= during.since, at < during.until
