@@ -9,7 +9,7 @@ import harnest_otel
 from tests.support.recordings import captures
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page):
@@ -30,9 +30,16 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES[2:]} <= set(
         re.findall(r"docs/[\w/-]+\.md", prose(PAGES[0]))
     )
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/architecture.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", prose(ROOT / page))
+    assert named
+    assert [name for name in named if not (ROOT / "harnest_otel" / name).exists()] == []
 
 
 def test_the_python_api_is_what_its_page_lists():
