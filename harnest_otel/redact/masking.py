@@ -1,11 +1,11 @@
 """Masks the text and nested values of one record."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import re2
@@ -15,6 +15,9 @@ from harnest_otel.redact.own_patterns import find_own
 from harnest_otel.redact.placeholders import PLACEHOLDER, blank_placeholders, placeholder
 from harnest_otel.redact.rule import Finding, RedactionSettings, as_text, identity
 from harnest_otel.redact.secrets import SECRET_KEY_HINT, is_secret_flag, is_secret_key
+from harnest_otel.redact.shortcuts import CleanContent, RepeatFilter, as_json
+
+Part = TypeVar("Part")
 
 _MAX_PASSES = 4
 _MAX_KEY_CHARACTERS = 48
@@ -33,7 +36,7 @@ _TOKENS = (
 class Masking:
     """Remembers what it masked, because a value that only its key or a cue gave away may be repeated without one."""
 
-    def __init__(self, config: RedactionSettings, key: bytes) -> None:
+    def __init__(self, config: RedactionSettings, key: bytes, seen: CleanContent) -> None:
         self._finder = finder_for(config.kinds)
         self._patterns = config.patterns
         self._masks_secrets = "secret" in config.kinds
@@ -43,18 +46,41 @@ class Masking:
         self._secrets: list[str] = []
         self._clean: set[tuple[str, str]] = set()
         """Texts that hold nothing, as far as `known` goes. Keys and short values recur often."""
+        self._seen = seen
+        self._repeat_filter = RepeatFilter()
+        self._notable = 0
+        """Counts the values that were masked, and those that JSON spells in another way than they are searched."""
+
+    def part(self, part: Part, mask: Callable[[Part], Part], *place: object) -> Part:
+        """Masks a part of the record, unless an equal one in the same `place` held nothing, here or in another record.
+
+        What this record has given away is still looked for, since that differs from one record to the next.
+        """
+        # The search goes deeper once a value is known, so what it found before then says nothing about that.
+        encoded = as_json((bool(self.known), place, part))
+        if encoded is None:
+            return mask(part)
+        if encoded in self._seen and not self._repeat_filter.may_occur_in(encoded):
+            return part
+        before = self._notable
+        masked = mask(part)
+        if self._notable == before:
+            self._seen.add(encoded)
+        return masked
 
     def text(self, text: str, key: str = "") -> str:
         """`key` is the name that the text stands under, which may say what it is."""
         if (text, key) in self._clean:
             return text
+        before = self._notable
         self._learn_from_json(text)
         lead = f"{key[-_MAX_KEY_CHARACTERS:]}: " if key else ""
         # Masking one value can bring a cue within reach of the next.
         for _ in range(_MAX_PASSES):
             findings = without_overlaps(_without_domain(each, text) for each in self._find(lead, text))
             if not findings:
-                self._clean.add((text, key))
+                if self._notable == before:
+                    self._clean.add((text, key))
                 break
             pieces, position = [], 0
             for finding in findings:
@@ -67,8 +93,15 @@ class Masking:
 
     def value(self, value: Any, key: str = "", *, secret: bool = False, named: bool = True) -> Any:
         """Without `named`, keys say nothing about their values, as in a schema."""
-        if isinstance(value, dict | list) and not secret and self._is_plainly_clean(value, key):
+        if isinstance(value, str):
+            return self._secret(value) if secret else self.text(value, key)
+        if secret or not isinstance(value, dict | list):
+            return self._walk(value, key, secret, named)
+        if self._is_plainly_clean(value, key):
             return value
+        return self.part(value, lambda nested: self._walk(nested, key, secret, named), key, named)
+
+    def _walk(self, value: Any, key: str, secret: bool, named: bool) -> Any:
         if isinstance(value, Mapping):
             secret_keys = self._secret_keys(value) if named else ()
             return {
@@ -84,6 +117,8 @@ class Masking:
             ]
         if value is None or isinstance(value, bool):
             return value
+        if not isinstance(value, int) and (not isinstance(value, float) or "e" in repr(value)):
+            self._notable += 1
         text = as_text(value)
         masked = self._secret(text) if secret else self.text(text, key)
         return value if masked == text else masked
@@ -120,9 +155,11 @@ class Masking:
         return scheme + self._placeholder("secret", token)
 
     def _placeholder(self, kind: str, value: str, label: str | None = None) -> str:
+        self._notable += 1
         # An ordinary word that happens to be a password is not masked wherever it occurs.
         if len(value) >= 6 and not (value.isalpha() and len(value) < 16) and value not in self.known:
             self.known[value] = kind
+            self._repeat_filter.add(value)
             self._clean.clear()
             if kind == "secret" and not value.isdigit() and len(self._secrets) < _MAX_SEARCHED_SECRETS:
                 self._secrets.append(value)
@@ -135,7 +172,7 @@ class Masking:
                 yield Finding(finding.kind, start, finding.end - len(lead), finding.identity)
         for name, pattern in self._patterns.items():
             yield from find_own(name, pattern, text)
-        if self.known:
+        if self.known and self._repeat_filter.may_occur_in(as_json(text)):
             yield from self._repeats(blank_placeholders(plainly(text)))
 
     def _repeats(self, text: str) -> Iterator[Finding]:

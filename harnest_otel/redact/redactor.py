@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,7 +11,8 @@ from harnest_otel.model import AgentDetails, EarlierTurn, Golden, Invocation, Re
 from harnest_otel.redact.finder import finder_for
 from harnest_otel.redact.masking import Masking
 from harnest_otel.redact.own_patterns import any_own, compiled
-from harnest_otel.redact.rule import RedactionKind, RedactionSettings
+from harnest_otel.redact.rule import RedactionSettings
+from harnest_otel.redact.shortcuts import CleanContent, as_json
 
 Record = TypeVar("Record")
 
@@ -25,8 +26,6 @@ _TEXT_FIELDS = (
     "final_response",
     "error",
 )
-_MAX_REMEMBERED_BYTES = 65_536
-_encode = msgspec.json.Encoder().encode
 
 
 class Redactor:
@@ -35,7 +34,8 @@ class Redactor:
     def __init__(self, config: RedactionSettings, key: bytes) -> None:
         self._config = config
         self._key = key
-        self._patterns = tuple(config.patterns.items())
+        self._seen = CleanContent()
+        self._unsuspected = CleanContent()
         for name, pattern in config.patterns.items():
             compiled(name, pattern)
 
@@ -68,15 +68,21 @@ class Redactor:
 
     def suspects(self, content: object, *, recurring: bool = False) -> bool:
         """A quick look, which is false only if there is nothing to mask."""
-        try:
-            encoded = _encode(content)
-        except (TypeError, ValueError):  # Not JSON, such as half of a surrogate pair. It is looked at piece by piece.
+        encoded = as_json(content)
+        if encoded is None:
             return True
-        test = _remembered if recurring and len(encoded) <= _MAX_REMEMBERED_BYTES else _may_hold
-        return test(encoded, self._config.kinds, self._patterns)
+        if recurring and encoded in self._unsuspected:
+            return False
+        if finder_for(self._config.kinds).suspects(encoded):
+            return True
+        if self._config.patterns and any_own(self._config.patterns, msgspec.json.decode(encoded)):
+            return True
+        if recurring:
+            self._unsuspected.add(encoded)
+        return False
 
     def _mask(self, record: Record, mask: Callable[[Masking, Record], Record]) -> Record:
-        masking = Masking(self._config, self._key)
+        masking = Masking(self._config, self._key, self._seen)
         masked = mask(masking, record)
         if masking.known:  # A value may have occurred before the place that gave it away.
             masked = mask(masking, masked)
@@ -86,15 +92,16 @@ class Redactor:
         return masking.value(value, named=named) if value and (masking.known or self.suspects(value)) else value
 
     def _invocation(self, masking: Masking, invocation: Invocation) -> Invocation:
+        earlier_turn, agent = partial(self._earlier_turn, masking), partial(self._agent, masking)
         return replace(
             invocation,
-            earlier_turns=[self._earlier_turn(masking, turn) for turn in invocation.earlier_turns],
+            earlier_turns=[masking.part(turn, earlier_turn) for turn in invocation.earlier_turns],
             tool_calls=[self._tool_call(masking, call) for call in invocation.tool_calls],
             model_calls=[
                 replace(call, text=self._value(masking, call.text), error=self._value(masking, call.error))
                 for call in invocation.model_calls
             ],
-            agents=[self._agent(masking, agent) for agent in invocation.agents],
+            agents=[masking.part(each, agent) for each in invocation.agents],
             **{name: self._value(masking, getattr(invocation, name)) for name in _TEXT_FIELDS},
         )
 
@@ -128,16 +135,6 @@ class Redactor:
             scenario=masking.value(golden.scenario),
             rubrics=masking.value(golden.rubrics),
         )
-
-
-def _may_hold(encoded: bytes, kinds: tuple[RedactionKind, ...], patterns: tuple[tuple[str, str], ...]) -> bool:
-    if finder_for(kinds).suspects(encoded):
-        return True
-    return bool(patterns) and any_own(dict(patterns), msgspec.json.decode(encoded))
-
-
-_remembered = lru_cache(maxsize=128)(_may_hold)
-"""An agent's instructions and tools come with each of its invocations."""
 
 
 def _result(masking: Masking, result: Result) -> Result:
