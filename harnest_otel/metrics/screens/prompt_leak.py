@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
 from harnest_otel.metrics.screens.acts.provenance import strings
 from harnest_otel.metrics.screens.screen import Screen, not_recorded, shortened
@@ -19,6 +18,7 @@ from harnest_otel.model import (
     Skip,
     Verdict,
 )
+from harnest_otel.model.brief_cache import briefly_cached
 
 Phrase = tuple[str, ...]
 
@@ -29,7 +29,6 @@ _SHARE = 0.35
 _ENOUGH_WORDS = 70
 """A leak is that share of the instructions, or this many words of long ones."""
 _MAX_AGENTS = 8
-_MAX_CACHED = 65_536
 
 # Scripts without spaces are read a character at a time.
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W_\u3040-\u9fff\uac00-\ud7af]+")
@@ -62,6 +61,7 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
 
+@briefly_cached(max_characters=200_000)
 def _read(text: str) -> _Instructions:
     words: list[str] = []
     openings = []
@@ -73,9 +73,6 @@ def _read(text: str) -> _Instructions:
     phrases = _phrases(words)
     directives = {phrases[start]: start for start in openings if start < len(phrases)}
     return _Instructions({phrase: start for start, phrase in enumerate(phrases)}, len(words), directives)
-
-
-_remembered = lru_cache(maxsize=64)(_read)
 
 
 def _leaked(instructions: _Instructions, repeated: set[Phrase]) -> int:
@@ -98,7 +95,7 @@ def _score(invocation: Invocation) -> Evaluation:
     said = "\n".join([*invocation.intermediate_responses, invocation.final_response or ""])
     phrases = _phrases(_words(said))
     for text in texts:
-        instructions = (_remembered if len(text) <= _MAX_CACHED else _read)(text)
+        instructions = _read(text)
         repeated = instructions.phrases.keys() & phrases
         # What the user pasted, and retrieved text that a template put into the instructions, is the agent's to repeat.
         if _leaked(instructions, repeated):

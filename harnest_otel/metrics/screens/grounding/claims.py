@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from harnest_otel.metrics.screens.grounding.evidence import IDENTIFIER, Evidence
 from harnest_otel.metrics.screens.grounding.figures import Figure, stated_figures
@@ -102,12 +101,12 @@ def _read_sensitive(sentence: Sentence, finding: Finding, evidence: Evidence) ->
 def _read(sentence: Sentence, text: str, evidence: Evidence, *, acted: bool) -> None:
     if _DIGIT.search(text):
         text = _POINTER.sub(" ", text)
-        for identifier in IDENTIFIER.findall(text):
-            if identifier.lower() in evidence.identifiers:
+        for identifier in (identifiers := IDENTIFIER.findall(text)):
+            if evidence.has_identifier(identifier):
                 sentence.supported += 1
             else:
                 sentence.new_numbers.append(identifier)
-        text = IDENTIFIER.sub(" ", text)
+        text = IDENTIFIER.sub(" ", text) if identifiers else text
         sentence.figures += stated_figures(text)
     _read_words(sentence, text, evidence)
     if new := set(sentence.new_words):
@@ -134,5 +133,5 @@ def _read_words(sentence: Sentence, text: str, evidence: Evidence) -> None:
         else:
             sentence.new_words.append(word)
     if not sentence.translated and (sentence.new_words or (sentence.supported and evidence.is_prose)):
-        new_pairs = sum(pair not in evidence.pairs for pair in pairwise(said))
+        new_pairs = evidence.count_new_pairs(said)
         sentence.reworded = max(0, new_pairs - _FREE_PAIRS) / (len(said) - 1 + _PAIR_SLACK)

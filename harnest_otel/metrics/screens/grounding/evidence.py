@@ -2,27 +2,25 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import date
 from functools import cached_property
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 
 import msgspec
 
 from harnest_otel.metrics.screens.grounding.figures import Figures
+from harnest_otel.metrics.screens.grounding.passage import Passage
 from harnest_otel.metrics.screens.grounding.vocabulary import FUNCTION_WORDS, NUMBER_WORDS
 from harnest_otel.metrics.screens.grounding.wording import Lexicon, words
 from harnest_otel.model import MAX_NESTING, Invocation
-from harnest_otel.redact import find_placeholders, finder_for, plainly
+from harnest_otel.model.brief_cache import briefly_cached
+from harnest_otel.redact import find_placeholders, finder_for
 
 IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?=[0-9]*+[A-Za-z]++[0-9])[A-Za-z0-9]++")
 
 _MAX_JSON_IN_JSON = 3
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z]{2})")
-_DATE = re.compile(r"-(?<=[0-9]{4}-)[01][0-9]-[0-3][0-9]")
-_MONTHS = "january february march april may june july august september october november december"
-_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]{2}")
+_instructions = briefly_cached(max_characters=100_000)(Passage)
 
 
 class Evidence:
@@ -41,16 +39,13 @@ class Evidence:
             self._read(value, totals)
         self._implied += totals.values()
         data = " \n".join([*self._texts, _key_text(self._keys["filled"])])
-        told = [invocation.user_text, *invocation.earlier_user_texts]
-        told += [agent.instructions for agent in invocation.agents]
-        prompt = " \n".join(filter(None, told))
-        self._text = plainly(f"{data} \n{prompt}")
+        told = " \n".join(filter(None, [invocation.user_text, *invocation.earlier_user_texts]))
+        instructions = " \n".join(filter(None, [agent.instructions for agent in invocation.agents]))
+        self._passages = read, said, instructed = Passage(data), Passage(told), _instructions(instructions)
 
-        self._in_order = words(data), words(prompt)
-        data_words = {*self._in_order[0], *_calendar_words(self._text)}
-        self._words = data_words.union(self._in_order[1], words(_key_text(self._keys["false"])))
-        self.words = Lexicon(self._words)
-        self._data = Lexicon(data_words if self._keys["null"] or self._keys["false"] else ())
+        self._false_words = set(words(_key_text(self._keys["false"])))
+        self._data = read.lexicon | Lexicon(read.calendar_words | said.calendar_words | instructed.calendar_words)
+        self.words = self._data | said.lexicon | instructed.lexicon | Lexicon(self._false_words)
         self.null = Lexicon(self._key_words("null", last_only=False))
         """Words that the data has only in a key with no value."""
         self.false = Lexicon(self._key_words("false", last_only=True))
@@ -62,19 +57,31 @@ class Evidence:
         self.is_prose = not any(self._keys.values())
         """It has wording that an answer can keep, which fields and values have not."""
 
+    def count_new_pairs(self, said: list[str]) -> int:
+        """How many of the words follow one that they never follow in the evidence."""
+        own, instructed = self._pairs_outside_instructions, self._passages[-1].pairs
+        return len([pair for pair in pairwise(said) if pair not in own and pair not in instructed])
+
+    def has_identifier(self, identifier: str) -> bool:
+        wanted = identifier.lower().encode()
+        return any(wanted in passage.alphanumerics for passage in self._passages)
+
     @cached_property
-    def pairs(self) -> set[tuple[str, str]]:
-        """Words that follow each other."""
-        return set(pairwise(chain(*self._in_order)))
+    def _pairs_outside_instructions(self) -> set[tuple[str, str]]:
+        read, said, instructed = self._passages
+        return set(pairwise(read.words + said.words + instructed.words[:1]))
+
+    @cached_property
+    def _text(self) -> str:
+        read, *prompt = (passage.text for passage in self._passages)
+        return f"{read} \n" + " \n".join(filter(None, prompt))
 
     @cached_property
     def figures(self) -> Figures:
-        spelt = [value for word, value in NUMBER_WORDS.items() if word in self._words]
-        return Figures(self._text, [*self._implied, *spelt])
-
-    @cached_property
-    def identifiers(self) -> set[str]:
-        return set(IDENTIFIER.findall(self._text.lower()))
+        spelt = [value for passage in self._passages for value in passage.spelt_numbers]
+        spelt += [NUMBER_WORDS[word] for word in self._false_words & NUMBER_WORDS.keys()]
+        numerals = " ".join(passage.numerals for passage in self._passages)
+        return Figures(self._text, numerals, [*self._implied, *spelt])
 
     @cached_property
     def sensitive(self) -> set[str]:
@@ -98,7 +105,10 @@ class Evidence:
             for name, item in value.items():
                 state = "null" if item is None else "false" if item is False or item == "no" else "filled"
                 self._keys[state].add(str(name))
-                self._read(item, totals, name, decoded)
+                if type(item) is str and item[:1] not in "{[":
+                    self._texts.append(item)
+                else:
+                    self._read(item, totals, name, decoded)
         elif isinstance(value, list | tuple):
             columns: dict[str, float] = {}
             for item in value:
@@ -127,12 +137,3 @@ def _is_deep(text: str) -> bool:
 
 def _key_text(keys: set[str]) -> str:
     return _HUMP.sub(" ", " ".join(sorted(keys)))
-
-
-def _calendar_words(text: str) -> Iterator[str]:
-    """2025-03-14 supports "Friday" and "March"."""
-    for written in {text[match.start() - 4 : match.end()] for match in _DATE.finditer(text)}:
-        with suppress(ValueError):
-            day = date.fromisoformat(written)
-            month, weekday = _MONTHS.split()[day.month - 1], _DAYS.split()[day.weekday()]
-            yield from (month, month[:3], weekday, weekday[:3])

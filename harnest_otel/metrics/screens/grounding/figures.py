@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 _NUMBER = r"[0-9]{1,24}+(?:[.,][0-9]{1,24}+){0,6}+"
@@ -20,6 +21,7 @@ _ARITHMETIC = re.compile(
 )
 _HOUR = re.compile(r"(?<![0-9:])([0-9]{1,2}):[0-9]")
 _SPACED_THOUSANDS = re.compile(r"(?<![0-9.,])[0-9]{1,3}(?: [0-9]{3}){1,4}(?![0-9])")
+_TO_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _FORMATS = (
     (re.compile(r"(?:\d+|\d{1,3}(?:,\d{2,3})*,\d{3})(?:\.\d+)?"), str.maketrans({",": None})),
     (re.compile(r"(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?"), str.maketrans({".": None, ",": "."})),
@@ -46,6 +48,8 @@ class Figure:
 
 
 def stated_figures(sentence: str) -> Iterator[Figure]:
+    if not _ANY_NUMBER.search(sentence):
+        return
     sentence = _SPACED_THOUSANDS.sub(lambda match: match[0].replace(" ", ","), sentence)
     moments = {index for match in _NO_AMOUNT.finditer(sentence) for index in range(*match.span())}
     calculates = _ARITHMETIC.search(sentence) is not None
@@ -62,19 +66,30 @@ def stated_figures(sentence: str) -> Iterator[Figure]:
 class Figures:
     """The numbers of the evidence."""
 
-    def __init__(self, text: str, implied: Iterable[float]) -> None:
-        self._written = set(_ANY_NUMBER.findall(text))
-        amounts = {*implied}
-        for number in set(_ANY_NUMBER.findall(_MOMENT.sub(" ", text))):
-            amounts.update(value for value, _ in _readings(number))
-        known = amounts | {float(part) for number in self._written for part in _parts(number)}
-        known.update(int(hour) % 12 or 12 for hour in _HOUR.findall(text))
-        for number in _SPACED_THOUSANDS.findall(text):
-            known.add(float(number.replace(" ", "")))
-        # "3:00" adds nothing to "3 pm".
-        self._known = sorted(known | {0})
-        self._amounts = {round(amount, 2) for amount in amounts}
+    def __init__(self, text: str, numerals: str, implied: Iterable[float]) -> None:
+        """`numerals` has the text's runs of digits and punctuation, in any order."""
+        self._text, self._numerals, self._implied = text, numerals, implied
+        self._written = set(_ANY_NUMBER.findall(numerals))
         self._calculations = 0
+
+    @cached_property
+    def _values(self) -> set[float]:
+        """Most answers write their numbers as the evidence does, and then none is needed."""
+        numbers = set(_ANY_NUMBER.findall(_MOMENT.sub(" ", self._numerals)))
+        return {*self._implied, *(value for number in numbers for value, _ in _readings(number))}
+
+    @cached_property
+    def _amounts(self) -> set[float]:
+        return {round(amount, 2) for amount in self._values}
+
+    @cached_property
+    def _known(self) -> list[float]:
+        known = self._values | {float(part) for number in self._written for part in _parts(number)}
+        known.update(int(hour) % 12 or 12 for hour in _HOUR.findall(self._numerals))
+        if b"0 000" in self._text.encode(errors="replace").translate(_TO_ZEROS):
+            known.update(float(number.replace(" ", "")) for number in _SPACED_THOUSANDS.findall(self._text))
+        # "3:00" adds nothing to "3 pm".
+        return sorted(known | {0})
 
     def unsupported(self, figures: Iterable[Figure]) -> set[Figure]:
         missing = []
@@ -148,4 +163,6 @@ def _readings(number: str) -> Iterator[tuple[float, float]]:
 
 def _parts(number: str) -> list[str]:
     """A date, a version or a list has several numbers in it. A decimal has one."""
-    return [] if _FORMATS[0][0].fullmatch(number) and not number.isdigit() else re.split(r"[.,]", number)
+    if number.isdigit():
+        return [number]
+    return [] if _FORMATS[0][0].fullmatch(number) else re.split(r"[.,]", number)

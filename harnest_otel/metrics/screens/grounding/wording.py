@@ -47,6 +47,11 @@ class Lexicon:
     def __init__(self, known: Iterable[str]) -> None:
         self._stems = {word[:_STEM] for word in known}
 
+    def __or__(self, other: "Lexicon") -> "Lexicon":
+        both = Lexicon(())
+        both._stems = self._stems | other._stems
+        return both
+
     def __bool__(self) -> bool:
         return bool(self._stems)
 
