@@ -5,8 +5,8 @@ import pytest
 import harnest_otel
 from harnest_otel.model import MAX_TRACE_SPANS, Signal
 from harnest_otel.pipeline.live import assemble
-from tests.support.export_requests import logs, span, traces, write_requests
-from tests.support.late import ASKS, CARD, agent, all_stored_bytes, chat, content_record, forbidding
+from tests.support.export_requests import key_values, logs, span, traces, write_requests
+from tests.support.late import ASKS, CARD, agent, all_stored_bytes, chat, content, content_record, forbidding
 
 HOUR = 3600
 
@@ -73,6 +73,29 @@ def test_a_turn_finds_a_parent_that_came_with_one_long_erased(make_rig):
     rig.receive_spans(*turn(2, parent=1))
     rig.wait(11)
     assert [each.case.invocation.dimensions["tenant.id"] for each in rig.stored()] == ["acme"] * 2
+
+
+def send_hours_apart(rig, *parts):
+    for spans in parts:
+        rig.receive_spans(*spans)
+        for seconds in (11, 601, HOUR):
+            rig.wait(seconds)
+            rig.tidy_up()
+    return [each.case.invocation.input_tokens for each in rig.stored()]
+
+
+def test_a_late_call_is_not_added_to_the_total_that_its_agent_recorded(make_rig):
+    head = agent(1, seconds=5)
+    head.attributes.extend(key_values(content("Well?", "Hello.") | {"gen_ai.usage.input_tokens": 20}))
+    head.attributes.extend(key_values({"gen_ai.request.model": "gpt-5-mini"}))
+    assert send_hours_apart(make_rig(screens=False), [head], [chat(2, 1, "Well?", "Hello.", start=1)]) == [20]
+
+
+def test_a_late_call_of_a_nested_agent_joins_the_invocation_that_has_been_erased(make_rig):
+    nested = agent(2, "expert", parent=1, start=1, seconds=6), chat(3, 2, "Well?", ASKS, start=1)
+    outer = agent(1, seconds=10), chat(5, 1, "Well?", "Hello.", start=8)
+    late = [chat(4, 2, "Well?", "Now.", start=4, result="Yes")]
+    assert send_hours_apart(make_rig(screens=False), nested, outer, late) == [30]
 
 
 LEAK = f"It is {CARD}."

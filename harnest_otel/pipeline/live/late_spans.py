@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from harnest_otel.model import Backend, Case, Category, Criterion, Invocation, Need, Outcome, Reason, Result
+from harnest_otel.model import Backend, Case, Category, Criterion, Invocation, ModelCall, Need, Outcome, Reason, Result
 from harnest_otel.model.names import tidy
 from harnest_otel.pipeline.live.read_traces import EndedRun, TraceGroup
 from harnest_otel.store.database import Transaction
@@ -36,6 +36,9 @@ def find_stored(transaction: Transaction, ended: EndedRun, group: TraceGroup) ->
     ]
     part = run.invocation
     at_hand = {span.span_id for loaded in group.traces.values() for span in loaded.spans} if found else set()
+    if ended.counted and not found and not run.lone:
+        # The copy that was loaded is from before the rest of its invocation came, and that rest has been erased.
+        ended.lost_its_parent |= group.has_erased_parent(run)
     if ended.lost_its_parent and not found:
         found = revisions.running_at(transaction, part.trace_id, tidy(part.service), part.start_ns / 1e9)
     stored_calls = (call for each in found for call in each.case.invocation.model_calls)
@@ -51,9 +54,9 @@ def find_stored(transaction: Transaction, ended: EndedRun, group: TraceGroup) ->
 
 def _with_calls(stored: Invocation, late: Invocation) -> Invocation:
     """Adds the calls of a part that came after the other spans were erased."""
-    known = {each for call in stored.model_calls for each in (call.response_id, call.span_id) if each}
-    model_calls = [*stored.model_calls]
-    model_calls += [call for call in late.model_calls if known.isdisjoint((call.response_id, call.span_id))]
+    known = {each for call in stored.model_calls for each in _ids_of(call) if each}
+    unknown = (call for call in late.model_calls if known.isdisjoint(_ids_of(call)))
+    model_calls = [*stored.model_calls, *(call for call in unknown if not _is_counted_in(stored, call))]
     tool_calls, known_tools = list(stored.tool_calls), {call.span_id for call in stored.tool_calls}
     for call in (call for call in late.tool_calls if call.span_id and call.span_id not in known_tools):
         # A call may be known from the model's request for it, before it has a span of its own.
@@ -61,6 +64,21 @@ def _with_calls(stored: Invocation, late: Invocation) -> Invocation:
         index = next(asked, len(tool_calls))
         tool_calls[index : index + 1] = [replace(call, agent=stored.agent)]
     return replace(stored, model_calls=sorted(model_calls, key=lambda call: call.start_ns), tool_calls=tool_calls)
+
+
+def _ids_of(call: ModelCall) -> tuple[str | None, ...]:
+    return call.response_id, call.span_id, *call.duplicate_span_ids
+
+
+def _is_counted_in(stored: Invocation, late: ModelCall) -> bool:
+    """Whether a stored call is another record of this one, or the agent's own total, which stood in for its calls."""
+    for call in stored.model_calls:
+        inside = call.start_ns <= late.start_ns and late.end_ns <= call.end_ns
+        around = late.start_ns <= call.start_ns and call.end_ns <= late.end_ns
+        same_usage = (call.input_tokens, call.output_tokens) == (late.input_tokens, late.output_tokens)
+        if (inside and call.span_id == stored.span_id) or ((inside or around) and same_usage):
+            return True
+    return False
 
 
 def take_earlier(transaction: Transaction, replaced: Sequence[StoredInvocation]) -> list[Earlier]:

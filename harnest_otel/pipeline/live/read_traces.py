@@ -64,6 +64,15 @@ class TraceGroup:
             seen.add(parent.span_id)
             yield (span := parent)
 
+    def has_erased_parent(self, run: RebuiltRun) -> bool:
+        """Whether one of the run's spans hangs from a span that was counted and is no longer at hand."""
+        parents: dict[str, set[str]] = {}
+        for span in run.spans:
+            if span.parent_id and not span.remote_parent:
+                parents.setdefault(span.trace_id, set()).add(span.parent_id)
+        holders = ((self.traces[trace_id], ids) for trace_id, ids in parents.items())
+        return any(each not in loaded.closed for loaded, ids in holders for each in loaded.trace.counted_among(ids))
+
 
 def read_groups(
     database: Database, claimed: Sequence[Trace], rebuild: Rebuild, settings: Assembly, now: float
@@ -131,9 +140,7 @@ def _has_news(ended: EndedRun, group: TraceGroup) -> bool:
         ended.masked |= any(loaded.closed[span_id].masked for span_id in at_hand)
         was_incomplete |= not loaded.incomplete.isdisjoint(ids)
         has_new_items |= len(at_hand) < len(ids) or _has_new_logs(run, ids, loaded)
-        if not run.invocation.complete:
-            parents = {span.parent_id for span in spans if span.parent_id and not span.remote_parent}
-            ended.lost_its_parent |= any(each not in loaded.closed for each in loaded.trace.counted_among(parents))
+    ended.lost_its_parent = not run.invocation.complete and group.has_erased_parent(run)
     holders = [group.traces[trace_id] for trace_id in own]
     ended.is_duplicate = run.lone and all(each.repeats_erased_call and len(each.rebuilt.runs) == 1 for each in holders)
     loaded = group.traces[run.invocation.trace_id]
