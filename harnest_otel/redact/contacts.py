@@ -17,8 +17,10 @@ from harnest_otel.redact.rule import (
 
 _FILE_ENDINGS = ("png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service")
 _DEVICE = r"(?:tele|cell)?phone|mobile|cell|fax|tel|landline|whatsapp|sms|voicemail"
+_CUE = rf"(?:(?:{_DEVICE})(?:number|num|no)?|call|dial|ring|(?:my|his|her|their|your|contact) ?number)(?:s|ed|ing)?"
+_DEVICE_IN_A_NAME = r"(?<=[a-z]{2})(?=(?-i:Phone|Mobile|Telephone|Fax))"
 _PHONE_BEFORE = re.compile(
-    rf"(?<![a-z])(?:(?:{_DEVICE}|call|dial|ring|(?:my|his|her|their|your|contact) number)(?:s|ed|ing)?(?![a-z])"
+    rf"(?:(?<![a-z])|{_DEVICE_IN_A_NAME})(?:{_CUE}(?![a-z])"
     r"[^\d.!?]{0,24}\.? ?"
     r"|(?:reach|contact|text|messag|answer)[a-z]*(?: [a-z]+){0,3} (?:at|on|to)"
     r"(?: (?:my|your|his|her|their) [a-z]+)?\W{1,4}"
@@ -36,7 +38,7 @@ _SEVEN_DIGITS = r"(?:\d[ ().-]{0,3}){7}"
 # Nearly every trace has a long number, and masking is slow. So the hint asks for a shape or a cue, as `_is_phone` does.
 _PHONE_HINT = (
     rf"{_PHONE_SHAPE.pattern}|\d\d \d{{2,4}} \d\d|\d\d(?:-\d\d){{3}}"
-    rf"|(?i:(?:{_DEVICE}|call|dial|ring|(?:my|his|her|their|your|contact) number)(?:s|ed|ing)?(?:[^a-z\d]\D*)?"
+    rf"|(?i:{_CUE}(?:[^a-z\d]\D*)?"
     r"|(?:reach|contact|text|messag|answer)[a-z ]* (?:at|on|to)\D*"
     rf"|(?:office|desk|home|work|contact)(?:\W|\\\w+)+){_SEVEN_DIGITS}"
     rf"|{_SEVEN_DIGITS}(?i:(?:(?:x|ext\.? ?)\d+[ (-]+)?(?:{_DEVICE}|office|desk|home|work))"
@@ -77,10 +79,10 @@ def _is_address(match: re.Match[str]) -> bool:
 RULES = (
     Rule(
         kind="email",
-        hint=r"@[^ .]+\.",
+        hint=r"(?:@|%40)[^ .]+\.",
         pattern=re.compile(
-            r"(?:(?<![A-Za-zÀ-ɏ0-9\\])|(?<=\\[nrt]))[A-Za-zÀ-ɏ0-9][A-Za-zÀ-ɏ0-9_.%+'-]{0,63}+"
-            r"@(?:[A-Za-zÀ-ɏ0-9-]{1,63}+\.){1,8}[A-Za-z]{2,24}+(?!:\w)"
+            r"(?:(?<![A-Za-zÀ-ɏ0-9\\])|(?<=\\[nrt]))[A-Za-zÀ-ɏ0-9](?:[A-Za-zÀ-ɏ0-9_.+'-]|%(?!40)){0,63}+"
+            r"(?:@|%40)(?:[A-Za-zÀ-ɏ0-9-]{1,63}+\.){1,8}[A-Za-z]{2,24}+(?!:\w)"
         ),
         accept=lambda match: match[0].rpartition(".")[2] not in _FILE_ENDINGS,
     ),

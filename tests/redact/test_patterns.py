@@ -47,6 +47,9 @@ FOUND = [
     ("email", "<{}>", "ann@example.com"),
     ("phone", "{}", "+44 20 7946 0958"),
     ("phone", "{}", "+14155550132"),
+    ("phone", "phoneNumber: {}", "4155550132"),
+    ("phone", "customerMobileNo: {}", "4155550132"),
+    ("email", "https://example.com/?to={}&x=1", "ann%40example.org"),
     ("phone", "It is {}.", "(415) 555-0132"),
     ("phone", "{}", "415.555.0132 x12"),
     ("phone", "{}", "06 12 34 56 78"),
@@ -138,7 +141,20 @@ def test_leaves_what_only_looks_sensitive(text):
     assert Redactor(Redaction(kinds=KINDS), b"key").text(text) == text
 
 
-CUES = ["call", "Phone", "tel", "home", "my number", "reach me at", "text to her cell", "fax", "work", "x", "ext. "]
+CUES = [
+    "call",
+    "Phone",
+    "homePhoneNumber",
+    "tel",
+    "home",
+    "my number",
+    "reach me at",
+    "text to her cell",
+    "fax",
+    "work",
+    "x",
+    "ext. ",
+]
 PARTS = st.sampled_from([*CUES, *' ().-+:"\n', ": ", " (", "0", "20", "415", "555", "0132", "4155550132"])
 
 
