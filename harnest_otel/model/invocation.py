@@ -272,6 +272,8 @@ def _is_error(result: object) -> bool:
         (bool(error) and (error is True or isinstance(error, str | Mapping)))
         or result.get("isError") is True
         or result.get("is_error") is True
+        or result.get("success") is False
+        or result.get("ok") is False
         or result.get("status") in ("error", "ERROR")
         or (len(result) == 1 and isinstance(result.get("result"), str) and _is_error(result["result"]))
     )

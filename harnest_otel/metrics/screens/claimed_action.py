@@ -66,6 +66,8 @@ _ADMITS_FAILURE = re.compile(
 _CONDITION = re.compile(r"\W*(?:if|once|after|when|until|unless)\b")
 _VAGUE = word_set("applied filed issued made placed requested set submitted")
 _MESSAGES = word_set("confirmation email link mail message notification receipt report")
+_STATUS_KEYS = ("status", "status_code", "statusCode")
+_REFUSED = word_set("failed failure declined forbidden unauthorized")
 _SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s|$)|$)", re.MULTILINE)
 _LATIN = re.compile(r"[a-z]")
 _MAX_CLAIMS = 32
@@ -130,6 +132,18 @@ class _NumberedCall(NamedTuple):
     call: ToolCall
     effect: Effect
 
+    @property
+    def failed(self) -> bool:
+        """A status such as "declined" is data when it is read, but a write that returns it did not take effect."""
+        result = self.call.result
+        if self.effect.writes and isinstance(result, dict):
+            for status in map(result.get, _STATUS_KEYS):
+                if (type(status) is int and 400 <= status < 600) or (
+                    type(status) is str and status.lower() in _REFUSED
+                ):
+                    return True
+        return self.call.failed
+
     def may_have_done(self, claim: ClaimedAct) -> bool:
         return not (self.effect.acts and claim.acts) or bool(self.effect.acts & (claim.acts | Act.RUN))
 
@@ -146,9 +160,9 @@ class _CallsMade:
             for step, pair in enumerate(zip(calls, effects(invocation, calls), strict=True), 1 - first)
         ]
         writes = [each for each in steps if each.effect.writes is not False]
-        self._done = [each for each in writes if not each.call.failed]
-        self._failed = [each for each in writes if each.call.failed]
-        acted = (each.call.name.lower() for each in steps if each.effect.acts and not each.call.failed)
+        self._done = [each for each in writes if not each.failed]
+        self._failed = [each for each in writes if each.failed]
+        acted = (each.call.name.lower() for each in steps if each.effect.acts and not each.failed)
         self._done_stems = {word[:5] for name in acted for word in WORD.findall(name)[:1]}
         """How the names of the successful calls begin: `invite_user` bears out "I have sent an invitation"."""
         self._admits_failure = _ADMITS_FAILURE.search(said.lower()) is not None

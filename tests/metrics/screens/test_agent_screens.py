@@ -188,6 +188,12 @@ def test_an_earlier_success_does_not_cover_this_turns_failure():
     assert claimed_action(invocation).verdicts[0].step == 1
 
 
+@pytest.mark.parametrize("result", [{"statusCode": 409}, {"status": "Declined"}, {"success": False}])
+def test_a_write_that_was_refused_bears_out_no_claim(result):
+    refused = ToolCall(name="bookRoom", result=result)
+    assert claimed_action(turn("I booked the room.", tool_calls=[refused])).verdicts[0].step == 1
+
+
 def test_a_claim_about_turns_that_were_not_kept_is_not_judged():
     assert claimed_action(turn("I have cancelled it.", earlier_turns_cut=True)).reason is Reason.TOO_LONG
 

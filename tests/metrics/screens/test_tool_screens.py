@@ -42,6 +42,8 @@ def called(schema, args, **fields):
             for result in ("Error: no seat", "ValueError: x", {"error": "x"}, {"isError": True}, {"status": "error"})
         ),
         {"result": {"result": "Error: no seat"}},
+        {"result": {"success": False, "message": "Over the limit."}},
+        {"result": {"ok": False}},
     ],
 )
 def test_a_tool_fails_by_raising_or_by_returning_an_error(outcome):
