@@ -32,7 +32,8 @@ def command(
     """Erase a conversation or a user: raw spans, text, results, jobs and what waits to be forwarded.
 
     The service may be running. Totals stay, and so does what the trace backend and the judge were already sent.
-    Exits with 1 when it found nothing and some agent records no such ids, so that it could not have looked there.
+    Exits with 1 when it left a turn in their trace that may be theirs, or when it found nothing and some agent records
+    no such ids.
     """
     if bool(conversation) == bool(user):
         raise click.UsageError("give either --conversation or --user")
@@ -44,15 +45,16 @@ def command(
         erased = purge(store, Subject(conversation, user, service))
     click.echo(f"Erased {erased.invocations} invocation(s) and the raw spans of {erased.traces} trace(s).")
     _warn_of_unsure_turns(erased)
+    found = erased.invocations or erased.traces
     if erased.blind_services:
         kind, cure = ("user", _USER_CURE) if user else ("conversation", _CONVERSATION_CURE)
-        found = erased.invocations or erased.traces
         click.echo(
             f"{'Warning' if found else 'Error'}: the {kind} could not be looked for in "
             f"{', '.join(map(repr, erased.blind_services))}, where an agent records no {kind} id. {cure}",
             err=True,
         )
-        sys.exit(0 if found else 1)
+    if erased.left_in_their_traces or (erased.blind_services and not found):
+        sys.exit(1)
 
 
 def _warn_of_unsure_turns(erased: "Erased") -> None:

@@ -165,7 +165,9 @@ def test_a_called_turn_that_may_be_anothers_is_left_and_named(rig):
     rig.receive_spans(span(1, JOB, {}, seconds=60))
     rig.wait(11)
     expire_spans(rig)
-    assert "left 2 turn(s) in 'billing'" in purge(rig, "--user", "ann").stderr
+    answer = purge(rig, "--user", "ann")
+    assert answer.exit_code == 1
+    assert "left 2 turn(s) in 'billing'" in answer.stderr
     assert left(rig) == ["ann, billed", "bob", "bob, billed"]
 
 

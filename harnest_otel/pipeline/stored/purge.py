@@ -25,6 +25,8 @@ class Erased:
     traces: int
     unsure: list[TurnOutline]
     """The turns that were left because they may be someone else's."""
+    left_in_their_traces: bool
+    """Some of those share a trace with the subject's turns, so one of them probably holds the subject's words."""
     blind_services: list[str]
     """The services with an agent that never records this kind of id, so that the subject could not be found there."""
 
@@ -47,7 +49,9 @@ def purge(database: Database, subject: Subject) -> Erased:
     # A job that finished meanwhile may have queued its result.
     _erase_spans(database, search)
     database.erase_deleted()
-    return Erased(len(ids), traces, list(search.unsure.values()), blind_services)
+    unsure, own_traces = list(search.unsure.values()), search.trace_ids()
+    in_their_traces = any(not own_traces.isdisjoint(turn.trace_ids) for turn in unsure)
+    return Erased(len(ids), traces, unsure, in_their_traces, blind_services)
 
 
 class _Search:
