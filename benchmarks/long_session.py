@@ -11,15 +11,9 @@ from tempfile import TemporaryDirectory
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from benchmarks.stages import run_round
+from benchmarks.in_process import Pipeline
 from benchmarks.workload import Workload, adk_current
 from harnest_otel.config import Config
-from harnest_otel.pipeline.live.assemble import Assembler
-from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
-from harnest_otel.pipeline.plan.profiles import make_plan
-from harnest_otel.redact import Redactor
-from harnest_otel.store.database import url_of_folder
-from harnest_otel.store.opening import open_database
 
 SIZES = (20, 2000)
 ROUNDS = 15
@@ -40,11 +34,7 @@ def turn(number: int) -> bytes:
 
 class Session:
     def __init__(self, folder: Path, turns: int) -> None:
-        self._config = Config()
-        plan = make_plan(self._config)[0]
-        self._database = database = open_database(url_of_folder(folder))
-        redactor = Redactor(self._config.redaction, b"key")
-        self._assembler = Assembler(database, plan, redactor, JobScheduler(database, plan))
+        self._pipeline = Pipeline(folder, Config())
         self._turns = 0
         while self._turns < turns:
             self.add(min(200, turns - self._turns))
@@ -53,7 +43,7 @@ class Session:
         bodies = [turn(self._turns + each) for each in range(turns)]
         self._turns += turns
         started = time.process_time()
-        run_round(self._database, self._assembler, self._config, bodies, totals=False)
+        self._pipeline.run(bodies, totals=False)
         return time.process_time() - started
 
 

@@ -1,6 +1,7 @@
 """Where the CPU goes: the service's stages in one thread, with no network, sampled by the clock.
 
 python -m benchmarks.stages [--screens] [--shape langgraph] [--traces 1]
+python -m benchmarks.stages --screens --conversations [PATH...]
 """
 
 import argparse
@@ -12,22 +13,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
 
+from benchmarks.in_process import Pipeline
 from benchmarks.peers.environments import WORK
 from benchmarks.workload import Workload, adk_current, adk_legacy, among_ordinary, langgraph
+from benchmarks.workload.conversations import load_conversations
 from harnest_otel.config import Config
-from harnest_otel.model import Signal
-from harnest_otel.otlp.protobuf import parse_protobuf
-from harnest_otel.otlp.split import Splitter
-from harnest_otel.pipeline.alarms.detect import advance
-from harnest_otel.pipeline.live.assemble import Assembler
-from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
-from harnest_otel.pipeline.plan.profiles import make_plan
-from harnest_otel.pipeline.totals.merge import fold
-from harnest_otel.rebuild import genai_markers
-from harnest_otel.redact import Redactor
-from harnest_otel.store.database import Database, url_of_folder
-from harnest_otel.store.opening import open_database
-from harnest_otel.store.queues import intake
 
 SHAPES = {shape.__name__: shape for shape in (adk_legacy, adk_current, langgraph, among_ordinary)}
 # A sample belongs to the first of these that is on the stack.
@@ -69,43 +59,35 @@ class Sampler:
         self._last = time.thread_time()
 
 
-def run_round(
-    database: Database, assembler: Assembler, config: Config, bodies: list[bytes], totals: bool = True
-) -> None:
-    splitter, quiet = Splitter(genai_markers()), config.assembly.quiet_seconds
-    for body in bodies:
-        fragments = splitter.split(Signal.TRACES, parse_protobuf(Signal.TRACES, body)).fragments
-        with database.write() as transaction:
-            intake.append(transaction, [intake.Packed.of(fragment) for fragment in fragments], quiet)
-    database.clock_offset += quiet + 1
-    while assembler.step():
-        pass
-    if totals:
-        fold(database, config.labels)
-        advance(database, config)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--screens", action="store_true")
     parser.add_argument("--shape", choices=SHAPES, default="adk_legacy")
     parser.add_argument("--traces", type=int, default=64, help="turns in each request")
+    parser.add_argument("--conversations", nargs="*", type=Path, metavar="PATH", help="as benchmarks.peers takes them")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    config, workload = Config(screens=options.screens), Workload(SHAPES[options.shape], traces=options.traces)
-    plan, requests = make_plan(config)[0], TURNS_PER_ROUND // workload.turns
+    if options.conversations is None:
+        workload = Workload(SHAPES[options.shape], traces=options.traces)
+        requests = TURNS_PER_ROUND // workload.turns
+        starts = range(0, (ROUNDS + 1) * requests, requests)
+        rounds = ([workload.request(first + index) for index in range(requests)] for first in starts)
+        amount, unit = ROUNDS * requests * workload.spans, "span"
+    else:
+        batches = load_conversations(options.conversations)
+        rounds = ([batch.body for batch in batches[first : first + 8]] for first in range(0, len(batches), 8))
+        amount, unit = sum(batch.turns for batch in batches[8:]), "invocation"
     WORK.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=WORK) as folder:
-        database = open_database(url_of_folder(Path(folder)))
-        assembler = Assembler(database, plan, Redactor(config.redaction, b"key"), JobScheduler(database, plan))
-        run_round(database, assembler, config, [workload.request(ROUNDS * requests)])
+        pipeline = Pipeline(Path(folder), Config(screens=options.screens))
+        pipeline.run(next(rounds))
         sampler = Sampler()
-        for first in range(0, ROUNDS * requests, requests):
-            run_round(database, assembler, config, [workload.request(first + index) for index in range(requests)])
+        for bodies in rounds:
+            pipeline.run(bodies)
         sampler.stop()
-    spans, total = ROUNDS * requests * workload.spans, sampler.seconds.total()
+    total = sampler.seconds.total()
     for stage, seconds in [*sampler.seconds.most_common(), ("All", total)]:
-        print(f"{stage:40} {seconds / spans * 1e6:6.1f} µs per span {seconds / total:5.0%}")
+        print(f"{stage:40} {seconds / amount * 1e6:6.1f} µs per {unit} {seconds / total:5.0%}")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
 """What was measured, against its target."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from statistics import median
 
 from rich.console import Console
 from rich.table import Table
+
+from benchmarks.workload.conversations import Batch, load_conversations
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,18 @@ class Figure:
 @dataclass
 class Report:
     quick: bool
+    paths: Sequence[Path] = ()
+    """They hold the real conversations."""
+    baseline: Path | None = None
+    """A checkout of another version, to measure beside this one."""
     figures: list[Figure] = field(default_factory=list)
     bars: dict[str, float] = field(default_factory=dict)
-    """CPU seconds per 1,000 spans, for the chart."""
+    """CPU milliseconds for an invocation of a conversation, for the chart."""
+
+    @cached_property
+    def conversations(self) -> list[Batch]:
+        batches = load_conversations(self.paths)
+        return batches[: self.sized(len(batches))]
 
     def sized(self, full: int) -> int:
         """A quick run has a quarter of everything, which shows that it works but not how well."""

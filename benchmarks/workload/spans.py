@@ -32,7 +32,7 @@ class Writer:
         self.request = ExportTraceServiceRequest()
         self.spans = 0
         self._block = self.request.resource_spans.add()
-        _set_attributes(self._block.resource, {"service.name": service})
+        set_attributes(self._block.resource, {"service.name": service})
         self._scopes: dict[str, ScopeSpans] = {}
         self._trace_id, self._start_ns = b"", 0
 
@@ -67,11 +67,11 @@ class Writer:
             start_time_unix_nano=self._start_ns + milliseconds[0] * 10**6,
             end_time_unix_nano=self._start_ns + milliseconds[1] * 10**6,
         )
-        _set_attributes(span, attributes)
+        set_attributes(span, attributes)
         self.spans += 1
 
 
-def _set_attributes(target: Span | Resource, attributes: dict[str, Any]) -> None:
+def set_attributes(target: Span | Resource, attributes: dict[str, Any]) -> None:
     """A tuple is an array of strings. Any other collection is written as JSON."""
     for key, value in attributes.items():
         slot = target.attributes.add(key=key).value

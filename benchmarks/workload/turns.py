@@ -51,17 +51,17 @@ class Turn:
     steps: list[Step]
 
 
-def _prose(rng: Random, words: int) -> str:
+def prose(rng: Random, words: int) -> str:
     return " ".join(rng.choices(_WORDS, cum_weights=_ZIPF, k=words))
 
 
 def _agent(name: str) -> Agent:
     rng = Random(name)
     tools = [
-        {"name": f"{name}_{verb}", "description": _prose(rng, 18), "parameters": _PARAMETERS}
+        {"name": f"{name}_{verb}", "description": prose(rng, 18), "parameters": _PARAMETERS}
         for verb in ("search", "lookup", "update")
     ]
-    return Agent(name, _prose(rng, 290), tools)
+    return Agent(name, prose(rng, 290), tools)
 
 
 _AGENTS = [_agent(name) for name in ("billing", "travel", "support", "ops")]
@@ -74,14 +74,14 @@ def make_turn(rng: Random, session: str) -> Turn:
         begin = 10 + number * 990
         uses = [_use(rng, tool, begin + 700 + index * 100) for index, tool in enumerate(tools)]
         tokens = 700 + 400 * number + rng.randint(0, 99), rng.randint(20, 180)
-        steps.append(Step(uses, "" if uses else _prose(rng, 110), *tokens, begin))
-    return Turn(agent, session, _prose(rng, rng.randint(20, 60)), steps)
+        steps.append(Step(uses, "" if uses else prose(rng, 110), *tokens, begin))
+    return Turn(agent, session, prose(rng, rng.randint(20, 60)), steps)
 
 
 def _use(rng: Random, tool: dict[str, Any], begin_ms: int) -> ToolUse:
     rows = [
-        {"id": rng.getrandbits(32), "summary": _prose(rng, 18), "score": round(rng.random(), 3)}
+        {"id": rng.getrandbits(32), "summary": prose(rng, 18), "score": round(rng.random(), 3)}
         for _ in range(rng.randint(3, 6))
     ]
-    call_id, args = f"call_{rng.getrandbits(64):016x}", {"query": _prose(rng, 6), "limit": 5}
+    call_id, args = f"call_{rng.getrandbits(64):016x}", {"query": prose(rng, 6), "limit": 5}
     return ToolUse(call_id, tool["name"], tool["description"], args, {"rows": rows}, begin_ms)
