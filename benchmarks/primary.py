@@ -22,7 +22,11 @@ from tests.support.service import Service, family_of
 
 INVOCATIONS = "harnest_invocations_total"
 WARM_UP_REQUESTS = 4
-TIERS = {"raw spans": ("traces", "fragments", "links"), "text": ("texts",), "results": ("invocations", "results")}
+TIERS = {
+    "raw spans": ("traces", "fragments", "links"),
+    "text": ("texts", "definitions"),
+    "results": ("invocations", "results"),
+}
 
 
 def cpu_ms(processes: Iterable[psutil.Process], *, with_ended_children: bool = False) -> float:

@@ -33,7 +33,7 @@ class Batch:
 
 
 def load_conversations(paths: Sequence[Path]) -> list[Batch]:
-    """Takes files of runs, and folders of OTLP requests (`*.pb`) with a trace for each turn. With none, it generates."""
+    """Reads files of runs, and folders of OTLP requests (`*.pb`) with a trace for each turn, or else generates."""
     runs = [run for path in paths if not path.is_dir() for run in read_runs(path)]
     if not paths:
         runs = [generate_run(number) for number in range(_GENERATED_RUNS)]

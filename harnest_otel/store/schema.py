@@ -165,8 +165,12 @@ texts = Table(
     _key("invocation_id", Id),
     Column("stored_at", Double),  # null when pinned: it then stays as long as its results
     _required("body", LargeBinary),
+    Column("definition", Text),  # the digest of its agents' details, when the body leaves them out
     Index("texts_by_age", "stored_at"),
+    _partial("texts_by_definition", "definition", where="definition IS NOT NULL"),
 )
+
+definitions = Table("definitions", metadata, _key("digest", Text), _required("body", LargeBinary))
 
 unmasked_texts = Table(
     "unmasked_texts",

@@ -1,7 +1,7 @@
 """Invocations: a narrow row that lives as long as results do, and its redacted text, which leaves sooner."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -11,10 +11,12 @@ from pydantic_core import from_json
 from harnest_otel.model import Case, Golden, Invocation
 from harnest_otel.model.dimensions import MODEL, PROMPT, RELEASE
 from harnest_otel.model.record import Record
-from harnest_otel.store import bulk
+from harnest_otel.store import bulk, schema
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
 from harnest_otel.store.packing import BLOCK_BYTES, pack, unpack, unpack_start
+from harnest_otel.store.records import definitions
+from harnest_otel.store.records.definitions import Definition
 from harnest_otel.store.records.flat_history import restore_earlier_turns
 from harnest_otel.store.schema import dimensions, invocations, texts
 
@@ -22,6 +24,12 @@ _MAX_INTEGER = 2**63 - 1
 _OPENING_BYTES = 64 * 2**10
 _INSERT_TEXT = sa.insert(texts)
 _INSERT_DIMENSION = sa.insert(dimensions)
+_DEFINITION = sa.select(schema.definitions.c.body).where(schema.definitions.c.digest == texts.c.definition)
+
+TEXT_BYTES = sa.func.length(texts.c.body) + sa.func.coalesce(
+    _DEFINITION.with_only_columns(sa.func.length(schema.definitions.c.body)).scalar_subquery(), 0
+)
+"""The compressed size of all that loading a text reads."""
 
 DIMENSION_COLUMNS = {
     RELEASE: invocations.c.service_version,
@@ -58,6 +66,11 @@ class NewInvocation:
     body: bytes
     dimensions: dict[str, str]
     """The configured ones. The built-in ones have columns."""
+    definition: Definition | None
+
+    @property
+    def text(self) -> dict[str, Any]:
+        return {"body": self.body, "definition": self.definition and self.definition.digest}
 
     @classmethod
     def of(cls, record: Record) -> "NewInvocation":
@@ -83,9 +96,11 @@ class NewInvocation:
             "probability": record.probability,
             **{column.name: configured.pop(name, None) for name, column in DIMENSION_COLUMNS.items()},
         }
-        return cls(
-            row, pack(_TEXT.encode(_Body(record.case.invocation, record.case.golden, record.override))), configured
-        )
+        invocation = record.case.invocation
+        if definition := definitions.of(invocation.agents):
+            invocation = replace(invocation, agents=[])
+        body = pack(_TEXT.encode(_Body(invocation, record.case.golden, record.override)))
+        return cls(row, body, configured, definition)
 
 
 @dataclass(slots=True)
@@ -111,19 +126,13 @@ def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | No
     added = bulk.insert(transaction, insert, [{**each.row, "stored_at": now} for each in new])
     by_key = {(trace_id, span_id): row_id for row_id, trace_id, span_id in added}
     ids = [by_key.pop((each.row["trace_id"], each.row["span_id"]), None) for each in new]
-    bulk.insert(
-        transaction,
-        _INSERT_TEXT,
-        [
-            {"invocation_id": row_id, "stored_at": now, "body": each.body}
-            for row_id, each in zip(ids, new, strict=True)
-            if row_id
-        ],
-    )
+    stored = [(row_id, each) for row_id, each in zip(ids, new, strict=True) if row_id]
+    definitions.add(transaction, (each.definition for _, each in stored))
+    bodies = [{"invocation_id": row_id, "stored_at": now, **each.text} for row_id, each in stored]
+    bulk.insert(transaction, _INSERT_TEXT, bodies)
     values = [
         {"invocation_id": row_id, "name": name, "value": value}
-        for row_id, each in zip(ids, new, strict=True)
-        if row_id
+        for row_id, each in stored
         for name, value in each.dimensions.items()
     ]
     bulk.insert(transaction, _INSERT_DIMENSION, values)
@@ -140,12 +149,15 @@ def select_stored(
 ) -> list[StoredInvocation]:
     """For the store's own queries: the invocations that meet the conditions, in the order they were stored."""
     query = sa.select(invocations.c.id, invocations.c.agent_id, invocations.c.at, invocations.c.turn_key, texts.c.body)
+    query = query.add_columns(_DEFINITION.scalar_subquery())
     query = query.join(texts, texts.c.invocation_id == invocations.c.id).where(*conditions)
     found = []
-    for row_id, agent_id, at, turn_key, packed in transaction.execute(
+    for row_id, agent_id, at, turn_key, packed, definition in transaction.execute(
         query.order_by(invocations.c.id).limit(limit)
     ).all():
         body = _TEXT.decode(unpack(packed))
+        if definition:
+            body.invocation.agents = definitions.decode(definition)
         found.append(
             StoredInvocation(row_id, agent_id, at, Case(body.invocation, body.golden), body.override, turn_key)
         )
@@ -153,6 +165,7 @@ def select_stored(
 
 
 def decode_invocation(body: bytes) -> Invocation:
+    """It may lack the details of its agents."""
     return _TEXT.decode(body).invocation
 
 

@@ -10,11 +10,17 @@ from harnest_otel.model import Case, Origin
 from harnest_otel.model.record import Record
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.records import agents, labels
-from harnest_otel.store.records.invocations import DIMENSION_COLUMNS, StoredInvocation, load_openings, select_stored
+from harnest_otel.store.records.invocations import (
+    DIMENSION_COLUMNS,
+    TEXT_BYTES,
+    StoredInvocation,
+    load_openings,
+    select_stored,
+)
 from harnest_otel.store.records.results import load_all
 from harnest_otel.store.records.search import Condition, Search, conditions
 from harnest_otel.store.schema import agents as agents_table
-from harnest_otel.store.schema import dimensions, invocations, texts
+from harnest_otel.store.schema import dimensions, invocations
 
 Rows = TypeVar("Rows", bound=sa.Select[*tuple[Any, ...]])
 
@@ -162,7 +168,7 @@ def _fill(transaction: Transaction, found: Sequence[Record], parts: Parts, in_fo
         if label.note:
             records[label.invocation_id].notes[label.metric] = label.note
     if parts.text:
-        small = [sa.func.length(texts.c.body) <= parts.largest_text] if parts.largest_text else []
+        small = [parts.largest_text >= TEXT_BYTES] if parts.largest_text else []
         for stored in select_stored(transaction, invocations.c.id.in_(records), *small):
             records[stored.id].case, records[stored.id].override = stored.case, stored.override
         if small:

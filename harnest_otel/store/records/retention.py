@@ -9,7 +9,7 @@ from harnest_otel.store import schema
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring.totals import ROLLUP_WIDTHS, ROLLUPS_KEPT
 from harnest_otel.store.queues import inbox
-from harnest_otel.store.records import kinds, unmasked
+from harnest_otel.store.records import definitions, kinds, unmasked
 from harnest_otel.store.schema import fragments, invocations, jobs, results, texts, traces
 
 _BATCH = 500
@@ -49,7 +49,7 @@ def expire_texts(transaction: Transaction, retention: Retention) -> bool:
     awaited = sa.exists().where(jobs.c.invocation_id == texts.c.invocation_id)
     ids = _batch(transaction, sa.select(texts.c.invocation_id).where(old, ~awaited).order_by(texts.c.stored_at))
     if ids:
-        transaction.execute(sa.delete(texts).where(texts.c.invocation_id.in_(ids)))
+        _delete_texts(transaction, ids)
         with_text = results.c.invocation_id.in_(ids) & results.c.evidence.is_not(None)
         transaction.execute(sa.update(results).where(with_text).values(evidence=None))
         kinds.forget_titles(transaction, ids)
@@ -91,10 +91,17 @@ def delete_traces(transaction: Transaction, ids: Sequence[int]) -> None:
 
 
 def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
-    parts = [jobs, texts, results, schema.labels, schema.critical_failures, schema.dimensions]
+    parts = [jobs, results, schema.labels, schema.critical_failures, schema.dimensions]
     parts += [schema.failure_kinds, schema.joined_traces, schema.unmasked_texts]
     parts += [schema.inbox, schema.invocation_spans, schema.responses]
     _delete(transaction, ids, invocations.c.id, *(table.c.invocation_id for table in parts))
+    _delete_texts(transaction, ids)
+
+
+def _delete_texts(transaction: Transaction, ids: Sequence[int]) -> None:
+    if ids:
+        delete = sa.delete(texts).where(texts.c.invocation_id.in_(ids)).returning(texts.c.definition)
+        definitions.delete_unused(transaction, set(filter(None, transaction.execute(delete).scalars())))
 
 
 def _delete(transaction: Transaction, ids: Sequence[int], *columns: sa.ColumnClause[int]) -> None:

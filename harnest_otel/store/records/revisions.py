@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from harnest_otel.model import Origin
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.records import definitions, kinds, retention
 from harnest_otel.store.records import invocations as invocation_store
-from harnest_otel.store.records import kinds, retention
 from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
 from harnest_otel.store.schema import (
     dimensions,
@@ -49,7 +49,12 @@ def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *,
         transaction.execute(moved.values(invocation_id=row_id, due_at=transaction.now))
     retention.delete_invocations(transaction, absorbed)
     transaction.execute(sa.update(invocations).where(invocations.c.id == row_id).values(new.row))
-    transaction.execute(sa.update(texts).where(texts.c.invocation_id == row_id).values(body=new.body))
+    before = definitions.used_by(transaction, [row_id])
+    transaction.execute(sa.update(texts).where(texts.c.invocation_id == row_id).values(new.text))
+    # If its text has expired meanwhile, nothing refers to the new definition.
+    if after := definitions.used_by(transaction, [row_id]):
+        definitions.add(transaction, [new.definition])
+    definitions.delete_unused(transaction, set(before) - set(after))
     for table in (dimensions, unmasked_texts):
         transaction.execute(sa.delete(table).where(table.c.invocation_id == row_id))
     values = [{"invocation_id": row_id, "name": name, "value": value} for name, value in new.dimensions.items()]

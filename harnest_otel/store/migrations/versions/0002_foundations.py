@@ -35,6 +35,18 @@ def upgrade() -> None:
     _add_versions_to_counts()
     _key_criteria_by_profile()
     _keep_spans_by_run()
+    _add_definitions()
+
+
+def _add_definitions() -> None:
+    op.create_table(
+        "definitions",
+        sa.Column("digest", sa.Text(), primary_key=True),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+    )
+    op.add_column("texts", sa.Column("definition", sa.Text()))
+    shared = sa.text("definition IS NOT NULL")
+    op.create_index("texts_by_definition", "texts", ["definition"], sqlite_where=shared, postgresql_where=shared)
 
 
 def _add_origins() -> None:
