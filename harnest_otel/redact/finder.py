@@ -37,7 +37,8 @@ class Finder:
 
     def find(self, text: str) -> list[Finding]:
         """In order and without overlaps. Placeholders are not found again."""
-        hinted = self._hinted(text.encode(errors="replace"))
+        if not (hinted := self._hinted(text.encode(errors="replace"))):
+            return []
         rules = [self._rules[index] for index in sorted(hinted) if index < len(self._rules)]
         if not rules:
             return []

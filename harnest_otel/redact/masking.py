@@ -48,6 +48,8 @@ class Masking:
         """Texts that hold nothing, as far as `known` goes. Keys and short values recur often."""
         self._seen = seen
         self._repeat_filter = RepeatFilter()
+        self._settled: dict[tuple[int, object], object] = {}
+        """The parts that hold nothing as far as `known` goes, by id and place. Keeping a part keeps its id unique."""
         self._notable = 0
         """Counts the values that were masked, and those that JSON spells in another way than they are searched."""
 
@@ -56,17 +58,20 @@ class Masking:
 
         What this record has given away is still looked for, since that differs from one record to the next.
         """
+        if (id(part), place) in self._settled:
+            return part
         # The search goes deeper once a value is known, so what it found before then says nothing about that.
         encoded = as_json((bool(self.known), place, part))
         if encoded is None:
             return mask(part)
-        if encoded in self._seen and not self._repeat_filter.may_occur_in(encoded):
-            return part
-        before = self._notable
-        masked = mask(part)
-        if self._notable == before:
+        if encoded not in self._seen or self._repeat_filter.may_occur_in(encoded):
+            before = self._notable
+            masked = mask(part)
+            if self._notable != before:
+                return masked
             self._seen.add(encoded)
-        return masked
+        self._settled[id(part), place] = part
+        return part
 
     def text(self, text: str, key: str = "") -> str:
         """`key` is the name that the text stands under, which may say what it is."""
@@ -77,13 +82,12 @@ class Masking:
         lead = f"{key[-_MAX_KEY_CHARACTERS:]}: " if key else ""
         # Masking one value can bring a cue within reach of the next.
         for _ in range(_MAX_PASSES):
-            findings = without_overlaps(_without_domain(each, text) for each in self._find(lead, text))
-            if not findings:
+            if not (findings := [_without_domain(each, text) for each in self._find(lead, text)]):
                 if self._notable == before:
                     self._clean.add((text, key))
                 break
             pieces, position = [], 0
-            for finding in findings:
+            for finding in without_overlaps(findings):
                 # The name tells a screen that reads the masked text later that this was no leak.
                 label = f"public_{finding.kind}" if is_public(finding, text) else finding.kind
                 pieces += [text[position : finding.start], self._placeholder(finding.kind, finding.identity, label)]
@@ -161,6 +165,7 @@ class Masking:
             self.known[value] = kind
             self._repeat_filter.add(value)
             self._clean.clear()
+            self._settled.clear()
             if kind == "secret" and not value.isdigit() and len(self._secrets) < _MAX_SEARCHED_SECRETS:
                 self._secrets.append(value)
         return placeholder(label or kind, value, self._key)

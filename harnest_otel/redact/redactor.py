@@ -114,6 +114,8 @@ class Redactor:
 
     def _tool_call(self, masking: Masking, call: ToolCall) -> ToolCall:
         args, result, error = (self._value(masking, value) for value in (call.args, call.result, call.error))
+        if args is call.args and result is call.result and error is call.error:
+            return call
         return replace(call, args=args, result=result, error=error)
 
     def _agent(self, masking: Masking, agent: AgentDetails) -> AgentDetails:

@@ -43,7 +43,7 @@ def signals(sentences: Sequence[Sentence]) -> dict[str, float]:
 
 
 def _up_to_two(groups: Iterable[list[str]]) -> int:
-    return min(2, len({item for group in groups for item in group}))
+    return min(2, len(set().union(*groups)))
 
 
 def _risk(sentences: Sequence[Sentence]) -> float:
@@ -83,7 +83,9 @@ def _score(invocation: Invocation) -> Evaluation:
     compared = any(each.supported or each.new_words or each.figures or each.new_numbers for each in sentences)
     if not compared and any(sentence.translated for sentence in sentences):
         return Skip(Reason.NOT_APPLICABLE, "The answer and its evidence are in different scripts.")
-    poor = sorted(filter(_is_poor, sentences), key=lambda sentence: -_risk([sentence]))
+    poor = [sentence for sentence in sentences if _is_poor(sentence)]
+    if len(poor) > 1:
+        poor.sort(key=lambda sentence: -_risk([sentence]))
     verdicts = (
         Verdict(
             kind="sentence",
