@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -213,15 +212,19 @@ class Invocation:
 
     @property
     def models(self) -> list[str]:
-        return list(dict.fromkeys(call.model for call in self.model_calls if call.model))
+        return list(dict.fromkeys([call.model for call in self.model_calls if call.model]))
 
     @property
     def answering_model(self) -> str | None:
         """The model that wrote the answer. Where no text shows which, it is the last that the agent itself called."""
-        calls = [call for call in reversed(self.model_calls) if call.model]
-        wrote = (call for call in calls if call.text and call.text == self.final_response)
-        own = (call for call in calls if call.agent == self.agent)
-        return next((call.model for call in chain(wrote, own, calls)), None)
+        own = last = None
+        for call in reversed(self.model_calls):
+            if call.model:
+                if call.text and call.text == self.final_response:
+                    return call.model
+                own = own or (call.model if call.agent == self.agent else None)
+                last = last or call.model
+        return own or last
 
     @property
     def dimensions(self) -> dict[str, str]:
@@ -231,21 +234,21 @@ class Invocation:
 
     @property
     def input_tokens(self) -> int | None:
-        return _total(call.input_tokens for call in self.model_calls)
+        return _total([call.input_tokens for call in self.model_calls])
 
     @property
     def output_tokens(self) -> int | None:
-        return _total(call.output_tokens for call in self.model_calls)
+        return _total([call.output_tokens for call in self.model_calls])
 
     @property
     def cached_input_tokens(self) -> int | None:
-        return _total(call.cached_input_tokens for call in self.model_calls)
+        return _total([call.cached_input_tokens for call in self.model_calls])
 
     @property
     def cost_usd(self) -> float | None:
         """None when any call is unpriced: a partial sum would pass for the whole."""
         costs = [call.cost_usd for call in self.model_calls if call.cost_usd is not None]
-        if not costs or any(call.unpriced for call in self.model_calls):
+        if not costs or (len(costs) < len(self.model_calls) and any(call.unpriced for call in self.model_calls)):
             return None
         return sum(costs)
 

@@ -23,7 +23,7 @@ def observation_of(
 
     `first` is true once for each invocation, at assembly. `finished` is given once too, when it has all its results.
     """
-    readings = [*_readings(criteria, new), *_filtered(criteria, finished)]
+    readings = [*_readings(criteria, new), *_filtered(criteria, finished)] if new or finished else []
     if not readings and not first:
         return None
     return Observation(
