@@ -28,6 +28,7 @@ from harnest_otel.otlp.reception import Refusal
 from harnest_otel.redact import Redactor
 from harnest_otel.service.certificates import Certificates
 from harnest_otel.service.evaluate.assignment import WorkerSettings
+from harnest_otel.service.evaluate.capacity import most_assemblers
 from harnest_otel.service.evaluate.supervisor import Supervisor
 from harnest_otel.service.export import leadership
 from harnest_otel.service.export.drift_detection import watching
@@ -44,12 +45,14 @@ from harnest_otel.service.reloading import RunningConfig
 from harnest_otel.service.settings import ServiceRole, Settings
 from harnest_otel.service.status import status_app
 from harnest_otel.store.opening import open_database, redaction_key
+from harnest_otel.store.queues import traces
 from harnest_otel.store.size import size_in_bytes
 
 logger = logging.getLogger(__name__)
 
 _THREAD_EXIT_SECONDS = 2.0
 _SILENCE_SECONDS = 10.0
+_SCALE_SECONDS = 5.0
 _EXIT_SECONDS = 28.0
 """Inside the 30 s that Kubernetes gives by default."""
 
@@ -141,11 +144,20 @@ class Replica:
     def _start_evaluating(self) -> None:
         with self._database.read() as transaction:
             settings = WorkerSettings(self._database.url, redaction_key(transaction), self._settings.log)
-        self._supervisor = Supervisor(settings, lambda role: self._health.worker_restarts.labels(role).inc())
+        most = most_assemblers()
+        self._supervisor = Supervisor(settings, lambda role: self._health.worker_restarts.labels(role).inc(), most)
         plan = self._running.plan = self._supervisor.follow(self.config())
         names = dict.fromkeys(name for profile in reversed(plan.profiles) for name in profile.criteria)
         logger.info("Criteria: %s.", ", ".join(names) or "none")
         self._start_thread(PeriodicTask("Watching the workers", self._supervisor.restart_dead_workers, 1))
+        if most > 1:
+            self._start_thread(PeriodicTask("Scaling the assemblers", self._scale, _SCALE_SECONDS))
+
+    def _scale(self) -> None:
+        assert self._supervisor
+        with self._database.read() as transaction:
+            _, overdue_seconds = traces.backlog(transaction, 1)
+        self._supervisor.scale(overdue_seconds, time.monotonic())
 
     def _start_exporting(self, status: HttpListener) -> None:
         database = self._database

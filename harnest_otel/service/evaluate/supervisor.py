@@ -22,6 +22,8 @@ from harnest_otel.service.evaluate.assignment import (
 logger = logging.getLogger(__name__)
 
 _KILL_AFTER_SECONDS = DRAIN_SECONDS + 3
+_BEHIND_SECONDS = 2.0
+_CALM_SECONDS = 300.0
 
 
 class _Worker:
@@ -58,9 +60,11 @@ class _Worker:
 
 
 class Supervisor:
-    def __init__(self, settings: WorkerSettings, on_restart: Callable[[str], None]) -> None:
+    def __init__(self, settings: WorkerSettings, on_restart: Callable[[str], None], most_assemblers: int) -> None:
         self._settings = settings
         self._on_restart = on_restart
+        self._most_assemblers = most_assemblers
+        self._behind_at = 0.0
         self._working: list[_Worker] = []
         self._leaving: list[_Worker] = []
         self._stopping = False
@@ -95,6 +99,21 @@ class Supervisor:
                     self._working[index].start(self._settings)
                 except UserError as error:
                     logger.error("It did not start: %s", error)
+
+    def scale(self, overdue_seconds: float, now: float) -> None:
+        """Adds an assembler while traces wait, and ends the added ones after a calm spell, to free their memory."""
+        with self._lock:
+            assemblers = [each for each in self._working if isinstance(each.assignment, AssemblerAssignment)]
+            if self._stopping or not assemblers:
+                return
+            if overdue_seconds > _BEHIND_SECONDS:
+                self._behind_at = now
+                if len(assemblers) < self._most_assemblers:
+                    logger.info("Traces are waiting, so assembler %d is starting.", len(assemblers) + 1)
+                    self._start(assemblers[0].assignment)
+            elif now - self._behind_at > _CALM_SECONDS:
+                self._working = [each for each in self._working if each not in assemblers[1:]]
+                self._terminate(assemblers[1:])
 
     def terminate_all(self) -> None:
         """Asks every worker to stop, and waits neither for the workers nor for a reload."""
