@@ -36,7 +36,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.peers $(if $(CONVERSATIONS),--conversations $(CONVERSATIONS))
 
 lock: install
 	$(LOCK) --extra postgres --group dev pyproject.toml --output-file requirements-dev.lock

@@ -5,7 +5,7 @@ from html import escape
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 720, 230, 60, 40, 34
 _TEXT, _OURS, _THEIRS = "#757b84", "#2f81f7", "#8c959f"
-_TITLE = "CPU seconds per 1,000 spans, less is better"
+_TITLE = "CPU ms for a turn of a real conversation, less is better"
 
 
 def draw(bars: Mapping[str, float]) -> str:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from .environments import programs_of
+from .environments import ROOT, programs_of
 from .server import HOST, Server
 
 
@@ -17,8 +17,10 @@ class Ours(Server):
     name = "harnest-otel"
     ready_path = "/readyz"
 
-    def __init__(self, config: dict[str, Any] | None = None, environment: dict[str, str] | None = None) -> None:
-        super().__init__(environment)
+    def __init__(
+        self, config: dict[str, Any] | None = None, environment: dict[str, str] | None = None, checkout: Path = ROOT
+    ) -> None:
+        super().__init__({"PYTHONPATH": str(checkout.resolve()), **(environment or {})})
         self._config = config or {}
 
     def command(self, folder: Path) -> list[object]:

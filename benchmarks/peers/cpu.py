@@ -17,7 +17,7 @@ _TURNS = {Ours.name: 6144, Mlflow.name: 256, Agentevals.name: 192}
 _STEADY_SPANS_PER_SECOND = 500
 
 
-def headline(report: Report) -> None:
+def short_turns(report: Report) -> None:
     workload = Workload()
     with Ours(LEAN) as lean, Ours(SCREENED) as screened, Mlflow() as mlflow, Agentevals() as agentevals:
         servers: dict[str, Server] = {
@@ -35,8 +35,7 @@ def headline(report: Report) -> None:
                 costs[label].append(cost(server, workload, report.sized(_TURNS[server.name])))
     for label, each in costs.items():
         report.add(label, f"{with_range(each)} {UNIT}")
-        report.bars[label] = median(each)
-    off, on, of_agentevals, of_mlflow = report.bars.values()
+    off, on, of_agentevals, of_mlflow = map(median, costs.values())
     report.add_share("CPU, screens off", off, of_mlflow, "MLflow's", UNIT, 10)
     report.add_share("CPU, screens off", off, of_agentevals, "agentevals'", UNIT, 5)
     report.add_share("CPU, default screens", on, of_mlflow, "MLflow's", UNIT, 3)
@@ -45,23 +44,26 @@ def headline(report: Report) -> None:
 
 def variants(report: Report) -> None:
     single = Workload(traces=1)
-    cases: list[tuple[str, Workload, Transport, int | None]] = [
-        ("one trace per request", single, "HTTP", 5),
-        ("one trace per request, gRPC", single, "gRPC", None),
-        ("gRPC", Workload(), "gRPC", None),
-        ("ADK's current schema", Workload(adk_current), "HTTP", None),
-        ("LangGraph with OpenInference", Workload(langgraph, traces=32), "HTTP", None),
+    # The last two of each are the shares of MLflow's and of agentevals' CPU to stay under.
+    cases: list[tuple[str, Workload, Transport, int | None, int | None]] = [
+        ("one trace per request", single, "HTTP", 5, None),
+        ("one trace per request, gRPC", single, "gRPC", None, None),
+        ("gRPC", Workload(), "gRPC", None, None),
+        ("ADK's current schema", Workload(adk_current), "HTTP", None, None),
+        ("LangGraph with OpenInference", Workload(langgraph, traces=32), "HTTP", None, 4),
     ]
     with Ours(LEAN) as ours, Mlflow() as mlflow, Agentevals() as agentevals:
         for server in (ours, mlflow, agentevals):
             warm_up(server)
-        for label, workload, transport, one_in in cases:
+        for label, workload, transport, of_mlflow, of_agentevals in cases:
             own = cost(ours, workload, report.sized(_TURNS[ours.name] // 2), transport)
             # MLflow has no gRPC receiver.
             for peer in (mlflow, agentevals) if transport == "HTTP" else (agentevals,):
                 theirs = cost(peer, workload, report.sized(_TURNS[peer.name] * 2 // 3), transport)
                 whose = "MLflow's" if peer is mlflow else "agentevals'"
-                report.add_share(f"CPU, {label}", own, theirs, whose, UNIT, one_in if peer is mlflow else None)
+                report.add_share(
+                    f"CPU, {label}", own, theirs, whose, UNIT, of_mlflow if peer is mlflow else of_agentevals
+                )
         own, theirs = (_steady_cost(server, report.sized(20)) for server in (ours, mlflow))
         report.add_share(f"CPU, at a steady {_STEADY_SPANS_PER_SECOND} spans/s", own, theirs, "MLflow's", UNIT, None)
 

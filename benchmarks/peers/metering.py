@@ -16,7 +16,7 @@ LEAN = {"screens": False, "assembly": {"quiet_seconds": QUIET_SECONDS}}
 SCREENED = {**LEAN, "screens": True}
 """The quiet period is shorter than the default, which saves waiting and changes no work."""
 UNIT = "CPU-s per 1,000 spans"
-_AGENTEVALS_PAUSE_SECONDS = 4
+AGENTEVALS_PAUSE_SECONDS = 4
 
 
 @dataclass
@@ -61,4 +61,4 @@ def _send_in_bursts(server: Agentevals, workload: Workload, requests: int, trans
     burst = TRACES_PER_REQUEST // workload.turns
     for sent in range(0, requests, burst):
         send_all(server, workload, min(burst, requests - sent), transport)
-        time.sleep(_AGENTEVALS_PAUSE_SECONDS)
+        time.sleep(AGENTEVALS_PAUSE_SECONDS)

@@ -3,7 +3,7 @@
 import http.client
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -37,10 +37,13 @@ class Answer:
 
 
 def send_all(server: Server, workload: Workload, requests: int, transport: Transport = "HTTP") -> None:
+    send_bodies(server, (workload.request(next(server.numbers)) for _ in range(requests)), transport)
+
+
+def send_bodies(server: Server, bodies: Iterable[bytes], transport: Transport = "HTTP") -> None:
     """On one connection. A refusal is followed by another try, as a sender's would be."""
     with connect(server, transport) as export:
-        for _ in range(requests):
-            body = workload.request(next(server.numbers))
+        for body in bodies:
             while not export(body):
                 time.sleep(1)
 
