@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import re2
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from harnest_otel.model import OWN_RESOURCE_KEY, Attributes
@@ -15,7 +16,8 @@ from harnest_otel.otlp.decode import decode_attributes
 from harnest_otel.otlp.messages import Request, scopes
 
 _EVENT = "gen_ai.evaluation.result"
-_MARKERS = (b".evaluation.name", b".annotation.name", b"logfire.feedback.name")
+_MARKER = re2.compile(rb"\.(?:evaluation|annotation|feedback)\.name")
+"""Every received byte is searched, and RE2 skips from dot to dot several times faster than a search for each name."""
 _ANNOTATION = re.compile(r"((?:trace\.)?(?:annotations|evaluations)\.\d+)\.(?:annotation|evaluation)\.(\w+)")
 _OWN_ATTRIBUTES = ("harnest.outcome", "harnest.evaluated_at")
 """These mark what we sent even after a Collector has replaced its resource."""
@@ -42,11 +44,11 @@ class FoundScores:
 
 def find_scores(request: Request, attributes: Collection[str]) -> FoundScores:
     """`attributes` are those whose values are scores. Call this before the request is split, which strips spans."""
-    found, markers = FoundScores(), (*_MARKERS, *(key.encode() for key in attributes))
+    found, keys = FoundScores(), [key.encode() for key in attributes]
 
     def is_marked(message: Any) -> bool:
         data = message.SerializeToString()
-        return any(marker in data for marker in markers)
+        return bool(_MARKER.search(data)) or any(key in data for key in keys)
 
     if not is_marked(request):
         return found

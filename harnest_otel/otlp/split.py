@@ -14,6 +14,9 @@ from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, Rejection, Request, re
 _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
 _OWN_KEY = OWN_RESOURCE_KEY.encode()
+_COMMON_MARKERS = (b"gen_ai", b"openinference")
+"""These are sought first, since each marker that is absent costs a pass over the whole span."""
+_HEAD_BYTES = 512
 _MAX_COPIED_BYTES = 2 * MAX_REQUEST_BYTES
 """Each fragment repeats its resource and scope, so a huge one over many traces would multiply without this bound."""
 
@@ -45,7 +48,8 @@ class _Traces:
 class Splitter:
     def __init__(self, markers: Sequence[bytes]) -> None:
         """An item is ordinary when neither its bytes nor its scope's name contain any of the markers."""
-        self._markers = tuple(marker.decode("latin-1") for marker in markers)
+        ordered = sorted(markers, key=lambda marker: marker not in _COMMON_MARKERS)
+        self._markers = tuple(marker.decode("latin-1") for marker in ordered)
 
     def split(
         self, signal: Signal, request_message: Request, *, strip_ordinary: bool = True, keep: Set[str] = frozenset()
@@ -66,7 +70,7 @@ class Splitter:
             for scope_block, items in scope_blocks:
                 scope = _head(scope_block.scope, scope_block.schema_url)
                 split.accepted += len(items)
-                marked, has_conversation = self._scan(scope_block)
+                marked, has_conversation = self._scan(scope_block, items)
                 kept = {*keep, *CONVERSATION_KEYS} if has_conversation else keep
                 group = partial(self._group_spans, kept) if signal is Signal.TRACES else self._group_logs
                 for trace_id, parts in group(items, marked, strip_ordinary, traces.genai, split.rejected).items():
@@ -85,14 +89,18 @@ class Splitter:
         ]
         return split
 
-    def _scan(self, scope_block: Any) -> tuple[bool | None, bool]:
-        """Whether all its items are marked, none, or (None) only some; and whether any may name a conversation."""
+    def _scan(self, scope_block: Any, items: Any) -> tuple[bool | None, bool]:
+        """Whether all its items are marked, none, or (None) at least one; and whether any may name a conversation."""
         if self._marked(scope_block.scope.name.encode()):
             return True, False
+        if items and self._marked(items[0].SerializeToString()):
+            return None, True
         data = scope_block.SerializeToString()
         return None if self._marked(data) else False, b"session.id" in data or b"conversation.id" in data
 
     def _marked(self, data: bytes) -> bool:
+        if len(data) > 4 * _HEAD_BYTES and self._marked(data[:_HEAD_BYTES]):
+            return True
         # Searching bytes in place of text, or using `any`, each takes about twice as long.
         text = data.decode("latin-1")
         for marker in self._markers:  # noqa: SIM110
@@ -115,7 +123,8 @@ class Splitter:
             ):
                 rejected[rejection(trace_id)] += 1
                 continue
-            if marked or (marked is None and self._marked(span.SerializeToString())):
+            data = None if marked is False else span.SerializeToString()
+            if marked or (data and self._marked(data)):
                 genai.add(trace_id)
             elif strip:
                 kept = [pair for pair in span.attributes if pair.key in keep] if keep else None
@@ -124,7 +133,8 @@ class Splitter:
                     span.attributes.extend(kept)
                 span.ClearField("events")
                 span.ClearField("links")
-            data = span.SerializeToString()
+                data = None
+            data = data or span.SerializeToString()
             groups[trace_id] += (prefix(CHILD, len(data)), data)
         return groups
 

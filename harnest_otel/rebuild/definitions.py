@@ -1,12 +1,13 @@
 """Tool definitions. An agent sends the same ones with every call, so their parsed form is cached."""
 
-from functools import lru_cache
 from typing import Any
 
 from harnest_otel.model import ToolDefinition
+from harnest_otel.model.brief_cache import briefly_cached
 from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, bounded, first, parse, scrub, structured
 
-MAX_CACHED_LENGTH = 65_536
+CACHED_CHARACTERS = 2**20
+"""For each cache of what agents repeat with every call."""
 _SCHEMA_KEYS = ("parameters_json_schema", "parameters", "inputSchema", "input_schema")
 
 
@@ -15,7 +16,7 @@ def read_definitions(value: Any) -> list[ToolDefinition]:
     if value is None:
         return []
     if type(value) is str:
-        return list((_cached if len(value) <= MAX_CACHED_LENGTH else _from_json)(value))
+        return list(_from_json(value))
     if type(value) is not list:
         return _from_data(scrub(value))
     return [
@@ -25,15 +26,13 @@ def read_definitions(value: Any) -> list[ToolDefinition]:
     ]
 
 
+@briefly_cached(CACHED_CHARACTERS)
 def _from_json(text: str) -> list[ToolDefinition]:
     try:
         value = parse(text)
     except ValueError:
         return []
     return [definition for item in as_list(value) or [value] for definition in _from_data(item)]
-
-
-_cached = lru_cache(maxsize=256)(_from_json)
 
 
 def _from_data(value: Any) -> list[ToolDefinition]:

@@ -1,11 +1,11 @@
 """What the user asked, what the agent said, and what it had been shown."""
 
-from functools import lru_cache
 from hashlib import blake2b
 
 from harnest_otel.model import AgentDetails, Invocation
+from harnest_otel.model.brief_cache import briefly_cached
 from harnest_otel.rebuild.calls import Call
-from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH
+from harnest_otel.rebuild.definitions import CACHED_CHARACTERS
 from harnest_otel.rebuild.earlier_turns import MAX_CHARACTERS, read_earlier_turns
 from harnest_otel.rebuild.links import user_words
 from harnest_otel.rebuild.messages import Message, last_user_index
@@ -87,7 +87,7 @@ def read_agents(invocation: Invocation, nodes: list[Node], calls: list[Call]) ->
             _describe_from_spans(details, nodes)
     invocation.agents = list(agents.values()) or [AgentDetails(name=invocation.agent)]
     if text := next((agent.instructions for agent in invocation.agents if agent.instructions), None):
-        invocation.instructions_hash = (_cached_hash if len(text) <= MAX_CACHED_LENGTH else _hash)(text)
+        invocation.instructions_hash = _hash(text)
 
 
 def _argument_shown(arguments: list[Message], calls: list[Call]) -> str | None:
@@ -129,8 +129,6 @@ def instructions_of(call: Call) -> str | None:
     return "\n".join(text for message in call.prompt() if message.role == "system" for text in message.texts) or None
 
 
+@briefly_cached(CACHED_CHARACTERS)
 def _hash(text: str) -> str:
     return blake2b(text.encode(), digest_size=6).hexdigest()
-
-
-_cached_hash = lru_cache(maxsize=128)(_hash)

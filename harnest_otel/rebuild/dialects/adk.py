@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
-from harnest_otel.rebuild.definitions import MAX_CACHED_LENGTH, read_definitions
+from harnest_otel.model.brief_cache import briefly_cached
+from harnest_otel.rebuild.definitions import CACHED_CHARACTERS, read_definitions
 from harnest_otel.rebuild.dialects.adk_thoughts import GUESSED, count_thoughts
 from harnest_otel.rebuild.dialects.genai import CAPTURE_CONTENT, OPERATION, GenAIStep, read_usage
 from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages
@@ -240,8 +240,7 @@ class LegacyModelStep(AdkStep):
             reader = Step(self.span, self.role)
             whole = as_dict(reader.json(text))
             return whole.get("contents"), _read_config(whole.get("config")), reader.cut
-        config = bytes(request.config)
-        return request.contents, (_cached_config if len(config) <= MAX_CACHED_LENGTH else _parse_config)(config), False
+        return request.contents, _parse_config(str(request.config, errors="replace")), False
 
 
 def _read_config(value: Any) -> _Config:
@@ -251,11 +250,9 @@ def _read_config(value: Any) -> _Config:
     return text, read_definitions(config.get("tools"))
 
 
-def _parse_config(encoded: bytes) -> _Config:
-    return _read_config(structured(encoded.decode(errors="replace")))
-
-
-_cached_config = lru_cache(maxsize=128)(_parse_config)
+@briefly_cached(CACHED_CHARACTERS)
+def _parse_config(text: str) -> _Config:
+    return _read_config(structured(text))
 
 
 def without_wrapping(messages: list[Message]) -> list[Message]:
