@@ -21,6 +21,8 @@ Part = TypeVar("Part")
 
 _MAX_PASSES = 4
 _MAX_KEY_CHARACTERS = 48
+_MAX_PART_DEPTH = 4
+"""Each part is encoded whole, so parts within parts would make a deep value slow."""
 _MAX_SEARCHED_SECRETS = 256
 """Each search reads the whole text. Further secrets are found again only where they stand as words."""
 _NAMES_A_SECRET = re2.compile(SECRET_KEY_HINT)
@@ -50,6 +52,7 @@ class Masking:
         self._repeat_filter = RepeatFilter()
         self._settled: dict[tuple[int, object], object] = {}
         """The parts that hold nothing as far as `known` goes, by id and place. Keeping a part keeps its id unique."""
+        self._depth = 0
         self._notable = 0
         """Counts the values that were masked, and those that JSON spells in another way than they are searched."""
 
@@ -66,7 +69,11 @@ class Masking:
             return mask(part)
         if encoded not in self._seen or self._repeat_filter.may_occur_in(encoded):
             before = self._notable
-            masked = mask(part)
+            self._depth += 1
+            try:
+                masked = mask(part)
+            finally:
+                self._depth -= 1
             if self._notable != before:
                 return masked
             self._seen.add(encoded)
@@ -103,6 +110,8 @@ class Masking:
             return self._walk(value, key, secret, named)
         if self._is_plainly_clean(value, key):
             return value
+        if self._depth >= _MAX_PART_DEPTH:
+            return self._walk(value, key, secret, named)
         return self.part(value, lambda nested: self._walk(nested, key, secret, named), key, named)
 
     def _walk(self, value: Any, key: str, secret: bool, named: bool) -> Any:

@@ -1,8 +1,8 @@
 """Credentials: known by their issuer's prefix, or by the name that stands before them."""
 
 import re
-from functools import lru_cache
 
+from harnest_otel.model.brief_cache import briefly_cached
 from harnest_otel.redact.rule import START, Rule
 
 _TOKEN = r"[A-Za-z0-9_-]"
@@ -47,7 +47,7 @@ _BARE = r"""(?P<bare>(?:[^\s"'`,;&\\\x1a]|&(?!\w{1,40}=)){2,4096}[^\s"'`,;&\\.:*
 _VARIABLE = re.compile(r"[A-Za-z]+(?:[_.-][A-Za-z]+)*")
 
 
-@lru_cache(maxsize=1024)
+@briefly_cached(max_characters=80_000)
 def _names_a_secret(name: str) -> bool:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     return bool(_SECRET_KEY.search(name)) and not _NOT_SECRET_KEY.search(name)

@@ -4,10 +4,12 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+
+from harnest_otel.model.brief_cache import briefly_cached
 
 _STEM = 5
-_MAX_WORD = 40
+_MAX_INFLECTED = 8
+"""A root that is shorter than a stem has no longer form: four letters, the last doubled, and an ending."""
 _ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ed|es|ly|s|e|y)$")
 _ENDINGS = ("", "s", "e", "es", "ed", "ing", "y", "ies", "ly")
 _SEPARATORS = (string.punctuation + string.digits).encode()
@@ -56,10 +58,12 @@ class Lexicon:
         return bool(self._stems)
 
     def __contains__(self, word: str) -> bool:
-        return word[:_STEM] in self._stems or not self._stems.isdisjoint(_inflected_stems(word[:_MAX_WORD]))
+        if word[:_STEM] in self._stems:
+            return True
+        return len(word) <= _MAX_INFLECTED and not self._stems.isdisjoint(_inflected_stems(word))
 
 
-@lru_cache(maxsize=8192)
+@briefly_cached(max_characters=300_000)
 def _inflected_stems(word: str) -> tuple[str, ...]:
     """Those of a short root, whose first five letters differ with its ending."""
     root = _ENDING.sub("", word)
