@@ -171,7 +171,9 @@ def _record(
     scores = [each.score if record.case else replace(each.score, comment=None) for each in in_order]
     unseen = {each.score.id for each in new} - {each.score.id for each in earlier}
     counted = [outside_result(criterion, [score for score in scores if score.id == own]) for own in sorted(unseen)]
-    fates.update({ScoreFate.RECORDED: len(unseen), ScoreFate.REPLACED: len(new) - len(unseen)})
+    # A score that is due again only because its invocation was revised has had its fate.
+    sent = [each for each in new if not (each.invocation_id and each.state is InboxState.WAITING)]
+    fates.update({ScoreFate.RECORDED: len(unseen), ScoreFate.REPLACED: len(sent) - len(unseen)})
     result = outside_result(criterion, scores)
     recorder.add_outside(record, stored, profile, result, counted)
     return result.outcome is Outcome.FAILED

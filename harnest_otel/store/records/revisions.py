@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from harnest_otel.model import Origin
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
+from harnest_otel.store.queues.inbox import InboxState
 from harnest_otel.store.records import definitions, kinds, retention
 from harnest_otel.store.records import invocations as invocation_store
 from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
@@ -46,7 +47,11 @@ def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *,
     row_id, *absorbed = ids
     if absorbed:
         moved = sa.update(inbox).where(inbox.c.invocation_id.in_(absorbed))
-        transaction.execute(moved.values(invocation_id=row_id, due_at=transaction.now))
+        transaction.execute(moved.values(invocation_id=row_id, due_at=transaction.now, state=str(InboxState.WAITING)))
+    if text_changed:
+        # The verdicts that a bad rating asked for are deleted below, so its turn must go to the judges again.
+        recorded = sa.update(inbox).where(inbox.c.invocation_id == row_id, inbox.c.due_at.is_(None))
+        transaction.execute(recorded.values(due_at=transaction.now, state=str(InboxState.WAITING)))
     retention.delete_invocations(transaction, absorbed)
     transaction.execute(sa.update(invocations).where(invocations.c.id == row_id).values(new.row))
     before = definitions.used_by(transaction, [row_id])
