@@ -349,6 +349,34 @@ def test_a_thumb_outlives_the_revision_of_its_invocation(make):
     assert (values(rig), outcomes(rig)) == ([0], {"failed": 1})
 
 
+def test_a_turn_that_was_rated_down_is_judged_again_when_late_spans_change_it(make, monkeypatch):
+    with ScriptedJudge(lambda _: json.dumps({"score": 0.0, "reasoning": "By the script."})) as judge:
+        for name, value in judge.environment.items():
+            monkeypatch.setenv(name, value)
+        rig = make({"task_completion": 0.5}, sampling={"rate": 0})
+        tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"}
+        post(rig, thumb(1, 0))
+        for spans in (turn_spans(1), [span(1, 3, tool, parent=1)]):
+            rig.receive_spans(*spans)
+            rig.wait(11)
+            rig.wait(60)
+            rig.evaluate()
+    assert (values(rig, "task_completion"), len(judge.requests)) == ([0], 2)
+    assert (outcomes(rig), fates(rig)) == ({"failed": 1}, {"recorded": 1})
+
+
+def test_the_failing_share_of_the_turns_rated_up_is_weighted_for_sampling(make):
+    rig = make({"refusal": 0.5})
+    rig.receive_spans(*turn_spans(1, answer=REFUSAL), *turn_spans(2, start=1))
+    post(rig, thumb(1, 1), thumb(2, 1))
+    rig.wait(11)
+    with rig.database.write() as transaction:
+        passed = (schema.results.c.metric == "refusal") & (schema.results.c.outcome == "passed")
+        transaction.execute(sa.update(schema.results).where(passed).values(probability=1 / 9))
+    (foresight,) = Console(rig).api("/ratings")["criteria"]
+    assert (foresight["rated_up"], foresight["false_alarms"]["value"]) == (2, pytest.approx(0.1))
+
+
 @sqlite_only
 @pytest.mark.parametrize(
     ("criterion", "said"),

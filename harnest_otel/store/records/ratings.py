@@ -16,7 +16,11 @@ class RatedVerdicts(NamedTuple):
     metric: str
     version: str
     failed: bool
+    origin: Origin
     invocations: int
+    weights: float
+    squared_weights: float
+    """These two sum the inverses of the verdicts' probabilities, and their squares."""
 
 
 def count_verdicts(transaction: Transaction, most: int) -> list[RatedVerdicts]:
@@ -25,8 +29,9 @@ def count_verdicts(transaction: Transaction, most: int) -> list[RatedVerdicts]:
     latest = latest.order_by(inbox.c.invocation_id.desc()).limit(most)
     rating, verdict = results.alias("rating").c, results.alias("verdict").c
     decided = [str(Outcome.PASSED), str(Outcome.FAILED)]
-    groups = rating.metric, rating.outcome, verdict.metric, verdict.version, verdict.outcome
-    query = sa.select(*groups, sa.func.count()).where(
+    groups = rating.metric, rating.outcome, verdict.metric, verdict.version, verdict.outcome, verdict.origin
+    weight = 1 / verdict.probability
+    query = sa.select(*groups, sa.func.count(), sa.func.sum(weight), sa.func.sum(weight * weight)).where(
         rating.invocation_id.in_(latest),
         verdict.invocation_id == rating.invocation_id,
         rating.origin == str(Origin.EXTERNAL),
@@ -35,6 +40,6 @@ def count_verdicts(transaction: Transaction, most: int) -> list[RatedVerdicts]:
         verdict.outcome.in_(decided),
     )
     return [
-        RatedVerdicts(name, rated == Outcome.FAILED, metric, version, outcome == Outcome.FAILED, count)
-        for name, rated, metric, version, outcome, count in transaction.execute(query.group_by(*groups))
+        RatedVerdicts(name, rated == Outcome.FAILED, metric, version, outcome == Outcome.FAILED, Origin(origin), *sums)
+        for name, rated, metric, version, outcome, origin, *sums in transaction.execute(query.group_by(*groups))
     ]
