@@ -9,9 +9,15 @@ services:
     environment:
       HARNEST_OTEL_CONFIG: /etc/harnest-otel/config.yaml
       HARNEST_OTEL_CONSOLE_TOKEN: ${HARNEST_OTEL_CONSOLE_TOKEN:?choose a token for the console}
+      # The webhook's links start with this.
+      HARNEST_OTEL_EXTERNAL_URL: ${HARNEST_OTEL_EXTERNAL_URL:-http://localhost:9464}
       # With no value, each is passed on only if it is set.
       HARNEST_OTEL_OTLP_TOKEN:
       HARNEST_OTEL_JUDGE_HEADERS:
+      HARNEST_OTEL_WEBHOOK_URL:
+      LANGFUSE_PUBLIC_KEY:
+      LANGFUSE_SECRET_KEY:
+      PHOENIX_API_KEY:
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
       OPENAI_MODEL:

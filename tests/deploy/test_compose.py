@@ -171,3 +171,7 @@ def test_collector_pipelines_are_whole_and_queue_on_disk(mode, traces_go_to):
         assert {name for pipeline in pipelines.values() for name in pipeline[kind]} == config[kind].keys()
     for exporter in config["exporters"].values():
         assert [exporter["sending_queue"]["storage"]] == config["service"]["extensions"] == list(config["extensions"])
+
+
+def test_the_webhook_links_to_the_published_console(services):
+    assert {each["external_url"].origin for each in evaluators(services).values()} == {"http://localhost:9464"}

@@ -97,6 +97,13 @@ def test_each_role_runs_and_only_postgresql_has_replicas(objects):
         assert (workload["spec"]["replicas"] > 1) == bool(parameters(pod)["database"])
 
 
+def test_the_webhook_links_to_the_console_and_not_to_a_pod(everything):
+    assert {parameters(pod)["external_url"].origin for pod in pods(everything)} == {"https://evals.example.com:8443"}
+    [pod] = pods(render({"env": {"HARNEST_OTEL_EXTERNAL_URL": "https://ops.example.com/evals", "OFF": False}}))
+    assert parameters(pod)["external_url"].prefix == "/evals"
+    assert {"name": "OFF", "value": "false"} in pod["spec"]["containers"][0]["env"]
+
+
 def test_services_reach_only_pods_that_listen(objects):
     for service in of_kind(objects, "Service"):
         selected = [pod for pod in pods(objects) if selects(service["spec"]["selector"], pod)]

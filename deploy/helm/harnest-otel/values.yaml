@@ -27,7 +27,8 @@ tls:
   existingSecret: ""
 
 console:
-  # The console's address in the browser of whoever is on call. Alerts link to it, and its host name is allowed.
+  # The console's address in the browser of whoever is on call. Alerts and the webhook link to it, and its
+  # host name is allowed.
   url: http://localhost:9464
 
 database:

@@ -79,7 +79,8 @@ spec:
               name: {{ $values.database.existingSecret | quote }}
               key: {{ $values.database.key | quote }}
         {{- end }}
-        {{- range $variable, $value := $values.env }}
+        {{- /* Without the console's address, the webhook's links would name the pod. */}}
+        {{- range $variable, $value := mergeOverwrite (dict "HARNEST_OTEL_EXTERNAL_URL" $values.console.url) $values.env }}
         - name: {{ $variable | quote }}
           value: {{ $value | quote }}
         {{- end }}
