@@ -1,6 +1,7 @@
 """What the user asked, what the agent said, and what it had been shown."""
 
 from hashlib import blake2b
+from operator import attrgetter
 
 from harnest_otel.model import AgentDetails, Invocation
 from harnest_otel.model.brief_cache import briefly_cached
@@ -14,6 +15,8 @@ from harnest_otel.rebuild.tree import Node
 
 _MAX_STAGES = 16
 _MAX_DESCRIBED_AGENTS = 32
+_dropped = attrgetter("span.dropped")
+_end_order = attrgetter("record.end_ns", "record.start_ns")
 
 
 def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -> None:
@@ -25,17 +28,19 @@ def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -
                 break
     if calls:
         # Some instrumentations record no prompt for a call that failed.
-        opening = next((call for call in calls if call.prompt() or not call.record.error), calls[0])
+        opening = calls[0]
+        if opening.record.error:
+            opening = next((call for call in calls if call.prompt() or not call.record.error), opening)
         prompt, words = opening.prompt(), user_words(opening)
         invocation.user_text = invocation.user_text or words
         if (index := last_user_index(prompt)) > 0:
             invocation.earlier_turns, invocation.earlier_turns_cut = read_earlier_turns(prompt[:index])
         # A template's additions to the user's words were shown to the model too, so they are evidence.
-        rewritten = [words, user_words(calls[-1]) if _is_other_part(opening, calls[-1]) else None]
-        invocation.rewritten_prompts = [
-            text[:MAX_CHARACTERS] for text in dict.fromkeys(rewritten) if text and text != invocation.user_text
-        ]
-        invocation.truncated |= opening.prompt_lost or all(step.span.dropped for step in opening.steps)
+        last_words = user_words(calls[-1]) if _is_other_part(opening, calls[-1]) else None
+        for text in (words,) if last_words == words else (words, last_words):
+            if text and text != invocation.user_text:
+                invocation.rewritten_prompts.append(text[:MAX_CHARACTERS])
+        invocation.truncated |= opening.prompt_lost or all(map(_dropped, opening.steps))
 
 
 def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call]) -> None:
@@ -57,6 +62,8 @@ def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call])
 
 
 def read_context(invocation: Invocation, retrievals: list[Node], calls: list[Call]) -> None:
+    if not retrievals:
+        return
     documents = [document for node in retrievals for document in node.step.documents()]
     if not documents and calls and any(node.tool is None for node in retrievals):
         # Only the documents' ids were recorded, so their text survives in the prompt that they were pasted into.
@@ -80,14 +87,16 @@ def read_agents(invocation: Invocation, nodes: list[Node], calls: list[Call]) ->
             stages.add(call.node.step.stage)
         if instructions and instructions not in (details.instructions or ""):
             details.instructions = f"{details.instructions}\n\n{instructions}" if details.instructions else instructions
-        if not details.tools:
-            details.tools = next((tools for step in call.steps if (tools := step.definitions())), [])
+        for step in call.steps:
+            details.tools = details.tools or step.definitions()
     for details in agents.values() if len(agents) <= _MAX_DESCRIBED_AGENTS else ():
         if not (details.tools and details.instructions):
             _describe_from_spans(details, nodes)
     invocation.agents = list(agents.values()) or [AgentDetails(name=invocation.agent)]
-    if text := next((agent.instructions for agent in invocation.agents if agent.instructions), None):
-        invocation.instructions_hash = _hash(text)
+    for details in invocation.agents:
+        if details.instructions:
+            invocation.instructions_hash = _hash(details.instructions)
+            break
 
 
 def _argument_shown(arguments: list[Message], calls: list[Call]) -> str | None:
@@ -114,7 +123,7 @@ def _is_other_part(first: Call, last: Call) -> bool:
 
 
 def _last_answer(calls: list[Call]) -> str | None:
-    for call in sorted(calls, key=lambda call: (call.record.end_ns, call.record.start_ns), reverse=True):
+    for call in sorted(calls, key=_end_order, reverse=True):
         if call.reply is None:
             return None
         if call.reply.texts and not call.reply.calls:

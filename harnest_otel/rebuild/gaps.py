@@ -1,12 +1,14 @@
 """What an invocation's telemetry lacks or lost, and the setting that cures it."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from harnest_otel.model import Gap, Invocation, Lack
 from harnest_otel.model.cures import RAISE_LIMITS
 from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.step import Step
 
+_input_tokens, _output_tokens = attrgetter("record.input_tokens"), attrgetter("record.output_tokens")
 CUT_TEXT = f"The sender's limits cut the text. {RAISE_LIMITS}"
 _GENERAL_CURES = {
     Lack.CONTENT: "Switch on the instrumentation's capture of message content.",
@@ -44,7 +46,7 @@ def find_gaps(invocation: Invocation, calls: list[Call], head: Step, tool: Step 
         silent = not (invocation.final_response or invocation.failed or any(map(_has_content, answered)))
         if invocation.user_text is None or silent:
             gaps.append(_gap(Lack.CONTENT, model, invocation.truncated))
-        if not calls or any(call.record.input_tokens is None or call.record.output_tokens is None for call in answered):
+        if not calls or None in map(_input_tokens, answered) or None in map(_output_tokens, answered):
             gaps.append(_gap(Lack.TOKENS, model, False))
     if answered and (guess := answered[-1].steps[0].cure(Lack.MARKED_THOUGHTS)):
         gaps.append(Gap(Lack.MARKED_THOUGHTS, guess))

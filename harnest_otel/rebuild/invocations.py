@@ -18,7 +18,7 @@ from harnest_otel.rebuild.trajectory import read_trajectory
 from harnest_otel.rebuild.tree import Node
 from harnest_otel.rebuild.values import as_name
 
-_agent_of = attrgetter("agent")
+_agent_of, _instrumentation_of = attrgetter("agent"), attrgetter("instrumentation")
 _ask_conversation, _ask_user = methodcaller("conversation_id"), methodcaller("user_id")
 
 
@@ -37,14 +37,18 @@ class RebuiltRun:
 
 def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
     nodes = run.branches[0].nodes if len(run.branches) == 1 else [node for each in run.branches for node in each.nodes]
-    steps = [node.step for node in nodes]
+    steps, tools, retrievals = [], [], []
+    for node in nodes:
+        steps.append(step := node.step)
+        if step.role is TOOL:
+            tools.append(node)
+        elif step.role is RETRIEVAL:
+            retrievals.append(node)
     lone = run.head is None and not any(step.role is AGENT or step.role is CHAIN for step in steps)
     outer = outer_steps(run.head) if run.head else []
     # The calls that speak to the user, as opposed to those made inside a tool.
     own = run.head and (run.head, *run.resumed)
     spoken = [call for call in run.calls if call.node.tool is None and (not own or call.branch in own)] or run.calls
-    tools = [node for node in nodes if node.step.role is TOOL]
-    retrievals = [node for node in nodes if node.step.role is RETRIEVAL]
 
     invocation = _identified(run, nodes, outer)
     invocation.model_calls = [_finished(call, invocation.agent, prices) for call in run.calls]
@@ -65,7 +69,7 @@ def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
     invocation.truncated |= lost_text(invocation, run.calls, evidence)
     above = run.branches[0].above
     invocation.attributes = read_labels(steps[0].span.resource, outer or steps[:1], (*above, *steps))
-    invocation.instrumentation = list({step.instrumentation: None for step in steps})
+    invocation.instrumentation = list(dict.fromkeys(map(_instrumentation_of, steps)))
     invocation.gaps = find_gaps(invocation, run.calls, (outer or steps)[-1], tools[0].step if tools else None)
 
     may_be_nested = run.may_be_nested or (run.head is not None and run.head.orphan and not run.head.top.starts_turn)
@@ -123,7 +127,10 @@ def _failure(outer: list[Step], nodes: list[Node], spoken: list[Call]) -> str | 
     if outer and (error := outer[0].error()):
         return error
     last = spoken[-1].record if spoken else None
-    agent = next((node.step for node in reversed(nodes) if node.step.role is AGENT and node.tool is None), None)
+    agent = None
+    for node in nodes:
+        if node.step.role is AGENT and node.tool is None:
+            agent = node.step
     error = agent.error() if agent and (last is None or agent.span.end_ns >= last.start_ns) else None
     if last and last.error and not last.text:
         error = error or last.error

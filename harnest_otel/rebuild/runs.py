@@ -1,7 +1,9 @@
 """Branches to runs: all the steps of one invocation, wherever they were sent."""
 
-from dataclasses import dataclass, field
+from itertools import chain
 from operator import attrgetter
+
+import msgspec
 
 from harnest_otel.rebuild.calls import Call, merge_duplicates, restore_requests
 from harnest_otel.rebuild.links import requested_ids, returned_ids, user_words
@@ -11,29 +13,29 @@ from harnest_otel.redact.placeholders import PLACEHOLDER
 
 _CANDIDATES = 16
 MAX_OUTER_STEPS = 6
+_scope_of = attrgetter("node.step.span.scope")
 _call_order = attrgetter("record.start_ns", "record.end_ns", "record.span_id")
 
 
-@dataclass(slots=True, eq=False)
-class Run:
+class Run(msgspec.Struct, eq=False):
     head: Branch | None
     """The branch of its outermost agent span, if it has one."""
     branches: list[Branch]
-    calls: list[Call] = field(default_factory=list)
+    calls: list[Call] = msgspec.field(default_factory=list)
     broken: bool = False
     """A span between its steps, or above them, is missing."""
     may_be_nested: bool = False
     """It is whole, but the span above it has not arrived and may turn out to be an agent's."""
     several_questions: bool = False
     """It may hold more than one turn."""
-    resumed: list[Branch] = field(default_factory=list)
+    resumed: list[Branch] = msgspec.field(default_factory=list)
     """The branches of further agent spans that carry on the head's turn."""
 
 
 def gather_runs(calls_by_branch: dict[Branch, list[Call]]) -> list[Run]:
     """Takes branches by start time."""
-    calls = [call for calls in calls_by_branch.values() for call in calls]
-    if len(calls_by_branch) > 1 or len({call.node.step.span.scope for call in calls}) > 1:
+    calls = list(chain.from_iterable(calls_by_branch.values()))
+    if len(calls_by_branch) > 1 or len(set(map(_scope_of, calls))) > 1:
         merge_duplicates(calls)
     run_of = _place(calls_by_branch)
     for call in calls:
@@ -42,11 +44,19 @@ def gather_runs(calls_by_branch: dict[Branch, list[Call]]) -> list[Run]:
     runs = list(dict.fromkeys(run_of.values()))
     for run in runs:
         run.calls.sort(key=_call_order)
-        if len(run.calls) > 1 and TOOL not in [node.step.role for each in run.branches for node in each.nodes]:
+        if len(run.calls) > 1 and not _has_tools(run):
             restore_requests(run.calls)
     if len(runs) > 1:
         runs = _without_proxies(_chain_loops(runs))
-    return [run for run in runs if _is_invocation(run)]
+    return list(filter(_is_invocation, runs))
+
+
+def _has_tools(run: Run) -> bool:
+    for branch in run.branches:
+        for node in branch.nodes:
+            if node.step.role is TOOL:
+                return True
+    return False
 
 
 def outer_steps(head: Branch) -> list[Step]:

@@ -119,8 +119,8 @@ class Step:
         return None if value is None else as_name(value)
 
     def user_id(self) -> str | None:
-        value = first(self.attributes, _USER_KEYS)
-        return None if value is None else as_name(value)
+        attributes = self.attributes
+        return None if attributes.keys().isdisjoint(_USER_KEYS) else as_name(first(attributes, _USER_KEYS))
 
     def labels(self) -> Attributes:
         """The attributes that rules may match."""

@@ -2,8 +2,10 @@
 
 from bisect import bisect_right
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
+
+import msgspec
 
 from harnest_otel.model import ToolCall
 from harnest_otel.rebuild.calls import Call
@@ -18,8 +20,7 @@ _Levels = dict[Node | None, list[tuple[tuple[int, int, int], Node | None, ToolCa
 """By the tool that they ran inside: each tool's place in the order, its span's node and the call."""
 
 
-@dataclass(slots=True, eq=False)
-class _Request:
+class _Request(msgspec.Struct, eq=False):
     asked: ToolCall
     call: Call
     position: int
@@ -46,10 +47,9 @@ class _Requests:
             for position, asked in enumerate((*call.ran, *call.reply.calls) if call.reply else (), -len(call.ran)):
                 request = _Request(asked, call, position)
                 self.all.append(request)
-                if asked.call_id:
+                if asked.call_id and self._by_id.setdefault(asked.call_id, request) is not request:
                     # An id that comes twice identifies nothing.
-                    known = self._by_id.setdefault(asked.call_id, request)
-                    self._by_id[asked.call_id] = request if known is request else replace(request, taken=True)
+                    self._by_id[asked.call_id] = _Request(asked, call, position, taken=True)
 
     def take(self, node: Node, tool: ToolCall) -> _Request | None:
         request = self._by_id.get(tool.call_id or "")

@@ -1,8 +1,9 @@
 """Spans to branches: each outermost GenAI span of a service, with the steps below it."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+
+import msgspec
 
 from harnest_otel.model import LogRecord, Span
 from harnest_otel.model.telemetry import CONVERSATION_KEYS
@@ -12,8 +13,7 @@ from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Step
 from harnest_otel.rebuild.values import as_name
 
 
-@dataclass(slots=True, eq=False)
-class Node:
+class Node(msgspec.Struct, eq=False):
     """A step in its place."""
 
     step: Step
@@ -23,8 +23,9 @@ class Node:
     agent: str | None
 
 
-@dataclass(slots=True, eq=False)
-class Branch:
+class Branch(msgspec.Struct, eq=False):
+    top: Step
+    """The step of its first node."""
     nodes: list[Node]
     """Parents before children."""
     service: str
@@ -36,21 +37,19 @@ class Branch:
     """Ancestors that only annotate it."""
 
     @property
-    def top(self) -> Step:
-        return self.nodes[0].step
-
-    @property
     def is_head(self) -> bool:
-        top = self.nodes[0].step
+        top = self.top
         return (top.role is AGENT or top.role is CHAIN) and not (self.orphan and top.starts_turn is False)
 
 
 _MAX_ANNOTATIONS = 8
 
 
-def grow_branches(spans: Iterable[Span], logs: Iterable[LogRecord], unknown: Counter[tuple[str, str]]) -> list[Branch]:
+def grow_branches(spans: Sequence[Span], logs: Iterable[LogRecord], unknown: Counter[tuple[str, str]]) -> list[Branch]:
     """By start time. Spans that look like GenAI and are in no dialect are added to `unknown`."""
-    by_key = _distinct(spans)
+    by_key = {(span.trace_id, span.span_id): span for span in spans}
+    if len(by_key) < len(spans):
+        by_key = _distinct(spans)
     ordered = sorted(by_key.values(), key=span_order)
     grower = _Grower(logs_by_span(logs, by_key) if logs else {}, unknown)
     roots = []
@@ -115,7 +114,7 @@ class _Grower:
                 above = (*above[-_MAX_ANNOTATIONS:], step)
             else:
                 parent = Node(step, None, None, step.agent)
-                branch = Branch([parent], service_of(span), root, orphan and root is start, above)
+                branch = Branch(step, [parent], service_of(span), root, orphan and root is start, above)
                 self.branches.append(branch)
             if children := self.children.pop(key, None):
                 while children:

@@ -220,5 +220,5 @@ def _below_session(branch: Branch, turn_of: dict[Node, int]) -> list[Branch]:
             pieces[node].nodes.append(node)
         elif node not in shared and node.step.role is not OTHER:
             node.parent = None
-            pieces[node] = Branch([node], branch.service, branch.root, False, above)
+            pieces[node] = Branch(node.step, [node], branch.service, branch.root, False, above)
     return list(dict.fromkeys(pieces.values()))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from harnest_otel.model import Attributes
@@ -23,7 +24,8 @@ def masked(telemetry: SpanSet, redactor: Redactor) -> SpanSet:
     if not redactor.suspects(texts):
         return telemetry
     # Most content is JSON inside a string, where a key may be all that gives a secret away.
-    parsed = [{key: _parsed(value) for key, value in each.items()} for each in texts]
+    parse = cache(_parsed)  # Every model call repeats the tools, and a shared value is masked once.
+    parsed = [{key: parse(value) if type(value) is str else value for key, value in each.items()} for each in texts]
     if (hidden := redactor.value(parsed)) == parsed:
         return telemetry
     changes = map(_changes, texts, parsed, hidden)
@@ -59,8 +61,8 @@ def _text_attributes(attributes: Attributes) -> dict[str, Any]:
     }
 
 
-def _parsed(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(("{", "[")):
+def _parsed(value: str) -> Any:
+    if value.startswith(("{", "[")):
         try:
             return json.loads(value)
         except (ValueError, RecursionError):
@@ -70,7 +72,7 @@ def _parsed(value: Any) -> Any:
 
 def _changes(texts: dict[str, Any], parsed: dict[str, Any], hidden: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: after if before is texts[key] else json.dumps(after)
+        key: after if isinstance(before, str) or before is texts[key] else json.dumps(after)
         for (key, before), after in zip(parsed.items(), hidden.values(), strict=True)
         if after != before
     }

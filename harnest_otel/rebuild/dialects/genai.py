@@ -72,6 +72,7 @@ _REASONING_TOKENS = (
     "gen_ai.usage.output_tokens.reasoning",
     "llm.usage.reasoning_tokens",
 )
+_PARTS_OF_TOKENS = frozenset(_CACHED_TOKENS + _CACHE_WRITE_TOKENS + _REASONING_TOKENS)
 _ARGUMENT_KEYS = ("gen_ai.tool.call.arguments", "gen_ai.tool.input", "gen_ai.tool.args", "input.value")
 _RESULT_KEYS = ("gen_ai.tool.call.result", "gen_ai.tool.output", "output.value")
 
@@ -98,16 +99,16 @@ def agent_of(span: Span, role: Role) -> str | None:
 
 
 def read_usage(attributes: Attributes) -> ModelCall:
-    get = attributes.get
+    get, has_parts = attributes.get, not _PARTS_OF_TOKENS.isdisjoint(attributes)
     return model_call(
         get("gen_ai.request.model") or get("gen_ai.response.model"),
         get("gen_ai.provider.name") or get("gen_ai.system"),
         get("gen_ai.response.id"),
         first(attributes, _INPUT_TOKENS),
         first(attributes, _OUTPUT_TOKENS),
-        first(attributes, _CACHED_TOKENS),
-        first(attributes, _CACHE_WRITE_TOKENS),
-        first(attributes, _REASONING_TOKENS),
+        first(attributes, _CACHED_TOKENS) if has_parts else None,
+        first(attributes, _CACHE_WRITE_TOKENS) if has_parts else None,
+        first(attributes, _REASONING_TOKENS) if has_parts else None,
         get("gen_ai.usage.total_tokens") or get("llm.usage.total_tokens"),
     )
 
