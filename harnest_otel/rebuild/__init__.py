@@ -7,7 +7,7 @@ from harnest_otel.rebuild.links import Links
 from harnest_otel.rebuild.messages import Message
 from harnest_otel.rebuild.prices import PriceBook
 from harnest_otel.rebuild.step import Dialect, Role, Step
-from harnest_otel.rebuild.traces import Rebuilt, may_head_invocation, rebuild
+from harnest_otel.rebuild.traces import Rebuilt, Telemetry, may_head_invocation, rebuild, rebuild_each
 
 __all__ = [
     "Dialect",
@@ -18,8 +18,10 @@ __all__ = [
     "RebuiltRun",
     "Role",
     "Step",
+    "Telemetry",
     "genai_markers",
     "link_groups",
     "may_head_invocation",
     "rebuild",
+    "rebuild_each",
 ]

@@ -26,11 +26,11 @@ def bare_turn(number):
 def test_a_turn_of_a_long_session_reads_no_more_than_an_early_one(make_rig, monkeypatch, make_turn):
     read = []
 
-    def counting(spans, records, rebuild=assemble.rebuild, **options):
-        read.append(len(spans))
-        return rebuild(spans, records, **options)
+    def counting(traces, rebuild=assemble.rebuild_each, **options):
+        read.extend(len(spans) for spans, _ in traces)
+        return rebuild(traces, **options)
 
-    monkeypatch.setattr(assemble, "rebuild", counting)
+    monkeypatch.setattr(assemble, "rebuild_each", counting)
     rig, costs = make_rig(screens=False), []
     for first, last in ((1, 20), (21, 300)):
         rig.receive_spans(*(each for number in range(first, last) for each in make_turn(number)))

@@ -136,10 +136,10 @@ def test_a_trace_that_keeps_killing_workers_is_set_aside_alone(rig):
 
 
 def test_a_trace_that_cannot_be_read_does_not_cost_its_batch(make_rig, monkeypatch):
-    def rebuild_or_fail(spans, logs, rebuild=assemble.rebuild, **options):
-        return 1 / 0 if int(spans[0].trace_id, 16) == 2 else rebuild(spans, logs, **options)
+    def rebuild_or_fail(traces, rebuild=assemble.rebuild_each, **options):
+        return 1 / 0 if any(int(spans[0].trace_id, 16) == 2 for spans, _ in traces) else rebuild(traces, **options)
 
-    monkeypatch.setattr(assemble, "rebuild", rebuild_or_fail)
+    monkeypatch.setattr(assemble, "rebuild_each", rebuild_or_fail)
     rig = make_rig()
     for trace in (1, 2, 3):
         send_turn(rig, trace)

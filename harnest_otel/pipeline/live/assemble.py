@@ -22,7 +22,7 @@ from harnest_otel.pipeline.live.record_results import ResultRecorder
 from harnest_otel.pipeline.live.schedule_jobs import JobScheduler
 from harnest_otel.pipeline.live.store_invocations import PreparedInvocation, store_invocations
 from harnest_otel.pipeline.plan.profiles import Plan
-from harnest_otel.rebuild import PriceBook, rebuild
+from harnest_otel.rebuild import PriceBook, rebuild_each
 from harnest_otel.redact import Redactor
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import traces
@@ -67,7 +67,7 @@ class Assembler:
         self._plan = plan
         self._redactor = redactor
         self._scheduler = scheduler
-        self._rebuild = partial(rebuild, prices=PriceBook(plan.config.prices), named=plan.config.named_attributes)
+        self._rebuild = partial(rebuild_each, prices=PriceBook(plan.config.prices), named=plan.config.named_attributes)
         self._agents = AgentRegistry(database, plan)
         self._keeper = SpanKeeper(plan.config, redactor)
         self._claim: TraceClaim | None = None

@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from harnest_otel.model import MAX_TRACE_BYTES, LogRecord, Span, Unavailable
 from harnest_otel.otlp.decode import decode_fragments
-from harnest_otel.rebuild import Links, Rebuilt, link_groups
+from harnest_otel.rebuild import Links, Rebuilt, Telemetry, link_groups
 from harnest_otel.rebuild.links import is_agent_key
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import kept_spans, links, traces
@@ -15,13 +16,16 @@ from harnest_otel.store.queues.traces import StoredFragment, Trace
 
 logger = logging.getLogger(__name__)
 
-Rebuild = Callable[[Iterable[Span], Iterable[LogRecord]], Rebuilt]
+Done = TypeVar("Done")
+Rebuild = Callable[[Sequence[Telemetry]], list[Rebuilt]]
 Period = tuple[float, float]
 """A start and an end, in seconds by the spans' own clock."""
 
 SPANLESS_MARGIN_SECONDS = 1.0
 _MAX_UNCLAIMED_TRACES = 2000
 _MAX_INCOMPLETE_RUNS = 16
+_REBUILT_TOGETHER = 64
+"""More would be little faster, and the parsed prompts of all of them are in memory at once."""
 
 
 @dataclass(slots=True)
@@ -50,13 +54,18 @@ def load_traces(
     database: Database, wanted: Sequence[Trace], rebuild: Rebuild, periods: Sequence[Period] = ()
 ) -> dict[int, LoadedTrace]:
     """Leaves out the traces that cannot be read. Closed runs are loaded for `periods` too."""
-    # Each stage runs for all of them in turn, since code that stays in the processor's caches is a tenth faster.
     decoded = [loaded for trace in wanted if (loaded := _attempt(trace, _decode, trace))]
-    return {
-        loaded.trace.id: loaded
-        for loaded in decoded
-        if _attempt(loaded.trace, _rebuild, loaded, database, rebuild, periods)
-    }
+    fresh, failed = [each for each in decoded if not each.trace.counted], set()
+    for start in range(0, len(fresh), _REBUILT_TOGETHER):
+        together = fresh[start : start + _REBUILT_TOGETHER]
+        try:
+            _rebuild_fresh(together, rebuild)
+        except Exception:  # noqa: BLE001 - each is tried alone, and the one at fault is logged then
+            failed |= {each.trace.id for each in together if not _attempt(each.trace, _rebuild_fresh, [each], rebuild)}
+    for each in decoded:
+        if each.trace.counted and not _attempt(each.trace, _rebuild_counted, each, database, rebuild, periods):
+            failed.add(each.trace.id)
+    return {each.trace.id: each for each in decoded if each.trace.id not in failed}
 
 
 def join_linked(database: Database, claimed: dict[int, LoadedTrace], rebuild: Rebuild) -> list[list[LoadedTrace]]:
@@ -87,7 +96,7 @@ def join_linked(database: Database, claimed: dict[int, LoadedTrace], rebuild: Re
     return [[loaded[row] for row in rows] for rows in groups]
 
 
-def _attempt(trace: Trace, stage: Callable[..., LoadedTrace], *arguments: object) -> LoadedTrace | None:
+def _attempt(trace: Trace, stage: Callable[..., Done], *arguments: object) -> Done | None:
     try:
         return stage(*arguments)
     except Unavailable:
@@ -126,14 +135,19 @@ def _add_closed(loaded: LoadedTrace, closed: SpanSet) -> None:
     loaded.closed.update(dict.fromkeys(closed.span_ids(), closed))
 
 
-def _rebuild(loaded: LoadedTrace, database: Database, rebuild: Rebuild, periods: Sequence[Period]) -> LoadedTrace:
-    trace = loaded.trace
-    if not trace.counted:
-        loaded.spans, loaded.logs, loaded.arrivals = loaded.open.spans, loaded.open.logs, loaded.open.arrivals
-        loaded.rebuilt = rebuild(loaded.spans, loaded.logs)
-        return loaded
-    ancestors = trace.known_ancestors()
-    loaded.rebuilt = rebuild(_without_copies(loaded.open.spans, ancestors), loaded.open.logs)
+def _rebuild_fresh(fresh: list[LoadedTrace], rebuild: Rebuild) -> list[LoadedTrace]:
+    """Rebuilds traces in which no run has closed yet."""
+    for each, rebuilt in zip(fresh, rebuild([(each.open.spans, each.open.logs) for each in fresh]), strict=True):
+        each.spans, each.logs, each.arrivals = each.open.spans, each.open.logs, each.open.arrivals
+        each.rebuilt = rebuilt
+    return fresh
+
+
+def _rebuild_counted(
+    loaded: LoadedTrace, database: Database, rebuild: Rebuild, periods: Sequence[Period]
+) -> LoadedTrace:
+    ancestors = loaded.trace.known_ancestors()
+    [loaded.rebuilt] = rebuild([(_without_copies(loaded.open.spans, ancestors), loaded.open.logs)])
     _load_closed_runs(loaded, database, [*periods, *_periods(loaded)], is_linked_to=bool(periods))
     _drop_repeated_logs(loaded)
     spans, logs = list(loaded.open.spans), list(loaded.open.logs)
@@ -144,7 +158,7 @@ def _rebuild(loaded: LoadedTrace, database: Database, rebuild: Rebuild, periods:
     loaded.arrivals |= {span_id: loaded.open.arrivals[span_id] for span_id in loaded.open.span_ids()}
     loaded.spans, loaded.logs = _without_copies(spans, ancestors), logs
     if loaded.closed:
-        loaded.rebuilt = rebuild(loaded.spans, loaded.logs)
+        [loaded.rebuilt] = rebuild([(loaded.spans, loaded.logs)])
     return loaded
 
 

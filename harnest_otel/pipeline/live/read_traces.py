@@ -97,7 +97,7 @@ def _group(members: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now
     runs = members[0].rebuilt.runs
     if len(members) > 1:
         spans = [span for each in members for span in each.spans]
-        runs = rebuild(spans, [log for each in members for log in each.logs]).runs
+        runs = rebuild([(spans, [log for each in members for log in each.logs])])[0].runs
     group = TraceGroup({each.trace.trace_id: each for each in members}, len(runs))
     cut_short = any(each.trace.cut_short for each in members)
     has_closed_runs = any(each.trace.counted for each in members)

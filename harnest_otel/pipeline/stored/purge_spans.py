@@ -8,7 +8,7 @@ from harnest_otel.export.parts import items_of, request_of
 from harnest_otel.model import Signal, Span
 from harnest_otel.model.names import tidy
 from harnest_otel.pipeline.live.load_traces import LoadedTrace, join_linked, load_traces
-from harnest_otel.rebuild import PriceBook, RebuiltRun, rebuild
+from harnest_otel.rebuild import PriceBook, RebuiltRun, rebuild_each
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import kept_spans
 from harnest_otel.store.records import purging
@@ -16,7 +16,7 @@ from harnest_otel.store.records.purging import TurnOutline
 
 _PAGE = 200
 _ALL_TIME = [(0.0, kept_spans.NEVER_ENDED)]
-_rebuild = partial(rebuild, prices=PriceBook({}))
+_rebuild = partial(rebuild_each, prices=PriceBook({}))
 
 
 @dataclass(slots=True)
