@@ -1,6 +1,6 @@
 """A run as an invocation, with what the service needs in order to know when it is final."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from operator import attrgetter, methodcaller
 
@@ -35,7 +35,8 @@ class RebuiltRun:
     """The span above its steps has not ended, and a tool that it asked for has not either."""
 
 
-def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
+def rebuild_run(run: Run, prices: PriceBook) -> Generator[None, None, RebuiltRun]:
+    """Pauses between its stages, for `rebuild_each`."""
     nodes = run.branches[0].nodes if len(run.branches) == 1 else [node for each in run.branches for node in each.nodes]
     steps, tools, retrievals = [], [], []
     for node in nodes:
@@ -51,24 +52,31 @@ def rebuild_run(run: Run, prices: PriceBook) -> RebuiltRun:
     spoken = [call for call in run.calls if call.node.tool is None and (not own or call.branch in own)] or run.calls
 
     invocation = _identified(run, nodes, outer)
+    yield
     invocation.model_calls = [_finished(call, invocation.agent, prices) for call in run.calls]
     invocation.error = _failure(outer, nodes, spoken)
     invocation.failed = invocation.error is not None
     invocation.complete = not (run.broken or (lone and _is_loose(spoken)) or _is_hollow(outer, steps, run))
+    yield
     read_request(invocation, outer, spoken)
+    yield
     read_responses(invocation, outer_steps(run.resumed[-1]) if run.resumed else outer, spoken)
+    yield
     has_ended = invocation.failed or invocation.final_response is not None or any(map(Step.has_paused, steps))
-    invocation.tool_calls, lost_tool = read_trajectory(tools, run.calls, run.head is None, has_ended)
+    invocation.tool_calls, lost_tool = yield from read_trajectory(tools, run.calls, run.head is None, has_ended)
     for tool in invocation.tool_calls:
         tool.agent = tool.agent or invocation.agent
+    yield
     read_context(invocation, retrievals, spoken)
     read_agents(invocation, nodes, run.calls)
     evidence = [node.step for node in tools + retrievals]
     if invocation.user_text is None or invocation.final_response is None:
         evidence += outer
     invocation.truncated |= lost_text(invocation, run.calls, evidence)
+    yield
     above = run.branches[0].above
     invocation.attributes = read_labels(steps[0].span.resource, outer or steps[:1], (*above, *steps))
+    yield
     invocation.instrumentation = list(dict.fromkeys(map(_instrumentation_of, steps)))
     invocation.gaps = find_gaps(invocation, run.calls, (outer or steps)[-1], tools[0].step if tools else None)
 

@@ -2,10 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from operator import attrgetter
-from typing import Self
 
 from harnest_otel.model import LogRecord, Span
 from harnest_otel.model.dimensions import NO_NAMED_ATTRIBUTES, NamedAttributes
@@ -47,55 +47,44 @@ def rebuild(
 def rebuild_each(
     traces: Sequence[Telemetry], prices: PriceBook, named: NamedAttributes = NO_NAMED_ATTRIBUTES
 ) -> list[Rebuilt]:
-    """Rebuilds each trace by itself. A stage runs for all in turn, since code that stays in cache is a tenth faster."""
-    sound = started = [_Rebuilding(spans, logs, prices) for spans, logs in traces]
-    for stage in (_Rebuilding.find_calls, _Rebuilding.find_turns, _Rebuilding.read_turns):
-        sound = [each for each in sound if each.attempt(stage)]
-    return [each.finish(named) for each in started]
+    """Rebuilds each trace by itself, and all of them in step.
+
+    Each bare `yield` of the rebuild lets the other traces catch up. The code between two of them then stays in the
+    processor's caches, which saves a fifth of the time.
+    """
+    results = [Rebuilt([], {}, Counter()) for _ in traces]
+    stages = [_fill(rebuilt, *trace, prices, named) for rebuilt, trace in zip(results, traces, strict=True)]
+    for _ in zip_longest(*stages):
+        pass
+    return results
 
 
-class _Rebuilding:
-    __slots__ = ("_branches", "_calls", "_prices", "_rebuilt", "_spans", "_turns")
-
-    def __init__(self, spans: Sequence[Span], logs: Iterable[LogRecord], prices: PriceBook) -> None:
-        self._spans, self._prices = spans, prices
-        self._rebuilt = Rebuilt([], {}, Counter())
-        self._branches = grow_branches(spans, logs, self._rebuilt.unknown)
-
-    def attempt(self, stage: Callable[[Self], None]) -> bool:
-        try:
-            stage(self)
-        except Exception as error:  # noqa: BLE001 - a dialect, perhaps a plugin, met content that it cannot read
-            branches = self._branches
-            logger.warning("Could not read trace %s: %s", branches[0].top.span.trace_id, type(error).__name__)
-            self._rebuilt.unknown.update(
-                (each.service, node.step.span.scope) for each in branches for node in each.nodes
-            )
-            return False
-        return True
-
-    def find_calls(self) -> None:
-        self._calls = {branch: calls_of(branch) for branch in self._branches}
-
-    def find_turns(self) -> None:
-        self._rebuilt.links = link_traces(self._calls)
-        self._turns = [turn for run in gather_runs(self._calls) for turn in split_turns(run)]
-
-    def read_turns(self) -> None:
-        self._rebuilt.runs = [rebuild_run(turn, self._prices) for turn in self._turns]
-
-    def finish(self, named: NamedAttributes) -> Rebuilt:
-        rebuilt = self._rebuilt
-        if named.keys:
-            finder = AttributeFinder(self._spans, named)
-            for each in rebuilt.runs:
-                finder.describe(each.invocation, each.spans)
-        for span in self._spans:
-            if span.trace_id not in rebuilt.links:
-                rebuilt.links[span.trace_id] = Links()
-        if len(rebuilt.runs) > 1:
-            rebuilt.runs.sort(key=_run_order)
-        return rebuilt
+def _fill(
+    rebuilt: Rebuilt, spans: Sequence[Span], logs: Iterable[LogRecord], prices: PriceBook, named: NamedAttributes
+) -> Iterator[None]:
+    branches = grow_branches(spans, logs, rebuilt.unknown)
+    yield
+    try:
+        calls_by_branch = {branch: calls_of(branch) for branch in branches}
+        yield
+        rebuilt.links = link_traces(calls_by_branch)
+        yield
+        for turn in [turn for run in gather_runs(calls_by_branch) for turn in split_turns(run)]:
+            yield
+            rebuilt.runs.append((yield from rebuild_run(turn, prices)))
+    except Exception as error:  # noqa: BLE001 - a dialect, perhaps a plugin, met content that it cannot read
+        logger.warning("Could not read trace %s: %s", branches[0].top.span.trace_id, type(error).__name__)
+        rebuilt.runs = []
+        rebuilt.unknown.update((branch.service, node.step.span.scope) for branch in branches for node in branch.nodes)
+    if named.keys:
+        finder = AttributeFinder(spans, named)
+        for each in rebuilt.runs:
+            finder.describe(each.invocation, each.spans)
+    for span in spans:
+        if span.trace_id not in rebuilt.links:
+            rebuilt.links[span.trace_id] = Links()
+    if len(rebuilt.runs) > 1:
+        rebuilt.runs.sort(key=_run_order)
 
 
 def may_head_invocation(span: Span) -> bool:

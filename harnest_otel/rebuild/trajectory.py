@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Generator
 from dataclasses import replace
 from itertools import islice
 
@@ -95,12 +96,14 @@ class _Requests:
 
 def read_trajectory(
     tool_nodes: list[Node], calls: list[Call], lone: bool, has_ended: bool
-) -> tuple[list[ToolCall], bool]:
+) -> Generator[None, None, tuple[list[ToolCall], bool]]:
     """Also returns whether a tool was asked for and never seen. A run `has_ended` if it answered, failed or paused."""
     if not tool_nodes and not any(call.reply and (call.reply.calls or call.ran) for call in calls):
         return [], False
+    recorded = _distinct(tool_nodes)
+    yield
     requests = _Requests(calls)
-    inside, unmatched = _from_spans(tool_nodes, requests)
+    inside, unmatched = _from_spans(recorded, requests)
     lost = 0
     for number, request in enumerate(requests.all, len(tool_nodes)):
         if request.taken:
@@ -115,6 +118,7 @@ def read_trajectory(
             inside.setdefault(request.call.node.tool, []).append((order, None, tool))
         else:
             lost += requests.is_lost(request, has_ended or lone)
+    yield
     tools = _in_order(inside)
     for tool in tools:
         if tool.error is None and type(tool.result) is dict and tool.result.get("isError") is True:
@@ -123,11 +127,11 @@ def read_trajectory(
     return tools, lost > unmatched
 
 
-def _from_spans(nodes: list[Node], requests: _Requests) -> tuple[_Levels, int]:
+def _from_spans(recorded: dict[Node, ToolCall], requests: _Requests) -> tuple[_Levels, int]:
     """Also returns how many spans match no request."""
     inside: _Levels = {}
     unmatched = 0
-    for number, (node, tool) in enumerate(_distinct(nodes).items()):
+    for number, (node, tool) in enumerate(recorded.items()):
         span = node.step.span
         tool.error = tool.error or node.step.error()
         tool.agent, tool.span_id, tool.start_ns, tool.end_ns = node.agent, span.span_id, span.start_ns, span.end_ns

@@ -60,6 +60,13 @@ class PreparedClaim:
                 self.broken += [loaded.trace for loaded in prepared.group.traces.values()]
         self.groups = sound
 
+    def apply_to_invocations(self, stage: Callable[[PreparedInvocation], None]) -> None:
+        def for_each(prepared: _PreparedGroup) -> None:
+            for each in prepared.invocations:
+                stage(each)
+
+        self.apply(for_each)
+
 
 class Assembler:
     def __init__(self, database: Database, plan: Plan, redactor: Redactor, scheduler: JobScheduler) -> None:
@@ -112,7 +119,9 @@ class Assembler:
         for each, agent_id in zip(ended, agent_ids, strict=True):
             each.agent_id = agent_id
         batch.apply(partial(self._triage, turns=[each.invocation for each in ended], now=claim.at))
-        batch.apply(partial(self._pack, now=claim.at))
+        batch.apply_to_invocations(PreparedInvocation.describe)
+        batch.apply_to_invocations(PreparedInvocation.pack)
+        batch.apply(partial(self._close, now=claim.at))
         return batch
 
     def commit(self, batch: PreparedClaim) -> None:
@@ -165,9 +174,7 @@ class Assembler:
         with self._database.read() as transaction:
             return earlier_turn_keys(transaction, turn, turns)
 
-    def _pack(self, prepared: _PreparedGroup, now: float) -> None:
-        for each in prepared.invocations:
-            each.pack()
+    def _close(self, prepared: _PreparedGroup, now: float) -> None:
         if rated := [each for each in prepared.invocations if each.profile.external]:
             group, own = prepared.group, {id(each.ended) for each in rated}
             others = [each.run for each in group.ended if id(each) not in own] + group.open

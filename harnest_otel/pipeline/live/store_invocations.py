@@ -53,12 +53,14 @@ class PreparedInvocation:
         ended, arrived = self.invocation.end_ns / 1e9, self.ended.last_arrival
         return ended if _EARLIEST_PLAUSIBLE <= ended <= arrived else arrived
 
-    def pack(self) -> None:
-        found = self.found
-        record = self.record = Record.of(found.case, self.at, found.probability)
+    def describe(self) -> None:
+        record = self.record = Record.of(self.found.case, self.at, self.found.probability)
         record.agent_id, record.override = self.agent_id, override_name(self.profile)
         record.turn_key = user_key(self.invocation)
-        self.row = NewInvocation.of(record)
+
+    def pack(self) -> None:
+        found = self.found
+        self.row = NewInvocation.of(self.record)
         if found.unmasked and any(criterion.reads_unmasked for criterion in found.runnable):
             self.unmasked_text = unmasked.packed(found.unmasked)
 
