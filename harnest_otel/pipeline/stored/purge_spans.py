@@ -53,7 +53,7 @@ def read_raw_turns(database: Database, trace_ids: Collection[str], names: Collec
 def _outlines(group: Sequence[LoadedTrace]) -> Iterator[TurnOutline]:
     spans, runs = [span for each in group for span in each.spans], group[0].rebuilt.runs
     if len(group) > 1:
-        runs = _rebuild(spans, [log for each in group for log in each.logs]).runs
+        runs = _rebuild([(spans, [log for each in group for log in each.logs])])[0].runs
     parents = {span.span_id: span.parent_id for span in spans}
     children: dict[str | None, list[Span]] = {}
     in_a_run = {span.span_id for run in runs for span in run.spans}
