@@ -20,7 +20,7 @@ from harnest_otel.pipeline.evaluate.outside_scores import attach_scores
 from harnest_otel.pipeline.files.sources import InputCounts, InputFile, SpooledFragment, find_sources, store_sources
 from harnest_otel.pipeline.files.spool import Place, Spool, load
 from harnest_otel.pipeline.files.workers import Progress, Workers, batched, cores, no_progress
-from harnest_otel.rebuild import Links, PriceBook, link_groups, rebuild
+from harnest_otel.rebuild import Links, PriceBook, link_groups, rebuild_each
 
 READING, REBUILDING = "Reading", "Rebuilding"
 
@@ -180,10 +180,9 @@ def _rebuild_groups(
     folder: str, prices: Mapping[str, Price], named: NamedAttributes, groups: Sequence[_Group]
 ) -> _Rebuilt:
     book, batch = PriceBook(prices), _Rebuilt([], {}, Counter(), sum(map(len, groups)))
+    decoded = [decode_fragments(load(place) for one in group.values() for place in one.places) for group in groups]
     with Spool(folder) as spool:
-        for group in groups:
-            spans, logs = decode_fragments(load(place) for trace in group.values() for place in trace.places)
-            rebuilt = rebuild(spans, logs, book, named)
+        for group, (spans, _), rebuilt in zip(groups, decoded, rebuild_each(decoded, book, named), strict=True):
             batch.unknown.update(rebuilt.unknown)
             batch.links.update((key, links) for key, links in rebuilt.links.items() if links.offers or links.seeks)
             if scores := [score for trace in group.values() for score in trace.scores]:
