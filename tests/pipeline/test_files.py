@@ -7,9 +7,9 @@ import pytest
 from harnest_otel.config import Config, CriterionConfig
 from harnest_otel.metrics.catalogue import catalogue
 from harnest_otel.metrics.outlines import outline
-from harnest_otel.model import InputError, Lack, Scope
+from harnest_otel.model import InputError, Scope
 from harnest_otel.pipeline.files.read import read_invocations
-from harnest_otel.pipeline.plan.gaps import EXAMPLES, blocks
+from harnest_otel.pipeline.plan.gaps import EXAMPLES, WHAT_IS_BLOCKED, blocks
 from harnest_otel.rebuild import PriceBook, rebuild
 from tests.support.export_requests import agent_turn, as_json, span, traces, write_requests
 from tests.support.recordings import captures
@@ -100,4 +100,4 @@ def test_what_inspect_says_is_blocked_agrees_with_the_catalogue():
         if info.scope is not Scope.OFFLINE:
             outlined = outline(name, CriterionConfig(), Config())
             assert (outlined.needs, outlined.scope) == (info.needs, info.scope), name
-    assert all(blocks(lack, infos[name]) for lack in Lack for name in EXAMPLES[lack])
+    assert all(blocks(lack, infos[name]) for lack in WHAT_IS_BLOCKED for name in EXAMPLES[lack])

@@ -47,7 +47,7 @@ def test_an_incidents_example_stays_when_its_mark_is_taken_back(make_rig):
         rig.wait(600)
         detect.advance(rig.database, rig.config)
     with rig.database.read() as transaction:
-        (stored,) = drift.list_incidents(transaction)
+        (stored,) = (each for each in drift.list_incidents(transaction) if each.incident.metric == "refusal")
     example = int(stored.incident.examples[0].trace_id, 16)
     for right in (True, None):
         mark(rig, example, "refusal", right)
