@@ -137,7 +137,8 @@ def test_a_judge_that_refuses_is_one_notification_with_its_cause(make_told, slac
         turns(rig, range(1, 4))
         rig.evaluate()
     (opened,) = news(rig, slack)
-    assert (opened["key"], opened["detail"]) == ("blind/evaluation", "The judge refuses our calls. Check its key.")
+    said = "The judge is down, busy or refuses our calls. `harnest-otel check --judge` shows which."
+    assert (opened["key"], opened["detail"]) == ("blind/evaluation", said)
 
 
 @sqlite_only

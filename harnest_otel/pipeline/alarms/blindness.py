@@ -29,7 +29,7 @@ _MOST_NAMED = 5
 _JUDGE_FAILURES = {
     "model_not_found": "The judge's model no longer exists. Name another in the config.",
     "quota_spent": "The judge's quota or credit is spent.",
-    "rejected": "The judge refuses our calls. Check its key.",
+    "rejected": "The judge is down, busy or refuses our calls. `harnest-otel check --judge` shows which.",
     "timeout": "Calls to the judge time out.",
     "error": "Calls to the judge fail.",
 }
