@@ -103,6 +103,8 @@ class Recurring(Struct, array_like=True):
     applies: bool = False
     precedents: int = 0
     """How many episodes of the last two weeks came at the same time of day as the current one."""
+    is_fault: bool = False
+    """The current episode is known work that has raised an alarm for failing."""
 
     def enter(self, time: float, surge: float | None, reference: float, *, measurement: bool) -> bool:
         """Whether a score of this time belongs to an episode. `reference` is that of the ordinary test."""
@@ -125,7 +127,7 @@ class Recurring(Struct, array_like=True):
     def note_alarm(self, *, measurement: bool) -> None:
         """Work that has come before and now fails more is a fault. If it only takes longer, it may have grown."""
         if self.precedents >= 2 and not measurement:
-            self.distrust(0)
+            self.is_fault = True
         elif self.known:
             self.distrust(1 / 3)
 
@@ -160,11 +162,14 @@ class Recurring(Struct, array_like=True):
         self.test.aim(min(0.999, max(level, widened(expected.level, 0.25) if expected else 0.0)))
 
     def _close(self, episode: Episode, reference: float, measurement: bool) -> None:
-        if self.worse_than(reference):
+        if self.is_fault:
+            # Its times are kept without its level. Otherwise the work would in time be new again, and be learnt.
+            self._keep(Episode(episode.start, episode.end, episode.surge))
+        elif self.worse_than(reference):
             self.remember(episode, self.sums, measurement=measurement)
         elif episode.surge and self.sums.count >= _LEAST_WORK:
             self._keep(episode)
-        self.current, self.sums, self.looked_up = None, LossSums(), (0, None)
+        self.current, self.sums, self.looked_up, self.is_fault = None, LossSums(), (0, None), False
 
     def _expected(self, time: float, surge: float | None, measurement: bool) -> Episode | None:
         """The worst level that like episodes vouch for, with that episode's times moved to today."""

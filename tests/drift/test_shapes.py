@@ -105,9 +105,9 @@ def test_a_known_job_excuses_neither_a_worse_one_nor_a_slowdown_that_outlasts_it
 def test_a_known_job_that_begins_to_fail_pages_each_time():
     agent = Errors(200).send(200)
     began = agent.now
-    for day in range(1, 9):
+    for day in range(1, 29):
         agent.until(began + day * DAY).send(60, 0.02 if day < 4 else 0.6, faster=40)
-    assert agent.metrics() == ["error_rate"] * 5
+    assert agent.metrics() == ["error_rate"] * 25
 
 
 def test_a_tenants_fault_stays_open_while_the_tenant_is_quiet():
