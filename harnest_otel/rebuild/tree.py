@@ -47,7 +47,7 @@ _MAX_ANNOTATIONS = 8
 
 def grow_branches(spans: Sequence[Span], logs: Iterable[LogRecord], unknown: Counter[tuple[str, str]]) -> list[Branch]:
     """By start time. Spans that look like GenAI and are in no dialect are added to `unknown`."""
-    by_key = {(span.trace_id, span.span_id): span for span in spans}
+    by_key: dict[SpanKey, Span] = {(span.trace_id, span.span_id): span for span in spans}
     if len(by_key) < len(spans):
         by_key = _distinct(spans)
     ordered = sorted(by_key.values(), key=span_order)
