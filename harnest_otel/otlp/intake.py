@@ -18,7 +18,9 @@ class Receipt:
 
 
 class Intake(Protocol):
-    async def accept(self, signal: Signal, request_message: Request, size: int) -> Receipt:
+    async def accept(
+        self, signal: Signal, request_message: Request, size: int, protobuf: bytes | None = None
+    ) -> Receipt:
         """Returns once the request is stored. `size` is its length once decompressed. Raises Unavailable."""
 
     async def accept_scores(self, scores: Sequence[OutsideScore]) -> list[str]:

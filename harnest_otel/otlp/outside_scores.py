@@ -42,20 +42,22 @@ class FoundScores:
             self.unreadable += 1
 
 
-def find_scores(request: Request, attributes: Collection[str]) -> FoundScores:
-    """`attributes` are those whose values are scores. Call this before the request is split, which strips spans."""
+def find_scores(request: Request, attributes: Collection[str], protobuf: bytes | None = None) -> FoundScores:
+    """`attributes` are those whose values are scores. Call this before the request is split, which strips spans.
+
+    `protobuf` is the request as it came, which spares encoding it again for the search.
+    """
     found, keys = FoundScores(), [key.encode() for key in attributes]
 
-    def is_marked(message: Any) -> bool:
-        data = message.SerializeToString()
+    def is_marked(data: bytes) -> bool:
         return bool(_MARKER.search(data)) or any(key in data for key in keys)
 
-    if not is_marked(request):
+    if not is_marked(protobuf or request.SerializeToString()):
         return found
     for block, scope_blocks in scopes(request):
         if any(pair.key == OWN_RESOURCE_KEY for pair in block.resource.attributes):
             continue
-        for item in (item for _, items in scope_blocks for item in items if is_marked(item)):
+        for item in (item for _, items in scope_blocks for item in items if is_marked(item.SerializeToString())):
             values = decode_attributes(item.attributes)
             if any(key in values for key in _OWN_ATTRIBUTES):
                 continue

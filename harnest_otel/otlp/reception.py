@@ -153,7 +153,8 @@ class Reception:
         if parse is parse_protobuf and len(body) > _UNMEASURED_BYTES:
             await self._in_thread(check_density, signal, body)
         request = parse(signal, body) if len(body) <= _INLINE_BYTES else await self._in_thread(parse, signal, body)
-        return _response(signal, await self._intake.accept(signal, request, len(body)))
+        protobuf = body if parse is parse_protobuf else None
+        return _response(signal, await self._intake.accept(signal, request, len(body), protobuf))
 
     def refuse(self, error: Exception) -> Refused:
         """Classifies any error, and counts it."""

@@ -47,7 +47,7 @@ class Receivers:
         self.fragments, self.refusals, self.failures = [], [], []
         self.admitted, self.full = 0, False
 
-    async def accept(self, signal, request_message, size):
+    async def accept(self, signal, request_message, size, protobuf):
         if self.failures:
             raise self.failures.pop()
         split = Splitter([b"gen_ai"]).split(signal, request_message)

@@ -71,14 +71,16 @@ class Receiver:
     def refused(self, transport: str, reason: str) -> None:
         self._health.refused_requests.labels(transport, reason).inc()
 
-    async def accept(self, signal: Signal, request_message: Request, size: int) -> Receipt:
+    async def accept(
+        self, signal: Signal, request_message: Request, size: int, protobuf: bytes | None = None
+    ) -> Receipt:
         started = time.monotonic()
         self._uncommitted_bytes += size
         try:
             if size > _SPLIT_ON_THE_LOOP_BYTES:
-                delivery = await asyncio.to_thread(self._prepare, signal, request_message)
+                delivery = await asyncio.to_thread(self._prepare, signal, request_message, protobuf)
             else:
-                delivery = self._prepare(signal, request_message)
+                delivery = self._prepare(signal, request_message, protobuf)
             has_news = delivery.fragments or delivery.outgoing or delivery.outside != FoundScores()
             too_large = await self._store(delivery) if has_news else set()
         finally:
@@ -90,9 +92,9 @@ class Receiver:
         await self._store(_Delivery(Split(), [], [], FoundScores(list(scores))))
         return sorted({score.name for score in scores} - self._config().outside_names)
 
-    def _prepare(self, signal: Signal, request: Request) -> _Delivery:
+    def _prepare(self, signal: Signal, request: Request, protobuf: bytes | None) -> _Delivery:
         forward = self._config().forward
-        outside = find_scores(request, self._config().outside_attributes)
+        outside = find_scores(request, self._config().outside_attributes, protobuf)
         outgoing = []
         if forward.mode == "inline" and (signal is Signal.TRACES or forward.logs_endpoint):
             for whole in self._splitter.split(signal, request, strip_ordinary=False).fragments:
