@@ -42,6 +42,7 @@ def command(
             if by not in (known := (*BUILT_IN_DIMENSIONS, *source.config.dimensions)):
                 raise InputError(f"--by {by}: add it to `dimensions` in the config, or use one of {', '.join(known)}")
             compared = compare_agents(list_traffic(source.read(), by, (baseline, candidate)), question)
+            question.check_metrics({name for profile in source.plan.profiles for name in profile.criteria})
             for agent in compared if source.cut_short else ():
                 agent.verdict = max(agent.verdict, Decision.UNDECIDED, key=lambda verdict: verdict.rank)
                 agent.notes.append("The judge's budget ran out, so some invocations were not judged.")

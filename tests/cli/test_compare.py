@@ -40,6 +40,9 @@ def test_files_the_store_and_the_route_give_one_answer(make_rig, database_url, t
 
     assert "more invocations of the candidate" in compare("--candidate", "1.2", "--database", database_url, exit_code=3)
     assert "no_worse" in compare("--candidate", "1.2", "--margin", "30%", "--database", database_url, exit_code=0)
+    for source in files, ("--database", database_url):
+        assert "no criterion tone" in compare("--candidate", "1.1", "--metric", "tone", *source, exit_code=2)
+        assert "`dimensions`" in compare("--candidate", "1.1", "--by", "tennant", *source, exit_code=2)
     # A canary that has had no traffic yet is no error to Argo Rollouts.
     early = console.api("/compare", **shop.NAME, baseline="1.0", candidate="2.0", margin="5%")
     assert (early["verdict"], early["notes"]) == (
@@ -63,7 +66,10 @@ def test_a_large_side_is_sampled_evenly_and_a_sampled_criterion_more_widely(make
     monkeypatch.setattr(agents, "_SECOND_READ", 30)
     found = compare(*asked, exit_code=3)
     assert found["candidate_invocations"] > 140
-    assert [15 < each["candidate_scores"] < 45 for each in found["criteria"]] == [True] * 3
+    errors, screened, sampled = (each["candidate_scores"] for each in found["criteria"])
+    assert 25 < errors == screened < 35
+    # The same thirty invocations would hold about six of the sampled criterion's scores.
+    assert sampled > 12
 
 
 @pytest.mark.parametrize(

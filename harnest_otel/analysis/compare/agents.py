@@ -1,7 +1,7 @@
 """Compares the two sides for each agent: which agents, over which time, on which criteria, and with what caveats."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import sqrt
@@ -33,6 +33,11 @@ class Question:
     def __post_init__(self) -> None:
         if self.baseline == self.candidate:
             raise InputError(f"the baseline and the candidate are both {self.baseline!r}")
+
+    def check_metrics(self, criteria: Collection[str]) -> None:
+        known = sorted({*criteria, *OPERATIONAL})
+        if unknown := [name for name in self.metrics if name not in known]:
+            raise InputError(f"there is no criterion {unknown[0]}. There are: {', '.join(known)}")
 
 
 @dataclass(slots=True, kw_only=True)

@@ -7,6 +7,8 @@ from math import inf, nextafter
 
 from harnest_otel.analysis.compare import AgentComparison, Extent, Question, Side, compare_agents
 from harnest_otel.analysis.compare.sides import ALL_TIME, Period
+from harnest_otel.model import InputError
+from harnest_otel.model.dimensions import BUILT_IN_DIMENSIONS
 from harnest_otel.model.record import Selection
 from harnest_otel.store.database import Database
 from harnest_otel.store.records import agents, extents, segments
@@ -22,6 +24,8 @@ def compare_stored(database: Database, selection: Selection, question: Question)
     with database.read() as transaction:
         chosen = [agent for agent in agents.list_agents(transaction) if selection.has_agent(*agent.name)]
         listed = agents.list_criteria(transaction)
+    if listed:
+        question.check_metrics({each.criterion.name for each in listed})
     traffic = []
     for agent in chosen:
         own = {
@@ -29,7 +33,12 @@ def compare_stored(database: Database, selection: Selection, question: Question)
         }
         search = Search(agent_ids=[agent.id], since=selection.since, until=selection.until)
         traffic.append(_StoredTraffic(agent.name, own, database, search, question.by))
-    return compare_agents(traffic, question)
+    compared = compare_agents(traffic, question)
+    # A mistyped name would otherwise stay undecided for ever. An empty store may yet get the dimension.
+    unseen = question.by not in BUILT_IN_DIMENSIONS and not any(each.criteria for each in compared)
+    if unseen and traffic and not any(each.values(1) for each in traffic):
+        raise InputError(f"no invocation has the dimension {question.by}. Is it among the service's `dimensions`?")
+    return compared
 
 
 @dataclass(slots=True)
