@@ -19,6 +19,7 @@ _EVENT = "gen_ai.evaluation.result"
 _MARKER = re2.compile(rb"\.(?:evaluation|annotation|feedback)\.name")
 """Every received byte is searched, and RE2 skips from dot to dot several times faster than a search for each name."""
 _ANNOTATION = re.compile(r"((?:trace\.)?(?:annotations|evaluations)\.\d+)\.(?:annotation|evaluation)\.(\w+)")
+_COMMENT_KEYS = (".evaluation.explanation", ".annotation.explanation", "logfire.feedback.comment")
 _OWN_ATTRIBUTES = ("harnest.outcome", "harnest.evaluated_at")
 """These mark what we sent even after a Collector has replaced its resource."""
 _LABELS = dict.fromkeys(("pass", "passed", "true", "yes", "good", "correct", "positive", "up", "thumbs_up"), 1.0)
@@ -66,6 +67,16 @@ def find_scores(request: Request, attributes: Collection[str], protobuf: bytes |
             elif (item.event_name or values.get("event.name", _EVENT)) == _EVENT and "gen_ai.evaluation.name" in values:
                 _read_event(found, values, _target(item.trace_id, item.span_id), item.time_unix_nano)
     return found
+
+
+def drop_comments(request: Request) -> None:
+    """Keeps the scores' comments out of the raw spans, where `purge` could not tell whose they are."""
+    for _, scope_blocks in scopes(request):
+        for item in (item for _, items in scope_blocks for item in items):
+            for holder in (item, *item.events) if isinstance(item, Span) else (item,):
+                for pair in holder.attributes:
+                    if pair.key.endswith(_COMMENT_KEYS):
+                        pair.ClearField("value")
 
 
 def _read_span(found: FoundScores, span: Span, values: Attributes, attributes: Collection[str]) -> None:

@@ -22,6 +22,7 @@ from harnest_otel.pipeline.stored.compare import compare_stored
 from harnest_otel.pipeline.stored.purge import purge
 from harnest_otel.store import schema
 from harnest_otel.store.monitoring import drift
+from harnest_otel.store.packing import unpack
 from harnest_otel.store.records import reader, retention
 from harnest_otel.store.records.purging import Subject
 from harnest_otel.store.records.search import Search
@@ -166,6 +167,21 @@ FORMS = {
     "annotation on the trace": traces(carrier({f"trace.{key}": value for key, value in ANNOTATION.items()})),
     "logfire": traces(span(1, 9, LOGFIRE, parent=1, name="feedback: thumbs", start=500), scope="logfire"),
 }
+
+
+@sqlite_only
+def test_a_comment_that_came_in_another_trace_is_kept_only_with_its_score(make):
+    rig, comment = make(), "Ann Lee was not helped."
+    rig.receive_turn(1)
+    annotation = ANNOTATION | {"openinference.span.kind": "EVALUATOR", "annotations.0.annotation.explanation": comment}
+    rig.receive(traces(carrier(annotation, [DOWN | {"gen_ai.evaluation.explanation": comment}])))
+    rig.wait(11)
+    rig.wait(11)
+    assert [each.explanation for each in results(rig)] == [comment]
+    with rig.database.read() as transaction:
+        raw = b"".join(map(unpack, transaction.execute(sa.select(schema.fragments.c.payload)).scalars()))
+    assert b"EVALUATOR" in raw
+    assert comment.encode() not in raw
 
 
 @sqlite_only

@@ -17,7 +17,7 @@ from harnest_otel.model.tally import NO_AGENT, Family, Tally
 from harnest_otel.otlp.holding import hold_back
 from harnest_otel.otlp.intake import Receipt
 from harnest_otel.otlp.messages import Request
-from harnest_otel.otlp.outside_scores import FoundScores, find_scores
+from harnest_otel.otlp.outside_scores import FoundScores, drop_comments, find_scores
 from harnest_otel.otlp.split import Split, Splitter
 from harnest_otel.rebuild import genai_markers, may_head_invocation
 from harnest_otel.service.memory import reuse_large_buffers
@@ -105,6 +105,8 @@ class Receiver:
                 outgoing += [outbox.row_of(whole.trace_id, signal, span, 1, span_id) for span_id, span in held.items()]
                 if rest:
                     outgoing.append(outbox.row_of(whole.trace_id, signal, rest, whole.items - len(held)))
+        if outside.scores or outside.unreadable:
+            drop_comments(request)
         split = self._splitter.split(signal, request, keep=self._config().named_attributes.keys)
         return _Delivery(split, [Packed.of(fragment) for fragment in split.fragments], outgoing, outside)
 
