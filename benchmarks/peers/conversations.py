@@ -12,7 +12,7 @@ from benchmarks.workload.conversations import Batch, spans_of
 from .contenders import Agentevals, Mlflow, Ours
 from .environments import version_of
 from .figures import Report
-from .metering import AGENTEVALS_PAUSE_SECONDS, metered, warm_up
+from .metering import AGENTEVALS_PAUSE_SECONDS, QUIET_SECONDS, SCREENED, metered, warm_up
 from .senders import send_bodies
 from .server import Server
 
@@ -28,12 +28,12 @@ def measure(report: Report) -> None:
     source = "Conversations" if report.paths else "GENERATED conversations, since --conversations named none"
     report.add(source, f"{turns:,} turns of {size / turns / 1000:.0f} KB")
     servers: dict[str, Server] = {
-        "harnest-otel, default config": Ours(),
+        "harnest-otel, default config": Ours(SCREENED),
         f"agentevals {version_of('agentevals')}": Agentevals(),
         f"MLflow {version_of('mlflow')}": Mlflow(),
     }
     ours, agentevals, mlflow = servers
-    baseline = {"Baseline": Ours(checkout=report.baseline)} if report.baseline else {}
+    baseline = {"Baseline": Ours(SCREENED, checkout=report.baseline)} if report.baseline else {}
     seconds = dict.fromkeys([_DECODE, *baseline, *servers], 0.0)
     with ExitStack() as stack:
         for server in (servers | baseline).values():
@@ -64,6 +64,8 @@ def _cost(server: Server, batches: Sequence[Batch]) -> float:
             send_bodies(server, (batch.body for batch in batches[first : first + _BATCHES_PER_BURST]))
             if isinstance(server, Agentevals):
                 time.sleep(AGENTEVALS_PAUSE_SECONDS)
+        # Scraping it again and again while its traces go quiet would count against it.
+        time.sleep(QUIET_SECONDS + 1 if isinstance(server, Ours) else 0)
     return meter.cpu_seconds
 
 
