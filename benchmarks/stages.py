@@ -24,7 +24,8 @@ SHAPES = {shape.__name__: shape for shape in (adk_legacy, adk_current, langgraph
 STAGES = {
     "harnest_otel.store.packing": "Compress and decompress",
     "harnest_otel.metrics.screens": "Screens",
-    "harnest_otel.redact": "Look for personal data and secrets",
+    "harnest_otel.pipeline.live.mask_spans": "Mask the spans of unfinished turns",
+    "harnest_otel.redact": "Mask invocations",
     "harnest_otel.pipeline.alarms.detect": "Drift detection",
     "harnest_otel.store": "Encode, read and write the store",
     "harnest_otel.otlp.decode": "Decode spans",
