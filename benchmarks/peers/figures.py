@@ -48,7 +48,8 @@ class Report:
 
     def add_share(self, measure: str, ours: float, theirs: float, of: str, unit: str, one_in: int | None) -> None:
         """`one_in=10` asks for at most a tenth of theirs."""
-        value = f"{_rounded(ours)} against {_rounded(theirs)} {unit}: 1/{theirs / ours:.1f} of {of}"
+        share = f"1/{theirs / ours:.1f} of" if ours < theirs else f"{ours / theirs:.2f} times"
+        value = f"{_rounded(ours)} against {_rounded(theirs)} {unit}: {share} {of}"
         if one_in is None:
             self.add(measure, value)
         else:
