@@ -73,7 +73,8 @@ def drop_comments(request: Request) -> None:
     """Keeps the scores' comments out of the raw spans, where `purge` could not tell whose they are."""
     for _, scope_blocks in scopes(request):
         for item in (item for _, items in scope_blocks for item in items):
-            for holder in (item, *item.events) if isinstance(item, Span) else (item,):
+            holders: list[Any] = [item, *item.events] if isinstance(item, Span) else [item]
+            for holder in holders:
                 for pair in holder.attributes:
                     if pair.key.endswith(_COMMENT_KEYS):
                         pair.ClearField("value")
