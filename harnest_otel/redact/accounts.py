@@ -1,6 +1,7 @@
 """Card, bank and national id numbers: known by a checksum or a strict shape, or by the words before them."""
 
 import re
+from collections.abc import Callable
 
 from harnest_otel.redact.rule import (
     END,
@@ -25,8 +26,9 @@ _ISSUED = re.compile(
     r"|(?:5018|5020|5038|5893|6304|6759|676[1-3])\d{8,15}"  # Maestro's own ranges, which may be short
 )
 _CARD_HINT = HINT_START + r"(?:[2-6]\d{3}|1800)(?:\d{8}|[ .-]{1,2}\d{4,6}[ .-]{1,2}\d{4})"
-_CARD_CUE = re.compile(r"(?:card|\bcc|\bpan\b|visa|amex|maestro|credit|debit)\D*$", re.IGNORECASE)
-_PAYMENT = re.compile(r"card|\bcc\b|visa|amex|maestro|debit|charge|\bpay|\bexp|cv[vc]", re.IGNORECASE)
+_CARD_WORDS = r"card|visa|amex|maestro|debit|karte|carte|tarjeta|cartão|carta|карт|卡|カード|카드"
+_CARD_CUE = re.compile(rf"(?:{_CARD_WORDS}|\bcc|\bpan\b|credit)\D*$", re.IGNORECASE)
+_PAYMENT = re.compile(rf"{_CARD_WORDS}|\bcc\b|charge|\bpay|\bexp|cv[vc]", re.IGNORECASE)
 _PAYMENT_REACH = 120
 _MORE_OF_THE_NUMBER = re.compile(r"\.\d|-[A-Za-z0-9]{4}")
 _EXPIRY = re.compile(r"-(?:0[1-9]|1[0-2])(?:20)?\d\d(?:-\d{3,4})?(?![\w-])")
@@ -77,6 +79,11 @@ def _is_card(match: re.Match[str]) -> bool:
     return issued or (cued and digits[0] in "23456")
 
 
+def _is_named_card(match: re.Match[str]) -> bool:
+    digits = digits_of(match[0])
+    return bool(_CARD_CUE.search(before(match)) and _ISSUED.fullmatch(digits)) and _is_card(match)
+
+
 def _is_iban(match: re.Match[str]) -> bool:
     code = re.sub(r"[ -]", "", match[0])
     return int("".join(str(int(character, 36)) for character in code[4:] + code[:4])) % 97 == 1
@@ -97,9 +104,9 @@ def _is_resident_id(match: re.Match[str]) -> bool:
     return sum(value << place for place, value in enumerate(reversed(values))) % 11 == 1
 
 
-def _card(shape: str) -> Rule:
+def _card(shape: str, hint: str = _CARD_HINT, accept: Callable[[re.Match[str]], bool] = _is_card) -> Rule:
     pattern = re.compile(rf"(?=\d){START}(?<!\d\.)(?:{shape}){END}", re.ASCII)
-    return Rule(kind="card", hint=_CARD_HINT, pattern=pattern, accept=_is_card)
+    return Rule(kind="card", hint=hint, pattern=pattern, accept=accept)
 
 
 def _named(kind: RedactionKind, names: str, value: str) -> Rule:
@@ -113,6 +120,12 @@ RULES = (
     _card(r"\d{4}(?:[ -]{1,2}\d{4}){3}[ -]\d{3}"),
     _card(r"\d{12,19}|\d{4}(?:[ .-]{1,2}\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}"),
     _card(r"(?<!\d[ -])\d{4}[ -]\d{4}[ -]\d{4}(?:[ -]\d{1,3})?(?![ -]\d{4})"),
+    _card(r"\d{4}(?:(?: - |[/_]| ?/ )\d{4}){3}", hint=r"[2-6]\d{3}(?:[ /_-]{1,3}\d{4}){3}"),
+    _card(  # After its name, a card may be grouped in any way: digit by digit in a transcript, or over lines.
+        r"(?<!\d[ -])\d(?:[\s-]{0,2}\d){14,15}|\d{6} \d{13}",
+        hint=rf"(?i:{_CARD_WORDS}|\bcc|pan\b|credit)\D*[2-6](?:(?:[ -]|\s|\\[nrt]){{0,2}}\d){{14}}",
+        accept=_is_named_card,
+    ),
     Rule(
         kind="bank",
         hint=HINT_START + r"(?:[A-Z]{2} ?\d\d(?:[ -]?[A-Z0-9]){11}|(?i:[a-z]{2}\d\d(?: ?[a-z0-9]){11}))",

@@ -8,22 +8,28 @@ from typing import get_args
 
 import re2
 
-from harnest_otel.redact import accounts, contacts, secrets
+from harnest_otel.redact import accounts, contacts, phones, secrets
 from harnest_otel.redact.placeholders import blank_placeholders
 from harnest_otel.redact.rule import Finding, RedactionKind, Rule, identity
 
 KINDS: tuple[RedactionKind, ...] = get_args(RedactionKind)
 
-# Models like no-break spaces and hyphens, and keyboards for other scripts have digits of their own.
-_LOOKALIKES = "[\u00a0\u2007-\u200b\u202f\u3000\u2010-\u2013\u2212\uff0d\uff10-\uff19\u0660-\u0669\u06f0-\u06f9]"
-_LOOKALIKE = re.compile(_LOOKALIKES)
+_RULES = (*secrets.RULES, *accounts.RULES, *contacts.RULES, *phones.RULES)
+# Models like no-break spaces and hyphens, and keyboards for other scripts have digits and signs of their own.
+_SPACES_AND_HYPHENS = "\u00a0\u2007-\u200b\u202f\u3000\u2010-\u2013\u2212"
+_DIGITS = "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59"
+_FULL_WIDTH = "\uff08\uff09\uff0b\uff0d-\uff19\uff20-\uff3a\uff3f\uff41-\uff5a"
+_LONG_VOWEL = "\u30fc"
+"""A Japanese keyboard gives it for the hyphen key."""
+_LOOKALIKES = f"[{_SPACES_AND_HYPHENS}{_DIGITS}{_FULL_WIDTH}{_LONG_VOWEL}]"
+_LOOKALIKE = re.compile(rf"{_LOOKALIKES}(?<!\D{_LONG_VOWEL})")
 _SHARED_MAILBOX = re.compile(r"(?:support|help|info|sales|billing|no-?reply|customer[._-]?(?:services?|care))@")
 _TOLL_FREE = re.compile(r"(?:\+?1[ .-]?)?\(?8(?:00|33|44|55|66|77|88)\)?[ .-]\d{3}[ .-]\d{4}|0800[ \d]+")
 
 
 class Finder:
     def __init__(self, kinds: Iterable[RedactionKind]) -> None:
-        self._rules = [rule for rule in (*secrets.RULES, *accounts.RULES, *contacts.RULES) if rule.kind in kinds]
+        self._rules = [rule for rule in _RULES if rule.kind in kinds]
         self._hints = re2.Set.SearchSet()
         for rule in self._rules:
             self._hints.Add(rule.hint)
@@ -58,7 +64,7 @@ def finder_for(kinds: tuple[RedactionKind, ...] = KINDS) -> Finder:
 
 
 def plainly(text: str) -> str:
-    """The text with ASCII spaces, hyphens and digits. Offsets stay the same."""
+    """The text with ASCII spaces, hyphens and digits, and no full-width forms. Offsets stay the same."""
     return text if text.isascii() else _LOOKALIKE.sub(_plain_character, text)
 
 
@@ -83,7 +89,9 @@ def without_overlaps(findings: Iterable[Finding]) -> list[Finding]:
 def _plain_character(match: re.Match[str]) -> str:
     if match[0].isdigit():
         return str(int(match[0]))
-    return "-" if unicodedata.category(match[0]) in ("Pd", "Sm") else " "
+    if (narrow := unicodedata.normalize("NFKC", match[0])).isascii():
+        return narrow
+    return "-" if unicodedata.category(match[0]) in ("Pd", "Sm", "Lm") else " "
 
 
 def _apply(rule: Rule, text: str) -> Iterator[Finding]:

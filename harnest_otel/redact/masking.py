@@ -165,7 +165,7 @@ class Masking:
         token = text.removeprefix(scheme)
         if not token or PLACEHOLDER.fullmatch(token):
             return text
-        return scheme + self._placeholder("secret", token)
+        return scheme + self._placeholder("secret", plainly(token))
 
     def _placeholder(self, kind: str, value: str, label: str | None = None) -> str:
         self._notable += 1

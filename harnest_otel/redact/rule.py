@@ -14,6 +14,9 @@ END = r"(?![A-Za-z0-9])"
 NUMBER_START = START + r"(?<![0-9][.,])(?<![A-Za-z0-9][-_])"
 NUMBER_END = END + r"(?![.,][0-9])(?![-_][A-Za-z0-9])"
 
+CJK = "぀-ヿ一-鿿가-힣"
+"""Kana, Han and Hangul, for use in a character class."""
+
 _CUE_REACH = 48
 _ID = re.compile(r"(?:(?<![A-Za-z])(?i:id)|Id)s?(?: is| was)?[\W_]{0,6}$|[A-Za-z0-9][-_]$")
 _OTHER_NUMBER = re.compile(

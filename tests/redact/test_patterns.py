@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harnest_otel.config import Redaction
-from harnest_otel.redact import Redactor, contacts, finder_for
+from harnest_otel.redact import Redactor, finder_for, phones
 from harnest_otel.redact.finder import KINDS
 from tests.support.screened import API_KEY, CARD, IBAN, PRIVATE_KEY, RANDOM, turn
 
@@ -28,6 +28,12 @@ FOUND = [
     ("card", "card {}-1227", "4012888888881881"),
     ("card", "{}-1227-123", "4012-8888-8888-1881"),
     ("card", "card {}.1227", "4012888888881881"),
+    ("card", "{}", "4111 - 1111 - 1111 - 1111"),
+    ("card", "{}", "4111/1111/1111/1111"),
+    ("card", "card {}", "4 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1"),
+    ("card", "Kreditkarte: {} 12/27", "41111111 11111111"),
+    ("card", "card:\n{}", "4111\n1111\n1111\n1111"),
+    ("card", "卡号{}", "622202 1234567890128"),
     ("bank", "{} is hers", IBAN),
     ("bank", "IBAN {} AND MORE", "DE89 3704 0044 0532 0130 00"),
     ("bank", "{}", IBAN.lower()),
@@ -45,6 +51,17 @@ FOUND = [
     ("national_id", "passport number {}", "X1234567"),
     ("email", "Write to {}.", "jürgen.o'neil+x@mail.example.co.uk"),
     ("email", "<{}>", "ann@example.com"),
+    ("email", "{}", "иван@почта.рф"),
+    ("email", "邮箱是{}。", "zhang@example.cn"),
+    ("email", "邮箱：{}", "张三@例子.中国"),
+    ("email", "{}", "ａｎｎ＠ｅｘａｍｐｌｅ．ｃｏｍ"),
+    ("email", "{}", "ann\\_lee@example.com"),
+    ("email", "{}", "ann&#64;example.com"),
+    ("email", "{}:hunter", "ann@example.com"),
+    ("email", "Write to {}.", "ann [at] example [dot] com"),
+    ("email", "{}", "ann(at)example.de"),
+    ("email", "It is {}, thanks", "ann dot lee at example dot com"),
+    ("email", "{}", "ann @ example.com"),
     ("phone", "{}", "+44 20 7946 0958"),
     ("phone", "{}", "+14155550132"),
     ("phone", "phoneNumber: {}", "4155550132"),
@@ -60,6 +77,47 @@ FOUND = [
     ("phone", "{}", "412 34 567"),
     ("phone", "{}", "20-12-34-56"),
     ("phone", "{}", "0301-2345678"),
+    ("phone", "Tel. {}", "030/12345678"),
+    ("phone", "Tel.: {}", "1234567"),
+    ("phone", "Tel.-Nr. {}", "12345678"),
+    ("phone", "{}", "030 / 123 456 78"),
+    ("phone", "{}", "0171 - 1234567"),
+    ("phone", "{}", "+49 (0)30/1234567"),
+    ("phone", "{}", "(030) 12 34 56 78"),
+    ("phone", "{}", "0049 30 12345678"),
+    ("phone", "{}", "030 12345678"),
+    ("phone", "Meine Handynummer ist {}.", "01711234567"),
+    ("phone", "Sie erreichen mich unter {}", "01711234567"),
+    ("phone", "Tél. : {}", "0612345678"),
+    ("phone", "Appelez-moi au {}", "0612345678"),
+    ("phone", "{}", "06-12-34-56-78"),
+    ("phone", "{}", "06-12345678"),
+    ("phone", "Mi móvil es {}", "612 345 678"),
+    ("phone", "Teléfono: {}", "612345678"),
+    ("phone", "{}", "11 91234-5678"),
+    ("phone", "Il mio cellulare è {}", "3123456789"),
+    ("phone", "{}", "8 (495) 123-45-67"),
+    ("phone", "Мой телефон {}", "89161234567"),
+    ("phone", "电话{}", "13812345678"),
+    ("phone", "请打{}找我", "13812345678"),
+    ("phone", "{}是我的", "13812345678"),
+    ("phone", "{}", "138-1234-5678"),
+    ("phone", "座机：{}", "（010）12345678"),
+    ("phone", "{}", "＋８６ １３８ １２３４ ５６７８"),
+    ("phone", "{}です", "090-1234-5678"),
+    ("phone", "{}", "０３ー１２３４ー５６７８"),
+    ("phone", "携帯は{}です", "09012345678"),
+    ("phone", "{}", "010-1234-5678"),
+    ("phone", "연락처는 {}입니다", "0212345678"),
+    ("phone", "رقم الهاتف {}", "٠٥٠١٢٣٤٥٦٧"),
+    ("phone", "मोबाइल {}", "९८७६५४३२१०"),
+    ("phone", "Mob. {}", "98765 43210"),
+    ("phone", "{}", "415/555-0132"),
+    ("phone", "{} 24 hours a day", "415-555-0132"),
+    ("phone", "?phone={}&a=1", "4155550132"),
+    ("phone", "Phone #{}", "4155550132"),
+    ("phone", "https://wa.me/{}", "4915112345670"),
+    ("phone", "{}", "(+34) 612 345 678"),
     ("ip", "from {}:443", "203.0.113.42"),
     ("ip", "id|{}|", "203.0.113.42"),
     ("ip", "{}", "2001:db8::8a2e:370:7334"),
@@ -124,6 +182,11 @@ def test_finds_exactly_the_value_and_masks_it_in_an_invocation(kind, frame, valu
         "std::vector, a[1::2], 12:30:45 and 00:1a:2b:3c:4d:5e",
         "logo@2x.png, react@18.2.0, git@example.com:team/repo.git and @decorator.name",
         "ISBN 978-0-306-40615-7, flight HAT123, part 460-89-9847-A",
+        "Call on 05/12/2024, 2024/05/12 or 01/02/03, in 2023/2024, from 0900 - 1700 or 0900/1700, about 012/2024.",
+        "订单号13812345678，电话费1234567元，注文番号 090-1234-5678，2024年5月12日，航班CA1234，时间1700000000。",
+        "Rechnung Nr. 030/12345678, Bestellnummer: 0171 1234567, Telefon für 1234567 €, pedido 11 91234-5678",
+        "Keep it handy: 12345678. A portable charger, 6117189161. Item 13812345678, /orders/415-555-0132, n=4155550132",
+        "We met at example.com, look at the dot com era, 5 @ 3.50, a @ b.T, ssh ann@example.com:22, 感谢@张三.他说",
         "The password is incorrect. Your password was reset. Password: required. The password is case-sensitive.",
         "Your password is 8-12 characters. Send the password to ann-marie. The token is expired.",
         "api_key=YOUR_API_KEY, password = os.environ['X'], token: <token>, password: ********, password=getpass()",
@@ -141,6 +204,14 @@ def test_leaves_what_only_looks_sensitive(text):
     assert Redactor(Redaction(kinds=KINDS), b"key").text(text) == text
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["415-555-0132 415-555-0133", "415-555-0132/415-555-0133", "电话12345678、87654321", "Call 5550132 or 5550133"],
+)
+def test_each_phone_number_of_a_list_is_found(text):
+    assert len({each.identity for each in finder_for().find(text)}) == 2
+
+
 CUES = [
     "call",
     "Phone",
@@ -154,14 +225,17 @@ CUES = [
     "work",
     "x",
     "ext. ",
+    "Tel.",
+    "电话",
+    "是",
+    "13812345678",
 ]
-PARTS = st.sampled_from([*CUES, *' ().-+:"\n', ": ", " (", "0", "20", "415", "555", "0132", "4155550132"])
+PARTS = st.sampled_from([*CUES, *' ().-+:/=#"\n', "030", ": ", " (", "0", "20", "415", "555", "0132", "4155550132"])
 
 
 @settings(max_examples=500)
 @given(st.lists(PARTS, min_size=3, max_size=9).map("".join))
 def test_the_quick_check_misses_no_phone_number(text):
-    [rule] = (rule for rule in contacts.RULES if rule.kind == "phone")
-    if any(map(rule.accept, rule.pattern.finditer(text))):
+    if any(rule.accept(match) for rule in phones.RULES for match in rule.pattern.finditer(text)):
         assert finder_for(("phone",)).find(text)
         assert finder_for(("phone",)).suspects(msgspec.json.encode(text))
