@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,14 +12,16 @@ import click
 from harnest_otel.cli.options import existing_store, store_options
 
 if TYPE_CHECKING:
-    from harnest_otel.pipeline.stored.purge import Erased
+    from harnest_otel.store.records.purging import TurnOutline
 
-_USER_CURE = (
+_UNSURE = "They may be theirs or someone else's, since other people seem to share their conversation id or their trace."
+_REPLAYING = "They are other people's, but their history repeats what was erased."
+_RECORD_USERS = (
     "Set user.id on the agent's span. ADK writes it only on log records: export those too, and set "
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_AND_EVENT. "
     "What is stored already can be erased with --conversation."
 )
-_CONVERSATION_CURE = "Set gen_ai.conversation.id on the agent's span."
+_RECORD_CONVERSATIONS = "Set gen_ai.conversation.id on the agent's span."
 
 
 @click.command("purge", short_help="Erase a conversation or a user from the store.")
@@ -32,8 +35,7 @@ def command(
     """Erase a conversation or a user: raw spans, text, results, jobs and what waits to be forwarded.
 
     The service may be running. Totals stay, and so does what the trace backend and the judge were already sent.
-    Exits with 1 when it left a turn in their trace that may be theirs, or when it found nothing and some agent records
-    no such ids.
+    Exits with 1 when it left a turn that may hold their words, or when some agent records no such ids.
     """
     if bool(conversation) == bool(user):
         raise click.UsageError("give either --conversation or --user")
@@ -44,27 +46,22 @@ def command(
     with closing(existing_store(data, database)) as store:
         erased = purge(store, Subject(conversation, user, service))
     click.echo(f"Erased {erased.invocations} invocation(s) and the raw spans of {erased.traces} trace(s).")
-    _warn_of_unsure_turns(erased)
-    found = erased.invocations or erased.traces
+    problems = [*_left(erased.unsure, _UNSURE), *_left(erased.replaying, _REPLAYING)]
     if erased.blind_services:
-        kind, cure = ("user", _USER_CURE) if user else ("conversation", _CONVERSATION_CURE)
-        click.echo(
-            f"{'Warning' if found else 'Error'}: the {kind} could not be looked for in "
-            f"{', '.join(map(repr, erased.blind_services))}, where an agent records no {kind} id. {cure}",
-            err=True,
+        kind, advice = ("user", _RECORD_USERS) if user else ("conversation", _RECORD_CONVERSATIONS)
+        services = ", ".join(map(repr, erased.blind_services))
+        problems.append(
+            f"the {kind} could not be looked for in {services}, where an agent records no {kind} id. {advice} "
+            "To leave a service out, name the others with --service."
         )
-    if erased.left_in_their_traces or (erased.blind_services and not found):
+    for problem in problems:
+        click.echo(f"Error: {problem}", err=True)
+    if problems:
         sys.exit(1)
 
 
-def _warn_of_unsure_turns(erased: "Erased") -> None:
-    for (service, conversation), count in Counter(
-        (each.service, each.conversation_id) for each in erased.unsure
-    ).items():
+def _left(turns: Iterable["TurnOutline"], why: str) -> Iterator[str]:
+    for (service, conversation), count in Counter((each.service, each.conversation_id) for each in turns).items():
         where = f"the conversation {conversation!r} of {service!r}" if conversation else repr(service)
         how = " To erase them all, use --conversation." if conversation else ""
-        click.echo(
-            f"Warning: left {count} turn(s) in {where}. They may be someone else's, since other people seem to "
-            f"share their conversation id or their trace.{how}",
-            err=True,
-        )
+        yield f"left {count} turn(s) in {where}. {why}{how}"

@@ -1,5 +1,7 @@
 """`purge` follows a person through every service that their turn reached, and erases no one else."""
 
+import json
+
 import pytest
 import sqlalchemy as sa
 from click.testing import CliRunner
@@ -12,6 +14,7 @@ from harnest_otel.store.records import retention
 from tests.faults.test_store import tables_that_mention
 from tests.support.backend import Backend
 from tests.support.export_requests import CHAT, span
+from tests.support.late import message
 from tests.support.rig import Rig, turn_spans
 
 NOWHERE = "http://127.0.0.1:9"  # Nothing is forwarded to it.
@@ -188,6 +191,21 @@ def test_a_conversation_id_that_many_share_costs_no_nameless_turn(rig, conversat
     answer = purge(rig, "--user", "ann")
     assert left(rig) == sorted(user or "nameless" for user in users)
     assert f"left {users.count(None)} turn(s) in the conversation '{conversation}'" in answer.stderr
+    assert answer.exit_code == 1
+
+
+@pytest.mark.parametrize("replayed", [False, True])
+def test_it_fails_if_anothers_turn_in_their_conversation_repeats_their_words(rig, replayed):
+    history = [message("user", "Words of ann."), message("assistant", "Hello.")] if replayed else []
+    later = turn(2, "bob", user="bob", conversation="default", start=9)
+    [prompt] = (each for each in later[0].attributes if each.key == "gen_ai.input.messages")
+    prompt.value.string_value = json.dumps([*history, message("user", "Words of bob.")])
+    rig.receive_spans(*turn(1, "ann", user="ann", conversation="default"), *later)
+    rig.wait(11)
+    answer = purge(rig, "--user", "ann")
+    assert left(rig) == ["bob"]
+    assert bool(tables_that_mention(rig.database, "Words of ann")) == replayed
+    assert (answer.exit_code, "their history repeats" in answer.stderr) == (int(replayed), replayed)
 
 
 def test_an_erasure_that_could_not_have_found_the_user_fails(rig):
@@ -198,7 +216,7 @@ def test_an_erasure_that_could_not_have_found_the_user_fails(rig):
     rig.receive_spans(*turn(3, "ann", conversation="c"), service="adk")
     rig.wait(11)
     blind, partly = purge(rig, "--user", "ann"), purge(rig, "--user", "bob")
-    assert (blind.exit_code, partly.exit_code) == (1, 0)
+    assert (blind.exit_code, partly.exit_code) == (1, 1)
     for answer in (blind, partly):
         assert "could not be looked for in 'adk'" in answer.stderr
         assert "SPAN_AND_EVENT" in answer.stderr

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from harnest_otel.model import Invocation
 from harnest_otel.model.names import tidy
 from harnest_otel.pipeline.stored import purge_scope
 from harnest_otel.pipeline.stored.purge_scope import Attribution
@@ -17,6 +18,7 @@ from harnest_otel.store.records.purging import Subject, TurnOutline
 T = TypeVar("T")
 Key = tuple[str, str]
 _BATCH = 200
+_OPENING = 40
 
 
 @dataclass(slots=True, frozen=True)
@@ -25,8 +27,8 @@ class Erased:
     traces: int
     unsure: list[TurnOutline]
     """The turns that were left because they may be someone else's."""
-    left_in_their_traces: bool
-    """Some of those share a trace with the subject's turns, so one of them probably holds the subject's words."""
+    replaying: list[TurnOutline]
+    """Other people's turns, which were left although their history holds the subject's words."""
     blind_services: list[str]
     """The services with an agent that never records this kind of id, so that the subject could not be found there."""
 
@@ -41,6 +43,7 @@ def purge(database: Database, subject: Subject) -> Erased:
     # Spans go first, so that a running service cannot make an invocation of them once we have looked.
     traces = _erase_spans(database, search)
     search.read_stored()
+    replaying = _replaying(database, search)
     ids = sorted(turn.id for turn in search.theirs.values() if turn.id)
     for batch in _batches(ids):
         with database.write() as transaction:
@@ -49,9 +52,7 @@ def purge(database: Database, subject: Subject) -> Erased:
     # A job that finished meanwhile may have queued its result.
     _erase_spans(database, search)
     database.erase_deleted()
-    unsure, own_traces = list(search.unsure.values()), search.trace_ids()
-    in_their_traces = any(not own_traces.isdisjoint(turn.trace_ids) for turn in unsure)
-    return Erased(len(ids), traces, unsure, in_their_traces, blind_services)
+    return Erased(len(ids), traces, list(search.unsure.values()), replaying, blind_services)
 
 
 class _Search:
@@ -146,6 +147,39 @@ class _Search:
     def _take(self, found: Attribution) -> None:
         self.theirs |= {turn.key: turn for turn in found.theirs if self._is_in_service(turn)}
         self.unsure |= {turn.key: turn for turn in found.unsure if self._is_in_service(turn)}
+
+
+def _replaying(database: Database, search: _Search) -> list[TurnOutline]:
+    """Where people really share a conversation, as in a group chat, each turn's history repeats the others' turns."""
+    conversations = {(turn.service, turn.conversation_id) for turn in search.theirs.values() if turn.conversation_id}
+    accounted_for = search.theirs | search.unsure
+    others = [
+        turn
+        for key, turn in search.turns.items()
+        if (turn.service, turn.conversation_id) in conversations and key not in accounted_for
+    ]
+    if not others:
+        return []
+    theirs = {_opening(each.user_text, each.final_response) for _, each in _stored(database, search.theirs.values())}
+    theirs.discard(_opening(None, None))
+    return [
+        turn
+        for turn, stored in _stored(database, others)
+        if any(_opening(each.user_text, *each.responses[-1:]) in theirs for each in stored.earlier_turns)
+    ]
+
+
+def _opening(question: str | None, answer: str | None = None) -> tuple[str, str]:
+    """A history shortens old texts."""
+    return (question or "")[:_OPENING], (answer or "")[:_OPENING]
+
+
+def _stored(database: Database, turns: Iterable[TurnOutline]) -> Iterator[tuple[TurnOutline, Invocation]]:
+    by_id = {turn.id: turn for turn in turns if turn.id}
+    for batch in _batches(sorted(by_id)):
+        with database.read() as transaction:
+            found = invocations.load(transaction, batch)
+        yield from ((by_id[row_id], stored.case.invocation) for row_id, stored in found.items())
 
 
 def _erase_spans(database: Database, search: _Search) -> int:
