@@ -67,6 +67,8 @@ class MetricInfo:
     aliases: tuple[str, ...] = ()
     default_threshold: float | None = None
     offline_reason: str | None = None
+    negated: bool = False
+    """It fails an answer that holds what it looks for."""
 
     @property
     def paid(self) -> bool:
@@ -94,8 +96,9 @@ class Criterion:
 
     @property
     def reads_unmasked(self) -> bool:
-        """A conversation is scored when it has gone idle, and by then its earlier turns are kept only masked."""
-        return self.info.backend is Backend.LOCAL and self.info.scope is not Scope.CONVERSATION
+        """The built-in local metrics of a conversation only count its turns, time and tokens."""
+        info = self.info
+        return info.backend is Backend.LOCAL and (info.scope is not Scope.CONVERSATION or info.source == "own")
 
     def conclude(self, evaluation: Evaluation, probability: float = 1.0) -> Result:
         result = Result(

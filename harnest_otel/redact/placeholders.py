@@ -22,6 +22,11 @@ def find_placeholders(text: str) -> Iterator[Finding]:
         yield Finding(match[1].lower(), match.start(), match.end(), match[0])
 
 
+def holds_placeholder(value: object) -> bool:
+    """Whether any text in a nested value was masked."""
+    return PLACEHOLDER.search(repr(value)) is not None
+
+
 def blank_placeholders(text: str) -> str:
     """Hides them from patterns. Offsets stay the same."""
     return PLACEHOLDER.sub(lambda match: BLANK * len(match[0]), text)

@@ -48,7 +48,7 @@ class HarnessSource:
         _check_values(info.name, options, key)
         kind = _configured(entry.kind, info.name, options)
         fixed = fixed_value(request.criterion.expected, kind, key)
-        info = replace(info, needs=_still_needed(info.name, kind, fixed))
+        info = replace(info, needs=_still_needed(info.name, kind, fixed), negated=bool(options.get("negate")))
         metadata = {name: options.pop(name) for name in METADATA_OPTIONS.get(info.name, ()) if name in options}
         converter = Converter(info.name, kind, fixed, metadata, entry.judged)
         try:

@@ -42,6 +42,7 @@ class _PendingTurn:
     profile: Profile
     triage: Triage
     conversation: ListedConversation
+    unmasked_conversation: ListedConversation
 
 
 class Scorer:
@@ -98,6 +99,7 @@ class Scorer:
 
     def _prepare_conversation(self, turns: Sequence[Invocation]) -> Iterator[_PendingTurn]:
         cases: list[Case] = []
+        unmasked: list[Case] = []
         for position, invocation in enumerate(turns):
             profile = self.plan.profile(invocation)
             earlier = partial(_turn_keys, turns, max(0, position - MAX_TURNS), position)
@@ -105,7 +107,9 @@ class Scorer:
             unrated = replace(invocation, outside_scores=()) if invocation.outside_scores else invocation
             found = triage(unrated, profile, self._redactor, earlier, later if invocation.conversation else None)
             cases.append(found.case)
-            yield _PendingTurn(invocation, profile, found, ListedConversation(cases, position))
+            unmasked.append(found.unmasked or found.case)
+            conversations = ListedConversation(cases, position), ListedConversation(unmasked, position)
+            yield _PendingTurn(invocation, profile, found, *conversations)
 
     async def _score_all(self, batch: Sequence[_PendingTurn]) -> list[Scored]:
         return await asyncio.gather(*map(self._score, batch))
@@ -132,6 +136,8 @@ class Scorer:
         case = case_for(criterion, turn.triage.case, turn.conversation)
         bound, gate = self._metrics[turn.profile.name, criterion.name], self._spending.gate(None, turn.profile.limits)
         unmasked = turn.triage.unmasked
+        if isinstance(case, Case) and case.earlier:
+            unmasked = replace(unmasked or case, earlier=turn.unmasked_conversation.earlier_cases())
         evaluation = case if isinstance(case, Skip) else await run_on_what_was_said(bound, case, unmasked, gate)
         self.over_budget += isinstance(evaluation, Skip) and evaluation.reason is Reason.BUDGET
         return self._redactor.result(criterion.conclude(evaluation, turn.triage.probability))

@@ -7,7 +7,7 @@ from operator import attrgetter
 from harnest_otel.model import Case, Invocation
 from harnest_otel.pipeline.evaluate.cases import MAX_TURNS, user_key
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.records import conversations, invocations
+from harnest_otel.store.records import conversations, invocations, unmasked
 from harnest_otel.store.records.invocations import StoredInvocation
 
 
@@ -26,6 +26,11 @@ class StoredConversation:
             self.case_of(turn) if turn else None
             for turn in conversations.earlier_turns(self.transaction, self.turn, MAX_TURNS)
         ]
+
+    def earlier_copies(self) -> list[Case]:
+        """The unmasked copies of earlier turns that are still kept."""
+        earlier = conversations.earlier_keys(self.transaction, self.turn, MAX_TURNS)
+        return list(unmasked.load(self.transaction, {each.id for each in earlier}).values())
 
 
 def earlier_turn_keys(transaction: Transaction, turn: Invocation, unstored: Iterable[Invocation] = ()) -> Sequence[str]:

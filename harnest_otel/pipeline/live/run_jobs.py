@@ -11,9 +11,10 @@ from functools import partial
 from harnest_otel.model import Case, Evaluation, Failure, Reason, Result, Skip, Unavailable
 from harnest_otel.pipeline.evaluate.breaker import Breaker
 from harnest_otel.pipeline.evaluate.cases import case_for, waits_for_conversation
-from harnest_otel.pipeline.evaluate.local_criteria import UNMASKED_TEXT_GONE, run_on_what_was_said
+from harnest_otel.pipeline.evaluate.local_criteria import run_on_what_was_said
 from harnest_otel.pipeline.evaluate.spending import RENEW_SECONDS, Spending, StoreAccounts, persistently
 from harnest_otel.pipeline.evaluate.stored_conversations import StoredConversation
+from harnest_otel.pipeline.evaluate.unmasked_turns import unmasked_conversation
 from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Metrics, Plan
@@ -89,7 +90,7 @@ class Evaluator:
             stored = invocations.load(transaction, {job.invocation_id for _, job in claimed})
             local = {job.invocation_id for _, job in claimed if job.criterion.reads_unmasked} & stored.keys()
             for row_id, case in unmasked.load(transaction, local).items():
-                stored[row_id].unmasked, stored[row_id].unmasked_expired = case, case is None
+                stored[row_id].unmasked = case
         return [(queue, job, stored.get(job.invocation_id)) for queue, job in claimed]
 
     def _room(self, queue: str, in_flight: int) -> int:
@@ -114,7 +115,7 @@ class Evaluator:
         if isinstance(case, Skip):
             return self._end(job, stored, case)
         gate = self._spending.gate(stored.agent_id, profile.limits)
-        evaluation = await run_on_what_was_said(bound, case, stored.unmasked, gate)
+        evaluation = await run_on_what_was_said(bound, case, await self._unmasked(job, stored, case), gate)
         known_outage = self._breakers[queue].open
         if job.criterion.info.paid:
             self._breakers[queue].note(evaluation, time.monotonic())
@@ -128,13 +129,17 @@ class Evaluator:
         return self._end(job, stored, evaluation)
 
     async def _case(self, job: Job, stored: StoredInvocation) -> Case | Skip:
-        if stored.unmasked_expired and job.criterion.reads_unmasked:
-            return UNMASKED_TEXT_GONE
         if not waits_for_conversation(job.criterion, turn := stored.case.invocation):
             return stored.case  # Triage has seen that it meets the criterion's needs.
         return await persistently(
             self._database, lambda tx: case_for(job.criterion, stored.case, StoredConversation(tx, turn))
         )
+
+    async def _unmasked(self, job: Job, stored: StoredInvocation, case: Case) -> Case | None:
+        if not (case.earlier and job.criterion.reads_unmasked):
+            return stored.unmasked
+        copies = await persistently(self._database, lambda tx: StoredConversation(tx, case.invocation).earlier_copies())
+        return unmasked_conversation(case, filter(None, [*copies, stored.unmasked]))
 
     def _end(self, job: Job, stored: StoredInvocation | None, evaluation: Evaluation) -> None:
         self._ended[job] = self._redactor.result(job.criterion.conclude(evaluation, job.probability))

@@ -61,7 +61,7 @@ class PreparedInvocation:
     def pack(self) -> None:
         found = self.found
         self.row = NewInvocation.of(self.record)
-        if found.unmasked and any(criterion.reads_unmasked for criterion in found.runnable):
+        if found.unmasked and any(each.reads_unmasked for each in found.runnable + found.awaiting_conversation):
             self.unmasked_text = unmasked.packed(found.unmasked)
 
 

@@ -11,7 +11,7 @@ from harnest_otel.model import Backend, Case, Criterion, Outcome, Reason, Result
 from harnest_otel.model.record import Record, Selection
 from harnest_otel.pipeline.evaluate.cases import case_for, golden_for, waits_for_conversation
 from harnest_otel.pipeline.evaluate.costs import CostEstimator, mean_reply_tokens
-from harnest_otel.pipeline.evaluate.local_criteria import UNMASKED_TEXT_GONE, may_miss_masked_text
+from harnest_otel.pipeline.evaluate.local_criteria import UNMASKED_TEXT_GONE, needs_originals
 from harnest_otel.pipeline.evaluate.stored_conversations import StoredConversation, earlier_turn_keys
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Metrics, Plan, Profile
@@ -189,9 +189,8 @@ class Backlog:
         recent = self._now - stored.at < self.plan.config.assembly.conversation_idle_seconds
         if recent and waits_for_conversation(criterion, turn) and not conversation.continues():
             return None
-        if may_miss_masked_text(criterion, profile, turn):
-            return UNMASKED_TEXT_GONE
-        return case_for(criterion, self._with_golden(transaction, stored, profile), conversation)
+        case = case_for(criterion, self._with_golden(transaction, stored, profile), conversation)
+        return UNMASKED_TEXT_GONE if isinstance(case, Case) and needs_originals(criterion, case) else case
 
     def _with_golden(self, transaction: Transaction, stored: StoredInvocation, profile: Profile) -> Case:
         """A new criterion may come with new eval sets. A turn that is in none keeps the golden that it had."""

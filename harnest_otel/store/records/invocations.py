@@ -113,8 +113,7 @@ class StoredInvocation:
     """The name of the one that it matched before redaction, which may have masked what the match looks at."""
     turn_key: str | None = None
     unmasked: Case | None = None
-    """This and the next are set only for a job of a criterion that runs locally, and only if something was masked."""
-    unmasked_expired: bool = False
+    """It is set only for a job of a criterion that runs locally, and only if something was masked."""
 
 
 def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | None]:

@@ -8,8 +8,10 @@ from harnest_otel.model import UNMASKED_SECONDS, Case, Golden, Invocation
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
 from harnest_otel.store.packing import pack_quickly, unpack
-from harnest_otel.store.schema import jobs, unmasked_texts
+from harnest_otel.store.schema import unmasked_texts
 
+_KEPT_SECONDS = UNMASKED_SECONDS + 180
+"""A conversation is scored ten minutes after its last turn by default, and needs that turn's copy then."""
 _TEXT = Format(tuple[Invocation, Golden | None], "unmasked_texts.body")
 
 
@@ -18,25 +20,18 @@ def packed(case: Case) -> bytes:
 
 
 def add(transaction: Transaction, bodies: Mapping[int, bytes]) -> None:
-    until = transaction.now + UNMASKED_SECONDS
+    until = transaction.now + _KEPT_SECONDS
     rows = [{"invocation_id": row_id, "expires_at": until, "body": body} for row_id, body in bodies.items()]
     transaction.execute_many(sa.insert(unmasked_texts), rows)
 
 
-def load(transaction: Transaction, invocation_ids: set[int]) -> dict[int, Case | None]:
-    """Leaves out the invocations in which nothing was masked, and gives None for those whose text has expired."""
+def load(transaction: Transaction, invocation_ids: set[int]) -> dict[int, Case]:
+    """Leaves out the invocations in which nothing was masked, and those whose copy has expired."""
     if not invocation_ids:
         return {}
     query = sa.select(unmasked_texts).where(unmasked_texts.c.invocation_id.in_(invocation_ids))
-    return {
-        row.invocation_id: Case(*_TEXT.decode(unpack(row.body))) if row.body else None
-        for row in transaction.execute(query)
-    }
+    return {row.invocation_id: Case(*_TEXT.decode(unpack(row.body))) for row in transaction.execute(query)}
 
 
 def expire(transaction: Transaction) -> None:
-    """An empty row stays while jobs wait, so that they do not take the masked text for what was said."""
-    old = unmasked_texts.c.expires_at <= transaction.now
-    awaited = sa.exists().where(jobs.c.invocation_id == unmasked_texts.c.invocation_id)
-    transaction.execute(sa.delete(unmasked_texts).where(old, ~awaited))
-    transaction.execute(sa.update(unmasked_texts).where(old, unmasked_texts.c.body.is_not(None)).values(body=None))
+    transaction.execute(sa.delete(unmasked_texts).where(unmasked_texts.c.expires_at <= transaction.now))
