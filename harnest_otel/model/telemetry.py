@@ -11,7 +11,9 @@ OWN_RESOURCE_KEY = "harnest.otel.generated"
 """Marks the resource of what we send, so that it is dropped if it comes back."""
 
 CONVERSATION_KEYS = ("gen_ai.conversation.id", "session.id", "conversation.id", "langfuse.session.id")
-"""These name a conversation on any span, also on an ordinary one above the invocation, such as its request's."""
+USER_KEYS = ("user.id", "enduser.id", "kagent.user_id", "langfuse.user.id")
+INHERITED_KEYS = frozenset((*CONVERSATION_KEYS, *USER_KEYS))
+"""These count on any span, also on an ordinary one above the invocation, such as its request's."""
 
 UNMASKED_SECONDS = 600.0
 """How long the store keeps an invocation's text as it came, from when the invocation closes."""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from harnest_otel.model import OWN_RESOURCE_KEY, Fragment, Signal
-from harnest_otel.model.telemetry import CONVERSATION_KEYS
+from harnest_otel.model.telemetry import INHERITED_KEYS
 from harnest_otel.otlp.framing import CHILD, FIRST, SCHEMA_URL, framed, prefix
 from harnest_otel.otlp.messages import MAX_REQUEST_BYTES, Rejection, Request, rejection, scopes
 
@@ -16,6 +16,10 @@ _NO_SPAN = bytes(8)
 _OWN_KEY = OWN_RESOURCE_KEY.encode()
 _COMMON_MARKERS = (b"gen_ai", b"openinference")
 """These are sought first, since each marker that is absent costs a pass over the whole span."""
+_INHERITED_ENDINGS = tuple(
+    key.encode() for key in INHERITED_KEYS if not any(key != other and other in key for other in INHERITED_KEYS)
+)
+"""Each of the inherited keys contains one of these."""
 _HEAD_BYTES = 512
 _MAX_COPIED_BYTES = 2 * MAX_REQUEST_BYTES
 """Each fragment repeats its resource and scope, so a huge one over many traces would multiply without this bound."""
@@ -57,8 +61,8 @@ class Splitter:
         """Splits the request, and may change it.
 
         With `strip_ordinary`, ordinary log records are dropped, and ordinary spans lose their events, their links and
-        all attributes but a conversation's id and those in `keep`. Without it, log records of no trace share a fragment
-        whose trace id is "".
+        all attributes but the ids of a conversation and a user, and those in `keep`. Without it, log records of no
+        trace share a fragment whose trace id is "".
         """
         split, traces = Split(), _Traces()
         for block, scope_blocks in scopes(request_message):
@@ -70,8 +74,8 @@ class Splitter:
             for scope_block, items in scope_blocks:
                 scope = _head(scope_block.scope, scope_block.schema_url)
                 split.accepted += len(items)
-                marked, has_conversation = self._scan(scope_block, items)
-                kept = {*keep, *CONVERSATION_KEYS} if has_conversation else keep
+                marked, has_ids = self._scan(scope_block, items)
+                kept = {*keep, *INHERITED_KEYS} if has_ids else keep
                 group = partial(self._group_spans, kept) if signal is Signal.TRACES else self._group_logs
                 for trace_id, parts in group(items, marked, strip_ordinary, traces.genai, split.rejected).items():
                     traces.copied += len(resource) + len(scope)
@@ -90,13 +94,13 @@ class Splitter:
         return split
 
     def _scan(self, scope_block: Any, items: Any) -> tuple[bool | None, bool]:
-        """Whether all its items are marked, none, or (None) at least one; and whether any may name a conversation."""
+        """Whether all its items are marked, none, or (None) at least one; and whether any may have an inherited id."""
         if self._marked(scope_block.scope.name.encode()):
             return True, False
         if items and self._marked(items[0].SerializeToString()):
             return None, True
         data = scope_block.SerializeToString()
-        return None if self._marked(data) else False, b"session.id" in data or b"conversation.id" in data
+        return None if self._marked(data) else False, any(ending in data for ending in _INHERITED_ENDINGS)
 
     def _marked(self, data: bytes) -> bool:
         if len(data) > 4 * _HEAD_BYTES and self._marked(data[:_HEAD_BYTES]):

@@ -61,6 +61,12 @@ class Call:
                 self._prompt = self._prompt or messages
         return self._prompt
 
+    def results_shown(self) -> int:
+        """How many tool results follow the user's last message in the prompt."""
+        prompt = self.prompt()
+        index = last_user_index(prompt)
+        return 0 if index < 0 or self.prompt_lost else sum(len(message.results) for message in prompt[index + 1 :])
+
     def asks_for_tools(self) -> bool:
         return bool(self.reply and self.reply.calls) or self.steps[0].asks_for_tools()
 

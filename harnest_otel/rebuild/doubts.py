@@ -4,15 +4,16 @@ import re
 from operator import attrgetter
 
 from harnest_otel.model import Gap, Invocation, Lack
+from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.runs import Run
-from harnest_otel.rebuild.step import Step
+from harnest_otel.rebuild.step import MODEL, Step
 
 _unexplained_tokens = attrgetter("unexplained_tokens")
 _EXPLANATIONS = {
     Lack.MATCHING_TOKEN_TOTAL: "A model call's input and output tokens do not add up to its recorded total. Upgrade "
     "the instrumentation, or have it record cached and reasoning tokens.",
-    Lack.RECORD_OF_A_MODEL_CALL: "The agent's span reports more tokens than its model calls have. Instrument every "
-    "model client, and check that nothing drops spans.",
+    Lack.RECORD_OF_A_MODEL_CALL: "The agent's span has more tokens, or a prompt more tool results, than the model "
+    "calls account for. Instrument every model client, and check that nothing drops spans.",
     Lack.RECORD_OF_A_TOOL_CALL: "The model asked for a tool, and neither a span nor a later prompt shows that it ran. "
     "Instrument the agent's tools, and check that nothing drops spans.",
     Lack.SINGLE_QUESTION: "The model was asked several questions, and the trace does not tell which of them are turns. "
@@ -28,11 +29,11 @@ _WRAPPED_WORDS = re.compile(
 )
 
 
-def find_doubts(invocation: Invocation, run: Run, outer: list[Step], lost_tool: bool) -> list[Gap]:
+def find_doubts(invocation: Invocation, run: Run, outer: list[Step], spoken: list[Call], lost_tool: bool) -> list[Gap]:
     lacks = []
     if any(map(_unexplained_tokens, invocation.model_calls)):
         lacks.append(Lack.MATCHING_TOKEN_TOTAL)
-    if outer and _exceeds_calls(outer[0], invocation):
+    if (outer and _exceeds_calls(outer[0], invocation)) or _shows_unasked_results(invocation, run, spoken):
         lacks.append(Lack.RECORD_OF_A_MODEL_CALL)
     if lost_tool:
         lacks.append(Lack.RECORD_OF_A_TOOL_CALL)
@@ -41,6 +42,40 @@ def find_doubts(invocation: Invocation, run: Run, outer: list[Step], lost_tool: 
     if _WRAPPED_WORDS.match(invocation.user_text or "") or _WRAPPED_WORDS.match(invocation.final_response or ""):
         lacks.append(Lack.READABLE_TEXT)
     return [Gap(lack, _EXPLANATIONS[lack]) for lack in lacks]
+
+
+def may_lack_steps(invocation: Invocation, run: Run, spoken: list[Call]) -> bool:
+    """Whether a run that can be scored has a sign that a span or a log record is still to come.
+
+    Some instrumentations always leave these signs, so they prove nothing.
+    """
+    if not spoken:
+        return False
+    if spoken[0].node.step.role is not MODEL:  # The agent's own total stands in for its calls.
+        return True
+    if invocation.user_text is None:
+        return False
+    if any(not (call.record.error or call.reply) for call in run.calls) or not spoken[0].prompt():
+        return True
+    tools = invocation.tool_calls
+    return (
+        len(tools) > _requested(run)
+        or (run.head is not None and not all(tool.span_id for tool in tools))
+        or spoken[0].results_shown() > 0
+        or (invocation.final_response is not None and spoken[-1].asks_for_tools())
+    )
+
+
+def _requested(run: Run) -> int:
+    return sum(len(call.reply.calls) + len(call.ran) for call in run.calls if call.reply)
+
+
+def _shows_unasked_results(invocation: Invocation, run: Run, spoken: list[Call]) -> bool:
+    """Whether the last prompt has gained results of tools that no recorded call asked for and no span tells of."""
+    if len(spoken) < 2 or not spoken[0].asks_for_tools() or not all(call.reply for call in spoken):
+        return False
+    gained = spoken[-1].results_shown() - spoken[0].results_shown()
+    return gained > len(invocation.tool_calls) and gained > _requested(run)
 
 
 def _exceeds_calls(head: Step, invocation: Invocation) -> bool:

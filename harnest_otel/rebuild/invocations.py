@@ -7,7 +7,7 @@ from operator import attrgetter, methodcaller
 from harnest_otel.model import Invocation, Lack, ModelCall, Span
 from harnest_otel.rebuild.calls import Call
 from harnest_otel.rebuild.dialogue import read_agents, read_context, read_request, read_responses
-from harnest_otel.rebuild.doubts import find_doubts
+from harnest_otel.rebuild.doubts import find_doubts, may_lack_steps
 from harnest_otel.rebuild.gaps import find_gaps, lost_text
 from harnest_otel.rebuild.labels import read_labels
 from harnest_otel.rebuild.links import requested_ids, returned_ids
@@ -19,6 +19,7 @@ from harnest_otel.rebuild.tree import Node
 from harnest_otel.rebuild.values import as_name
 
 _agent_of, _instrumentation_of = attrgetter("agent"), attrgetter("instrumentation")
+_MISSING_RECORDS = (Lack.RECORD_OF_A_MODEL_CALL, Lack.RECORD_OF_A_TOOL_CALL)
 _ask_conversation, _ask_user = methodcaller("conversation_id"), methodcaller("user_id")
 
 
@@ -33,6 +34,7 @@ class RebuiltRun:
     """Made of model calls with no agent span, so it may yet turn out to repeat another trace's calls."""
     awaits_tool: bool = False
     """The span above its steps has not ended, and a tool that it asked for has not either."""
+    may_lack_steps: bool = False
 
 
 def rebuild_run(run: Run, prices: PriceBook) -> Generator[None, None, RebuiltRun]:
@@ -83,10 +85,14 @@ def rebuild_run(run: Run, prices: PriceBook) -> Generator[None, None, RebuiltRun
     may_be_nested = run.may_be_nested or (run.head is not None and run.head.orphan and not run.head.top.starts_turn)
     waiting = may_be_nested or not invocation.complete
     # Missing spans would explain any doubt, and are reported by themselves.
-    if invocation.complete and (doubts := find_doubts(invocation, run, outer, lost_tool)):
+    if invocation.complete and (doubts := find_doubts(invocation, run, outer, spoken, lost_tool)):
         invocation.gaps += doubts
         invocation.complete = all(doubt.lacks is Lack.MATCHING_TOKEN_TOTAL for doubt in doubts)
-    return RebuiltRun(invocation, [step.span for step in steps], waiting, lone, _awaits_tool(run, tools))
+        waiting |= any(doubt.lacks in _MISSING_RECORDS for doubt in doubts)
+    spans = [step.span for step in steps]
+    return RebuiltRun(
+        invocation, spans, waiting, lone, _awaits_tool(run, tools), may_lack_steps(invocation, run, spoken)
+    )
 
 
 def _identified(run: Run, nodes: list[Node], outer: list[Step]) -> Invocation:

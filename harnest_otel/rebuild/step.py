@@ -5,11 +5,10 @@ from enum import Enum
 from typing import Any, ClassVar, Protocol
 
 from harnest_otel.model import Attributes, Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
-from harnest_otel.model.telemetry import CONVERSATION_KEYS
+from harnest_otel.model.telemetry import CONVERSATION_KEYS, USER_KEYS
 from harnest_otel.rebuild.messages import Message
 from harnest_otel.rebuild.values import HIDDEN, as_name, as_text, first, parse, salvage, scrub
 
-_USER_KEYS = ("user.id", "enduser.id", "kagent.user_id", "langfuse.user.id")
 _FINISH_KEYS = ("gen_ai.response.finish_reasons", "llm.finish_reason", "gen_ai.response.finish_reason")
 # LangGraph hands off and pauses by raising these, and instrumentations record them as errors.
 _CONTROL_FLOW = ("ParentCommand", "GraphInterrupt", "NodeInterrupt", "GraphBubbleUp")
@@ -120,7 +119,7 @@ class Step:
 
     def user_id(self) -> str | None:
         attributes = self.attributes
-        return None if attributes.keys().isdisjoint(_USER_KEYS) else as_name(first(attributes, _USER_KEYS))
+        return None if attributes.keys().isdisjoint(USER_KEYS) else as_name(first(attributes, USER_KEYS))
 
     def labels(self) -> Attributes:
         """The attributes that rules may match."""

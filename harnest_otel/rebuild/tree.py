@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from harnest_otel.model import LogRecord, Span
-from harnest_otel.model.telemetry import CONVERSATION_KEYS
+from harnest_otel.model.telemetry import INHERITED_KEYS
 from harnest_otel.rebuild.dialects.registry import looks_like_genai, read_step
 from harnest_otel.rebuild.logs import SpanKey, logs_by_span, with_moved_content
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Step
@@ -100,7 +100,7 @@ class _Grower:
             if step is None:
                 if looks_like_genai(span):
                     self._unknown[service_of(span), span.scope] += 1
-                if not span.attributes.keys().isdisjoint(CONVERSATION_KEYS):
+                if not INHERITED_KEYS.isdisjoint(span.attributes):
                     above = (*above[-_MAX_ANNOTATIONS:], Step(span, OTHER))
             elif branch is not None and parent is not None and (root is branch.root or _stays(step, branch, parent)):
                 tool = parent if parent.step.role is TOOL else parent.tool

@@ -86,9 +86,9 @@ def send_hours_apart(rig, *parts):
 
 def test_a_late_call_is_not_added_to_the_total_that_its_agent_recorded(make_rig):
     head = agent(1, seconds=5)
-    head.attributes.extend(key_values(content("Well?", "Hello.") | {"gen_ai.usage.input_tokens": 20}))
+    head.attributes.extend(key_values(content("Well?", "Hello.") | {"gen_ai.usage.input_tokens": 10}))
     head.attributes.extend(key_values({"gen_ai.request.model": "gpt-5-mini"}))
-    assert send_hours_apart(make_rig(screens=False), [head], [chat(2, 1, "Well?", "Hello.", start=1)]) == [20]
+    assert send_hours_apart(make_rig(screens=False), [head], [chat(2, 1, "Well?", "Hello.", start=1)]) == [10]
 
 
 def test_a_late_call_of_a_nested_agent_joins_the_invocation_that_has_been_erased(make_rig):

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 
 from harnest_otel.config import Config
 from harnest_otel.model import UNMASKED_SECONDS, Lack, LogRecord, Span
-from harnest_otel.model.telemetry import CONVERSATION_KEYS
+from harnest_otel.model.telemetry import INHERITED_KEYS
 from harnest_otel.pipeline.live.load_traces import LoadedTrace, is_spanless
 from harnest_otel.pipeline.live.mask_spans import masked, may_need_masking
 from harnest_otel.pipeline.live.read_traces import EndedRun, TraceGroup, covers
+from harnest_otel.pipeline.live.unplaced_spans import first_unmasked, has_early_logs, has_orphans, still_open
 from harnest_otel.rebuild import RebuiltRun
 from harnest_otel.rebuild.links import is_loop_key
 from harnest_otel.redact import Redactor
@@ -23,7 +24,6 @@ from harnest_otel.store.queues.traces import Closing, Repacked
 _FEW_RUNS = 8
 """A trace in which no more than this close at once, and nothing stays open, keeps its fragments as they are."""
 _MAX_ANCESTOR_VALUE = 2048
-_MAX_UNPLACED_SPANS = 256
 _MAY_COME_LATE = (Lack.CONTENT, Lack.TOOL_RESULTS)
 
 
@@ -40,7 +40,7 @@ class SpanKeeper:
         self._redactor = redactor
         self._masked_seconds = config.retention.spans_hours * 3600
         self._unmasked_seconds = min(UNMASKED_SECONDS, self._masked_seconds)
-        self._inherited_keys = (*config.named_attributes.keys, *CONVERSATION_KEYS, "user.id")
+        self._inherited_keys = (*config.named_attributes.keys, *INHERITED_KEYS)
 
     def closings(self, group: TraceGroup, now: float) -> list[Closing]:
         """Returns one for each of the group's traces, in their order."""
@@ -58,7 +58,9 @@ class SpanKeeper:
         closing = Closing.unchanged(trace, group.due_at if runs.open else None)
         has_news = trace.cut_short or trace.read_through > (trace.closed_through or 0)
         if not runs.ended and not (trace.counted and has_news):
-            return closing
+            closing.due_at = closing.due_at or self._masking_time(loaded.open)
+            if runs.open or not closing.due_at or closing.due_at > now:
+                return closing
         for ended, spans in runs.ended:
             counted = ended.counted.get(trace.trace_id, ())
             closing.newly_counted += [span.span_id for span in spans if span.span_id not in counted]
@@ -71,10 +73,10 @@ class SpanKeeper:
         ):
             # Many loops have the same ids and question, and later ones need not read this one, which cannot go on.
             closing.withdrawn_keys = [key for key in loaded.links.offers if is_loop_key(key)]
-        closes_at_once = not (trace.counted or runs.open) and len(runs.ended) <= _FEW_RUNS
-        if closes_at_once and (trace.cut_short or not _has_unplaced_logs(loaded)):
-            unfinished = [each.run for each, _ in runs.ended if _is_unfinished(each.run, lacks_parent)]
-            if trace.cut_short or not unfinished:
+        closes_at_once = not (trace.counted or trace.open_body or runs.open) and 0 < len(runs.ended) <= _FEW_RUNS
+        if closes_at_once and (trace.cut_short or not has_early_logs(loaded)):
+            unfinished = [each.run for each, _ in runs.ended if _is_unfinished(each, lacks_parent)]
+            if trace.cut_short or not (unfinished or has_orphans(loaded)):
                 closing.closed_through, closing.erase_at = trace.read_through, now + self._unmasked_seconds
                 return closing
             if all(run.invocation.complete for run in unfinished) and not may_need_masking(loaded.open, self._redactor):
@@ -122,6 +124,7 @@ class SpanKeeper:
     ) -> None:
         """Moves what was read out of the fragments: into a set for each run that closes, and one for the rest."""
         trace = loaded.trace
+        closing.superseded = {each.span_ids for each in group.superseded.intersection(loaded.incomplete.values())}
         logs: dict[str, list[LogRecord]] = {}
         for log in loaded.logs:
             logs.setdefault("" if is_spanless(log) else log.span_id, []).append(log)
@@ -134,31 +137,29 @@ class SpanKeeper:
             closed_logs.update(map(id, closed.logs))
             if not (trace.cut_short or ended.only_ancestors_are_new or ended.lost_its_parent or ended.is_duplicate):
                 closed.arrivals = {span.span_id: loaded.arrivals.get(span.span_id, now) for span in spans}
-                self._keep_closed(closing, ended.run, closed, now, _is_unfinished(ended.run, lacks_parent))
+                self._keep_closed(closing, ended.run, closed, now, _is_unfinished(ended, lacks_parent))
 
-        # What belongs to no run yet, such as a log record that came before its span, is kept for a while.
         needed = {span.span_id for own in runs.open for span in (*own, *_ancestors(own, group, other_services=True))}
-        arrivals = loaded.open.arrivals
-        since = min([now, *(arrivals[span_id] for span_id in needed & arrivals.keys())]) - self._unmasked_seconds
-        unplaced = [
-            span
-            for span in loaded.open.spans
-            if span.span_id not in needed and span.span_id not in closed_spans and arrivals[span.span_id] >= since
-        ]
-        rest = SpanSet([span for span in loaded.open.spans if span.span_id in needed] + unplaced[-_MAX_UNPLACED_SPANS:])
-        rest.logs = [
-            log
-            for log in loaded.open.logs
-            if log.span_id in needed or (id(log) not in closed_logs and arrivals[log.span_id] >= since)
-        ]
-        rest.arrivals = {span_id: arrivals[span_id] for span_id in rest.span_ids()}
+        left = replace(
+            loaded.open,
+            spans=[span for span in loaded.open.spans if span.span_id in needed or span.span_id not in closed_spans],
+            logs=[log for log in loaded.open.logs if log.span_id in needed or id(log) not in closed_logs],
+        )
+        # What came about as early as an open run may be part of it.
+        opened_at = min([now, *(left.arrivals[span_id] for span_id in needed & left.arrivals.keys())])
+        rest = still_open(left, needed, opened_at - self._unmasked_seconds, self._redactor)
         # A trace that is past its limits has room again only if it was many runs, and none that lost spans is open.
         many_runs = bool(trace.counted) or len(runs.ended) > _FEW_RUNS
         closing.repacked = Repacked(len(rest.spans), frees_room=not trace.cut_short or (many_runs and not runs.open))
         if rest.arrivals:
             closing.kept.append(kept_spans.row_of(trace.id, rest))
             closing.repacked.bytes = closing.kept[-1]["size"]
-            closing.erase_at = min(now + self._unmasked_seconds, closing.erase_at or NEVER_ENDED)
+        if not runs.open:
+            closing.due_at = self._masking_time(rest)
+
+    def _masking_time(self, unplaced: SpanSet) -> float | None:
+        arrived = first_unmasked(unplaced)
+        return None if arrived is None else arrived + self._unmasked_seconds
 
     def _keep_closed(self, closing: Closing, run: RebuiltRun, closed: SpanSet, now: float, unfinished: bool) -> None:
         invocation = run.invocation
@@ -187,16 +188,12 @@ def _went_well(run: RebuiltRun) -> bool:
     return run.invocation.status == "ok" and run.invocation.final_response is not None
 
 
-def _is_unfinished(run: RebuiltRun, lacks_parent: set[str]) -> bool:
-    invocation = run.invocation
+def _is_unfinished(ended: EndedRun, lacks_parent: set[str]) -> bool:
+    run, invocation = ended.run, ended.run.invocation
+    if run.may_lack_steps or ended.scattered or ended.counted:
+        return True
     lacks_text = invocation.final_response is None or any(gap.lacks in _MAY_COME_LATE for gap in invocation.gaps)
     return not (invocation.complete and invocation.model_calls) or lacks_text or run.spans[0].span_id in lacks_parent
-
-
-def _has_unplaced_logs(loaded: LoadedTrace) -> bool:
-    """Whether a log record has come before its span."""
-    present = {span.span_id for span in loaded.spans} if loaded.logs else set()
-    return any(log.span_id not in present and not is_spanless(log) for log in loaded.logs)
 
 
 def _ancestors(own: Sequence[Span], group: TraceGroup, *, other_services: bool) -> list[Span]:

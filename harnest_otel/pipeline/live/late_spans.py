@@ -63,7 +63,13 @@ def _with_calls(stored: Invocation, late: Invocation) -> Invocation:
         asked = (index for index, each in enumerate(tool_calls) if not each.span_id and each.name == call.name)
         index = next(asked, len(tool_calls))
         tool_calls[index : index + 1] = [replace(call, agent=stored.agent)]
-    return replace(stored, model_calls=sorted(model_calls, key=lambda call: call.start_ns), tool_calls=tool_calls)
+    return replace(
+        stored,
+        model_calls=sorted(model_calls, key=lambda call: call.start_ns),
+        tool_calls=tool_calls,
+        context=list(dict.fromkeys([*stored.context, *late.context])),
+        user_id=stored.user_id or late.user_id,
+    )
 
 
 def _ids_of(call: ModelCall) -> tuple[str | None, ...]:

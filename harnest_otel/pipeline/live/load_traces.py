@@ -35,8 +35,8 @@ class LoadedTrace:
     """What came after the trace's runs closed, or belongs to none that has. Resends are left out."""
     closed: dict[str, SpanSet] = field(default_factory=dict)
     """The set that each loaded span of a closed run came in, by the span's id."""
-    incomplete: set[str] = field(default_factory=set)
-    """The ids of the loaded spans whose runs were closed as incomplete."""
+    incomplete: dict[str, ClosedSet] = field(default_factory=dict)
+    """The set of each loaded span whose run was closed as incomplete, by the span's id."""
     spans: list[Span] = field(default_factory=list)
     logs: list[LogRecord] = field(default_factory=list)
     arrivals: dict[str, float] = field(default_factory=dict)
@@ -208,8 +208,8 @@ def _load_closed_runs(
         bodies = kept_spans.load(transaction, [each.id for each in chosen])
     for each in (each for each in chosen if each.id in bodies):
         _add_closed(loaded, closed := kept_spans.decode(bodies[each.id]))
-        own = {span.span_id for span in closed.spans}
-        loaded.incomplete = loaded.incomplete | own if each.incomplete else loaded.incomplete - own
+        if each.incomplete:
+            loaded.incomplete |= {span.span_id: each for span in closed.spans}
 
 
 def _best_copies(sets: Iterable[ClosedSet]) -> list[ClosedSet]:

@@ -17,12 +17,16 @@ from harnest_otel.pipeline.live.load_traces import (
 from harnest_otel.rebuild import RebuiltRun
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import traces
+from harnest_otel.store.queues.kept_spans import ClosedSet
 from harnest_otel.store.queues.traces import Trace
 
 logger = logging.getLogger(__name__)
 
-_LONE_QUIET_PERIODS = 3
-"""Every open trace is read within two quiet periods, so by then a lone call knows if it is a duplicate."""
+_DOUBTFUL_QUIET_PERIODS = 3
+"""Every open trace is read within two quiet periods, so by then a lone call knows if it is a duplicate.
+
+A run that may lack a step waits as long, since a verdict that is never given need not be withdrawn.
+"""
 
 
 @dataclass(slots=True)
@@ -38,6 +42,8 @@ class EndedRun:
     """It only records again a call that was counted."""
     masked: bool = False
     """Some of its spans were masked before the rest came."""
+    scattered: bool = False
+    """Its telemetry took longer to come than the run took, so some was held up on the way, and more may be."""
 
 
 @dataclass(slots=True)
@@ -51,6 +57,8 @@ class TraceGroup:
     open: list[RebuiltRun] = field(default_factory=list)
     due_at: float | None = None
     """When the next of its open runs will have waited long enough."""
+    superseded: set[ClosedSet] = field(default_factory=set)
+    """The sets of the incomplete runs whose spans are now in `ended`."""
     _spans: dict[tuple[str, str | None], Span] | None = None
 
     def ancestors(self, span: Span) -> Iterator[Span]:
@@ -63,6 +71,11 @@ class TraceGroup:
         while (parent := self._spans.get((span.trace_id, span.parent_id))) and parent.span_id not in seen:
             seen.add(parent.span_id)
             yield (span := parent)
+
+    def incomplete_sets(self, run: RebuiltRun) -> set[ClosedSet]:
+        """Returns the sets in which spans of the run were closed as incomplete."""
+        found = (self.traces[span.trace_id].incomplete.get(span.span_id) for span in run.spans)
+        return {each for each in found if each}
 
     def has_erased_parent(self, run: RebuiltRun) -> bool:
         """Whether one of the run's spans hangs from a span that was counted and is no longer at hand."""
@@ -101,9 +114,13 @@ def _group(members: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now
     group = TraceGroup({each.trace.trace_id: each for each in members}, len(runs))
     cut_short = any(each.trace.cut_short for each in members)
     has_closed_runs = any(each.trace.counted for each in members)
+    others: list[tuple[EndedRun, float | None]] = []
     for run in runs:
-        ended = EndedRun(run, max([group.traces[span.trace_id].arrivals.get(span.span_id, 0) for span in run.spans]))
+        arrivals = [group.traces[span.trace_id].arrivals.get(span.span_id, 0) for span in run.spans]
+        ended = EndedRun(run, max(arrivals))
+        ended.scattered = ended.last_arrival - min(arrivals) > run.invocation.duration_seconds + settings.quiet_seconds
         if has_closed_runs and not _has_news(ended, group):
+            others.append((ended, None))
             continue
         # Nothing more is taken for a trace that is past its limits, and an erased parent will not come again.
         waits = run.waiting and not (cut_short or ended.lost_its_parent or ended.is_duplicate)
@@ -113,13 +130,23 @@ def _group(members: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now
             run.invocation.complete &= not cut_short
             group.ended.append(ended)
         else:
-            group.open.append(run)
-            group.due_at = min(ends_at, group.due_at or ends_at)
+            others.append((ended, ends_at))
+    if has_closed_runs:
+        revised = (each.run for each in group.ended if not each.only_ancestors_are_new)
+        group.superseded.update(*map(group.incomplete_sets, revised))
+    for ended, due_at in others:
+        # Steps that lacked their parents were counted as one run. If they are several, all replace it at once.
+        if group.superseded and not group.superseded.isdisjoint(group.incomplete_sets(ended.run)):
+            ended.only_ancestors_are_new = False
+            group.ended.append(ended)
+        elif due_at is not None:
+            group.open.append(ended.run)
+            group.due_at = min(due_at, group.due_at or due_at)
     return group
 
 
 def _patience(run: RebuiltRun, settings: Assembly, waits: bool) -> float:
-    quiet = settings.quiet_seconds * (_LONE_QUIET_PERIODS if run.lone else 1)
+    quiet = settings.quiet_seconds * (_DOUBTFUL_QUIET_PERIODS if run.lone or run.may_lack_steps else 1)
     if not waits:
         return quiet
     return max(quiet, settings.max_wait_seconds, settings.tool_wait_seconds if run.awaits_tool else 0)
@@ -138,7 +165,7 @@ def _has_news(ended: EndedRun, group: TraceGroup) -> bool:
         if counted := loaded.trace.counted_among(at_hand):
             ended.counted[trace_id] = counted
         ended.masked |= any(loaded.closed[span_id].masked for span_id in at_hand)
-        was_incomplete |= not loaded.incomplete.isdisjoint(ids)
+        was_incomplete |= not ids.isdisjoint(loaded.incomplete)
         has_new_items |= len(at_hand) < len(ids) or _has_new_logs(run, ids, loaded)
     ended.lost_its_parent = not run.invocation.complete and group.has_erased_parent(run)
     holders = [group.traces[trace_id] for trace_id in own]

@@ -3,7 +3,7 @@
 A long trace is thus never read whole again. A closed run's spans are read only when something new may concern them.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,6 +26,8 @@ class SpanSet:
     """When each span, or the last log record about it, came."""
     masked: bool = False
     """Masking has changed some of its text."""
+    masked_through: float = 0.0
+    """Of what is open in a trace, the items of no run that came by this time have been masked."""
 
     def span_ids(self) -> list[str]:
         """Returns the ids of its spans, and of those that its log records tell of."""
@@ -58,6 +60,9 @@ _BODIES = sa.select(kept_spans.c.id, kept_spans.c.body).where(kept_spans.c.id.in
 _IS_OPEN = kept_spans.c.trace.in_(_IDS) & kept_spans.c.ended_at.is_(None)
 _OPEN = sa.select(kept_spans.c.trace, kept_spans.c.body).where(_IS_OPEN)
 _DELETE_OPEN = sa.delete(kept_spans).where(_IS_OPEN)
+_DELETE_CLOSED = sa.delete(kept_spans).where(
+    kept_spans.c.trace == sa.bindparam("row"), kept_spans.c.span_ids == sa.bindparam("of")
+)
 NEVER_ENDED = 1e12
 """The end of an incomplete run, which anything later may continue."""
 
@@ -81,6 +86,11 @@ def load_open(transaction: Transaction, traces: Collection[int]) -> dict[int, by
 def delete_open(transaction: Transaction, traces: Collection[int]) -> None:
     if traces:
         transaction.execute(_DELETE_OPEN, {"ids": list(traces)})
+
+
+def delete_closed(transaction: Transaction, sets: Iterable[tuple[int, str]]) -> None:
+    """Takes the trace and the `span_ids` of each set, which its masked copy shares."""
+    transaction.execute_many(_DELETE_CLOSED, [{"row": trace, "of": span_ids} for trace, span_ids in sets])
 
 
 def closed_since(transaction: Transaction, trace: int, since: float) -> list[ClosedSet]:

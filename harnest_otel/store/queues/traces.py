@@ -122,6 +122,8 @@ class Closing:
     awaited: str | None
     newly_counted: list[str] = field(default_factory=list)
     kept: list[dict[str, Any]] = field(default_factory=list)
+    superseded: Collection[str] = ()
+    """The `span_ids` of the closed sets that those in `kept` replace."""
     repacked: Repacked | None = None
     withdrawn_keys: Sequence[str] = ()
 
@@ -256,6 +258,7 @@ def close(
     ranges = [{"row": each.id, "after": each.closed_through or 0, "through": each.read_through} for each in moved]
     transaction.execute_many(_DELETE_FRAGMENTS, ranges)
     kept_spans.delete_open(transaction, [each.id for each in moved if each.open_body])
+    kept_spans.delete_closed(transaction, [(each.trace.id, ids) for each in closings for ids in each.superseded])
     kept_spans.add(transaction, [row for each in closings for row in each.kept])
     links.withdraw(transaction, [(key, each.trace.id) for each in closings for key in each.withdrawn_keys])
 

@@ -34,8 +34,6 @@ def erase_unmasked_text(transaction: Transaction, retention: Retention) -> bool:
     if ids:
         closed_through = sa.select(traces.c.closed_through).where(traces.c.id == fragments.c.trace).scalar_subquery()
         transaction.execute(sa.delete(fragments).where(fragments.c.trace.in_(ids), fragments.c.id <= closed_through))
-        idle = sa.select(traces.c.id).where(traces.c.id.in_(ids), traces.c.due_at.is_(None))
-        transaction.execute(sa.delete(kept).where(kept.c.trace.in_(idle), kept.c.ended_at.is_(None)))
         update = sa.update(traces).values(erase_at=None, closings=traces.c.closings + 1)
         transaction.execute(update.where(traces.c.id.in_(ids)))
     sets = _batch(transaction, sa.select(kept.c.id).where(kept.c.expires_at <= now))
