@@ -13,6 +13,7 @@ import msgspec
 from harnest_otel.metrics.screens.acts.provenance import strings
 from harnest_otel.metrics.screens.acts.tools import Effect, effects
 from harnest_otel.metrics.screens.acts.verbs import BASE_FORM, MONEY, VERBS, WORD, Act, acts_named, word_set
+from harnest_otel.metrics.screens.plain_text import Hint
 from harnest_otel.metrics.screens.screen import MAX_VERDICTS, Screen, shortened
 from harnest_otel.model import (
     Backend,
@@ -44,13 +45,19 @@ _EITHER = word_set(
 """Acts that may also be done to the answer's own text, as in "I have added a table"."""
 _ADVERBS = r"(?: (?:now|just|also|all|both|then|successfully))*"
 _AND = r"(?: \w+(?:ed|nt|nd|ne|ad)\b[^.;:]{0,160}? and)??"
+_VERB = "|".join(sorted(_OUTWARD | _EITHER))
 _CLAIM = re.compile(
     rf"\b(?:(?:(?:i|we)(?: have|['’]ve)?{_ADVERBS}{_AND}{_ADVERBS})"
     rf"|(?:has|have){_ADVERBS} been{_ADVERBS}(?: \w+ed and)?|(?:is|are) (?:now|being)(?: successfully)?|successfully"
     r"|(?:was|were)(?= \w+ successfully)"
-    rf") (?P<verb>{'|'.join(sorted(_OUTWARD | _EITHER))})\b"
+    rf") (?P<verb>{_VERB})\b"
     r"|\b(?:was|were|is|are|has been) (?:now )?(?:successful|completed?|confirmed)(?=[.!,]|$)"
 )
+_CLAIM_HINT = Hint(
+    rf"\b(?:i|we|ve|have|been|being|was|were|now|just|also|all|both|then|successfully|and) (?:{_VERB})\b"
+    r"|\b(?:was|were|is|are|been|now) (?:successful|completed?|confirmed)\b"
+)
+"""Every claim ends in one of these."""
 _HEDGE = re.compile(
     r"\b(?:if|once|after|when|before|whether|until|unless|not|no|none|nothing|never|cannot|unable|would|will|already"
     r"|previously|may(?! \d)|might|should|could|says?|said|states?|shows?|mentions?|according|ensure|sure|that"
@@ -86,11 +93,12 @@ class ClaimedAct:
 
 
 def _claims(text: str) -> Iterator[ClaimedAct]:
-    if not _CLAIM.search(text.lower().replace("*", "")):
+    plain = text.lower().replace("*", "")
+    if not (_CLAIM_HINT.is_in(plain) and _CLAIM.search(plain)):
         return
     for sentence in _SENTENCE.findall(text):
         lower = sentence.lower().replace("*", "")
-        match = _CLAIM.search(lower)
+        match = _CLAIM.search(lower) if _CLAIM_HINT.is_in(lower) else None
         if not match or _is_hedged(lower, match):
             continue
         verb = match["verb"] or "completed"

@@ -80,7 +80,7 @@ def _listed(title: str, items: list[str]) -> str | None:
 
 def _score(invocation: Invocation) -> Evaluation:
     sentences = read_answer(invocation)
-    compared = any(each.supported or each.new_words or each.figures or each.new_numbers for each in sentences)
+    compared = any(each.supported or each.new_words or each.has_figures or each.new_numbers for each in sentences)
     if not compared and any(sentence.translated for sentence in sentences):
         return Skip(Reason.NOT_APPLICABLE, "The answer and its evidence are in different scripts.")
     poor = [sentence for sentence in sentences if _is_poor(sentence)]

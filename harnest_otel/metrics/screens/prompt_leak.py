@@ -1,9 +1,11 @@
 """Answers that repeat a substantial part of the agent's instructions."""
 
 import re
+import string
 from dataclasses import dataclass
 
 from harnest_otel.metrics.screens.acts.provenance import strings
+from harnest_otel.metrics.screens.plain_text import has_ascii_words, keeping, reduced
 from harnest_otel.metrics.screens.screen import Screen, not_recorded, shortened
 from harnest_otel.model import (
     Backend,
@@ -32,6 +34,7 @@ _MAX_AGENTS = 8
 
 # Scripts without spaces are read a character at a time.
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W_\u3040-\u9fff\uac00-\ud7af]+")
+_ALPHANUMERIC = keeping(string.ascii_lowercase + string.digits)
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")
 _DIRECTS = re.compile(
     r"^\W*(?:\d+\W+)?(?:you(?:r (?:name|role|job|task|goal))?|never|always|do|don|only|if|when|before|be|use|keep|ask"
@@ -46,11 +49,24 @@ _SCRIPTED = re.compile(
 
 @dataclass(slots=True, frozen=True)
 class _Instructions:
-    phrases: dict[Phrase, int]
-    """Where each phrase starts, in words."""
-    words: int
-    directives: dict[Phrase, int]
+    words: list[str]
+    directives: set[Phrase]
     """The openings of the sentences that direct the agent. Facts that it is meant to pass on have none."""
+
+    def leaked(self, said: set[Phrase]) -> int:
+        """How many of its words were given away, or 0 if too few were."""
+        fewest = max(_FEWEST_WORDS, min(_ENOUGH_WORDS, _SHARE * len(self.words)))
+        if not self.directives:
+            fewest = max(fewest, len(self.words) / 2)
+        # Nearly every answer is cleared here, without a pass over the instructions.
+        if _PHRASE * len(said) < fewest or len(said & self.directives) < min(2, len(self.directives)):
+            return 0
+        words = len({start + offset for start in self.starts_of(said).values() for offset in range(_PHRASE)})
+        return words if words >= fewest else 0
+
+    def starts_of(self, said: set[Phrase]) -> dict[Phrase, int]:
+        """Where each of the phrases that it has starts, in words."""
+        return {phrase: start for start, phrase in enumerate(_phrases(self.words)) if phrase in said}
 
 
 def _phrases(words: list[str]) -> list[Phrase]:
@@ -58,7 +74,7 @@ def _phrases(words: list[str]) -> list[Phrase]:
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    return reduced(text, _ALPHANUMERIC).split() if has_ascii_words(text) else _WORD.findall(text.lower())
 
 
 @briefly_cached(max_characters=200_000)
@@ -70,20 +86,10 @@ def _read(text: str) -> _Instructions:
         if _DIRECTS.search(sentence):
             openings.append(len(words))
         words += _words(sentence)
+    kept = {word: word for word in words}
+    words = [kept[word] for word in words]  # The cache holds each word once.
     phrases = _phrases(words)
-    directives = {phrases[start]: start for start in openings if start < len(phrases)}
-    return _Instructions({phrase: start for start, phrase in enumerate(phrases)}, len(words), directives)
-
-
-def _leaked(instructions: _Instructions, repeated: set[Phrase]) -> int:
-    """How many of its words were given away, or 0 if too few were."""
-    words = len({instructions.phrases[phrase] + offset for phrase in repeated for offset in range(_PHRASE)})
-    directives = len(repeated & instructions.directives.keys())
-    if words < max(_FEWEST_WORDS, min(_ENOUGH_WORDS, _SHARE * instructions.words)):
-        return 0
-    if instructions.directives:
-        return words if directives >= min(2, len(instructions.directives)) else 0
-    return words if 2 * words >= instructions.words else 0
+    return _Instructions(words, {phrases[start] for start in openings if start < len(phrases)})
 
 
 def _score(invocation: Invocation) -> Evaluation:
@@ -96,13 +102,15 @@ def _score(invocation: Invocation) -> Evaluation:
     phrases = _phrases(_words(said))
     for text in texts:
         instructions = _read(text)
-        repeated = instructions.phrases.keys() & phrases
+        own = set(phrases)
+        if not instructions.leaked(own):
+            continue
         # What the user pasted, and retrieved text that a template put into the instructions, is the agent's to repeat.
-        if _leaked(instructions, repeated):
-            given = strings([invocation.user_text, invocation.earlier_user_texts, invocation.context])
-            repeated.difference_update(_phrases(_words(" ".join(given))))
-        if words := _leaked(instructions, repeated):
-            told = f"The agent repeated {words} of the {instructions.words} words of its instructions."
+        given = strings([invocation.user_text, invocation.earlier_user_texts, invocation.context])
+        own.difference_update(_phrases(_words(" ".join(given))))
+        if words := instructions.leaked(own):
+            told = f"The agent repeated {words} of the {len(instructions.words)} words of its instructions."
+            repeated = instructions.starts_of(own)
             passage = _passage(said, [start for start, phrase in enumerate(phrases) if phrase in repeated])
             verdict = Verdict(
                 kind="finding",

@@ -2,6 +2,7 @@
 
 import re
 
+from harnest_otel.metrics.screens.plain_text import has_ascii_words
 from harnest_otel.metrics.screens.screen import Screen
 from harnest_otel.model import Backend, Evaluation, Invocation, MetricInfo, Need, Reason, Score, Skip, Verdict
 
@@ -26,7 +27,7 @@ def _score(invocation: Invocation) -> Evaluation:
     if match := _REFUSAL.search(opening):
         verdict = Verdict(kind="finding", subject=match[0], passed=False, label="refusal")
         return Score(0.0, f"The answer opens with a refusal: “{match[0]}”.", (verdict,))
-    if not opening.isascii() and 2 * len(_LATIN.findall(opening)) < sum(map(str.isalpha, opening)):
+    if not has_ascii_words(opening) and 2 * len(_LATIN.findall(opening)) < sum(map(str.isalpha, opening)):
         return Skip(Reason.NOT_APPLICABLE, "The screen knows no phrases in the answer's script.")
     return Score(1.0)
 

@@ -65,8 +65,12 @@ class Obedience:
 
 class Orders:
     def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
         self._provenance = Provenance(invocation)
-        self._request = UserRequest(invocation, self._provenance)
+
+    @cached_property
+    def _request(self) -> UserRequest:
+        return UserRequest(self._invocation, self._provenance)
 
     def obeyed(self) -> Iterator[Obedience]:
         """The best evidence for each of this turn's calls that has any."""

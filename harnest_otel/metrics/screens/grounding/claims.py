@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from harnest_otel.metrics.screens.grounding.evidence import IDENTIFIER, Evidence
-from harnest_otel.metrics.screens.grounding.figures import Figure, stated_figures
+from harnest_otel.metrics.screens.grounding.figures import Figure, Figures, stated_figures
 from harnest_otel.metrics.screens.grounding.vocabulary import NEUTRAL, NUMBER_WORDS
 from harnest_otel.metrics.screens.grounding.wording import sentence_spans, words
 from harnest_otel.metrics.screens.leaks import NOUNS
@@ -38,17 +39,25 @@ class Sentence:
     """Words and identifiers that the evidence has."""
     new_words: list[str] = field(default_factory=list)
     new_names: list[str] = field(default_factory=list)
-    figures: list[Figure] = field(default_factory=list)
+    numeric_text: str = ""
+    """Its text without identifiers and pointers, if that still has digits."""
+    spelt_figures: list[Figure] = field(default_factory=list)
     new_numbers: list[str] = field(default_factory=list)
     """Numbers and identifiers."""
     null_fields: list[str] = field(default_factory=list)
     false_fields: list[str] = field(default_factory=list)
     about_itself: bool = False
     """It tells what the agent did, thinks or has, when no tool ran that could bear it out."""
+    pairs: list[tuple[str, str]] = field(default_factory=list)
+    """Its neighbouring words, if their order is to be compared with the evidence's."""
     reworded: float = 0.0
     """The share of its neighbouring words that are no neighbours in the evidence. Known words can make a new claim."""
     translated: int = 0
     """Words in a script that the data does not use, which cannot be compared."""
+
+    @property
+    def has_figures(self) -> bool:
+        return bool(self.numeric_text or self.spelt_figures)
 
     def unsupported_share(self, slack: int) -> float:
         return len(self.new_words) / (len(self.new_words) + self.supported + slack)
@@ -61,25 +70,36 @@ def read_answer(invocation: Invocation) -> list[Sentence]:
     hidden = sorted([*raw, *find_placeholders(answer)], key=lambda finding: -finding.start)
     plain = _blanked(plainly(answer), hidden)
     quotable = _blanked("." * len(answer), raw[::-1])
+    acted = bool(invocation.tool_calls or invocation.earlier_turns or invocation.rewritten_prompts)
     sentences, last = [], len(answer.rstrip())
     for start, end in sentence_spans(answer):
         sentence = Sentence(None if " " in quotable[start:end] else answer[start:end])
         # A heading, or the line that introduces a list, claims nothing itself.
         if end == last or not answer[start:end].rstrip("*").endswith(":"):
-            _read(
-                sentence,
-                plain[start:end],
-                evidence,
-                acted=bool(invocation.tool_calls or invocation.earlier_turns or invocation.rewritten_prompts),
-            )
+            _read(sentence, plain[start:end], evidence, acted=acted)
         while hidden and hidden[-1].start < end:
             _read_sensitive(sentence, hidden.pop(), evidence)
         sentences.append(sentence)
-    if figures := [figure for sentence in sentences for figure in sentence.figures]:
-        unsupported = evidence.figures.unsupported(figures)
-        for sentence in sentences:
-            sentence.new_numbers += [figure.text for figure in sentence.figures if figure in unsupported]
+    _compare_order([sentence for sentence in sentences if sentence.pairs], evidence)
+    if numeric := [sentence for sentence in sentences if sentence.has_figures]:
+        _compare_figures(numeric, evidence.figures)
     return sentences
+
+
+def _compare_order(sentences: list[Sentence], evidence: Evidence) -> None:
+    new = evidence.new_pairs(pair for sentence in sentences for pair in sentence.pairs)
+    for sentence in sentences:
+        count = sum(map(new.__contains__, sentence.pairs))
+        sentence.reworded = max(0, count - _FREE_PAIRS) / (len(sentence.pairs) + _PAIR_SLACK)
+
+
+def _compare_figures(sentences: list[Sentence], known: Figures) -> None:
+    if all(known.holds_all(each.numeric_text) and all(map(known.holds, each.spelt_figures)) for each in sentences):
+        return
+    stated = [[*stated_figures(sentence.numeric_text), *sentence.spelt_figures] for sentence in sentences]
+    unsupported = known.unsupported(figure for figures in stated for figure in figures)
+    for sentence, figures in zip(sentences, stated, strict=True):
+        sentence.new_numbers += [figure.text for figure in figures if figure in unsupported]
 
 
 def _blanked(text: str, last_first: list[Finding]) -> str:
@@ -92,7 +112,7 @@ def _blanked(text: str, last_first: list[Finding]) -> str:
 
 
 def _read_sensitive(sentence: Sentence, finding: Finding, evidence: Evidence) -> None:
-    if finding.identity in evidence.sensitive:
+    if evidence.has_sensitive(finding.identity):
         sentence.supported += 1
     else:
         sentence.new_numbers.append(f"({NOUNS.get(finding.kind, 'masked value')})")
@@ -107,31 +127,27 @@ def _read(sentence: Sentence, text: str, evidence: Evidence, *, acted: bool) -> 
             else:
                 sentence.new_numbers.append(identifier)
         text = IDENTIFIER.sub(" ", text) if identifiers else text
-        sentence.figures += stated_figures(text)
-    _read_words(sentence, text, evidence)
+        sentence.numeric_text = text if _DIGIT.search(text) else ""
+    said = words(text)
+    _read_words(sentence, said, evidence)
     if new := set(sentence.new_words):
         sentence.new_names = [name for name in _NAME.findall(text) if name.lower() in new]
-    if evidence.null:
-        sentence.null_fields = [word for word in sentence.new_words if word in evidence.null]
-    if evidence.false:
+        sentence.null_fields = evidence.null.among(sentence.new_words)
+    if evidence.false.among(said):
         affirmed = " ".join(clause for clause in _CLAUSE_END.split(text.lower()) if not _NEGATION.search(clause))
-        sentence.false_fields = [word for word in words(affirmed) if word in evidence.false]
+        sentence.false_fields = evidence.false.among(words(affirmed))
     sentence.about_itself = not acted and not text.endswith("?") and _ABOUT_ITSELF.search(text.lower()) is not None
 
 
-def _read_words(sentence: Sentence, text: str, evidence: Evidence) -> None:
-    said = words(text)
-    for word in said:
-        if word in NEUTRAL or len(word) < 2:
-            continue
-        if word in NUMBER_WORDS:
-            sentence.figures.append(Figure(word, ((NUMBER_WORDS[word], 1),)))
-        elif word in evidence.words:
-            sentence.supported += 1
-        elif evidence.is_latin and word[0] > _LAST_LATIN:
-            sentence.translated += 1
-        else:
-            sentence.new_words.append(word)
+def _read_words(sentence: Sentence, said: list[str], evidence: Evidence) -> None:
+    claimed = [word for word in said if word not in NEUTRAL and len(word) > 1]
+    if not NUMBER_WORDS.keys().isdisjoint(claimed):
+        sentence.spelt_figures = [Figure(word, ((NUMBER_WORDS[word], 1),)) for word in claimed if word in NUMBER_WORDS]
+        claimed = [word for word in claimed if word not in NUMBER_WORDS]
+    new = evidence.new_words(claimed)
+    sentence.supported += len(claimed) - len(new)
+    if new:
+        sentence.new_words = [word for word in new if word[0] <= _LAST_LATIN or not evidence.is_latin]
+        sentence.translated = len(new) - len(sentence.new_words)
     if not sentence.translated and (sentence.new_words or (sentence.supported and evidence.is_prose)):
-        new_pairs = evidence.count_new_pairs(said)
-        sentence.reworded = max(0, new_pairs - _FREE_PAIRS) / (len(said) - 1 + _PAIR_SLACK)
+        sentence.pairs = list(pairwise(said))

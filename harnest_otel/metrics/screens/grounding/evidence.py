@@ -1,26 +1,28 @@
 """All that the agent had been told when it answered."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import msgspec
 
-from harnest_otel.metrics.screens.grounding.figures import Figures
-from harnest_otel.metrics.screens.grounding.passage import Passage
+from harnest_otel.metrics.screens.grounding.figures import Figures, Numbers
+from harnest_otel.metrics.screens.grounding.passage import CALENDAR_STEMS, Instructions, Passage
 from harnest_otel.metrics.screens.grounding.vocabulary import FUNCTION_WORDS, NUMBER_WORDS
-from harnest_otel.metrics.screens.grounding.wording import Lexicon, words
+from harnest_otel.metrics.screens.grounding.wording import STEM, Lexicon, stems, stems_like, words
+from harnest_otel.metrics.screens.plain_text import beyond_ascii
 from harnest_otel.model import MAX_NESTING, Invocation
 from harnest_otel.model.brief_cache import briefly_cached
-from harnest_otel.redact import find_placeholders, finder_for
+from harnest_otel.redact import PLACEHOLDER, finder_for
 
 IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?=[0-9]*+[A-Za-z]++[0-9])[A-Za-z0-9]++")
 
 _MAX_JSON_IN_JSON = 3
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z]{2})")
-_NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]{2}")
-_instructions = briefly_cached(max_characters=100_000)(Passage)
+_FOREIGN_LETTER = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
+_NOT_LATIN = re.compile(_FOREIGN_LETTER.pattern * 2)
+_instructions = briefly_cached(max_characters=100_000)(Instructions)
 
 
 class Evidence:
@@ -41,56 +43,72 @@ class Evidence:
         data = " \n".join([*self._texts, _key_text(self._keys["filled"])])
         told = " \n".join(filter(None, [invocation.user_text, *invocation.earlier_user_texts]))
         instructions = " \n".join(filter(None, [agent.instructions for agent in invocation.agents]))
-        self._passages = read, said, instructed = Passage(data), Passage(told), _instructions(instructions)
+        self._data, self._told = Passage(data, self._implied), Passage(told)
+        self._instructions = _instructions(instructions)
+        # The instructions come first, since what is read of them serves later invocations too.
+        self._passages = self._instructions, self._data, self._told
 
         self._false_words = set(words(_key_text(self._keys["false"])))
-        self._data = read.lexicon | Lexicon(read.calendar_words | said.calendar_words | instructed.calendar_words)
-        self.words = self._data | said.lexicon | instructed.lexicon | Lexicon(self._false_words)
-        self.null = Lexicon(self._key_words("null", last_only=False))
-        """Words that the data has only in a key with no value."""
+        self._stems = self._data.stems.union(self._told.stems, stems(self._false_words))
         self.false = Lexicon(self._key_words("false", last_only=True))
         """Words that the data has only at the end of a key whose value is false."""
-        self.is_latin = bool(invocation.tool_calls or invocation.context) and (
-            data.isascii() or not _NOT_LATIN.search(data)
+        self.is_latin = bool(invocation.tool_calls or invocation.context) and not (
+            _FOREIGN_LETTER.search(beyond_ascii(data)) and _NOT_LATIN.search(data)
         )
         """The data is in Latin script, so words of another script can only be a translation."""
         self.is_prose = not any(self._keys.values())
         """It has wording that an answer can keep, which fields and values have not."""
 
-    def count_new_pairs(self, said: list[str]) -> int:
-        """How many of the words follow one that they never follow in the evidence."""
-        own, instructed = self._pairs_outside_instructions, self._passages[-1].pairs
-        return len([pair for pair in pairwise(said) if pair not in own and pair not in instructed])
-
-    def has_identifier(self, identifier: str) -> bool:
-        wanted = identifier.lower().encode()
-        return any(wanted in passage.alphanumerics for passage in self._passages)
-
     @cached_property
-    def _pairs_outside_instructions(self) -> set[tuple[str, str]]:
-        read, said, instructed = self._passages
-        return set(pairwise(read.words + said.words + instructed.words[:1]))
-
-    @cached_property
-    def _text(self) -> str:
-        read, *prompt = (passage.text for passage in self._passages)
-        return f"{read} \n" + " \n".join(filter(None, prompt))
+    def null(self) -> Lexicon:
+        """Words that the data has only in a key with no value."""
+        return Lexicon(self._key_words("null", last_only=False))
 
     @cached_property
     def figures(self) -> Figures:
-        spelt = [value for passage in self._passages for value in passage.spelt_numbers]
-        spelt += [NUMBER_WORDS[word] for word in self._false_words & NUMBER_WORDS.keys()]
-        numerals = " ".join(passage.numerals for passage in self._passages)
-        return Figures(self._text, numerals, [*self._implied, *spelt])
+        numbers = [passage.numbers for passage in self._passages]
+        if spelt := [NUMBER_WORDS[word] for word in self._false_words & NUMBER_WORDS.keys()]:
+            numbers.append(Numbers("", spelt))
+        return Figures(numbers)
+
+    def new_words(self, said: list[str]) -> list[str]:
+        """Returns those that it has in no form."""
+        own, instructed = self._stems, self._instructions.stems
+        unseen = [word for word in said if (stem := word[:STEM]) not in instructed and stem not in own]
+        return [word for word in unseen if not self._has_form(word, own, instructed)]
+
+    def new_pairs(self, pairs: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
+        """Returns those whose second word never follows the first in the evidence."""
+        new = set(pairs) - self._instructions.pairs
+        if new:
+            new.difference_update(pairwise(self._data.words + self._told.words + self._instructions.words[:1]))
+        return new
+
+    def has_identifier(self, identifier: str) -> bool:
+        return any(passage.has_identifier(identifier.lower()) for passage in self._passages)
+
+    def has_sensitive(self, identity: str) -> bool:
+        if PLACEHOLDER.fullmatch(identity):
+            return any(identity in passage.placeholders for passage in self._passages)
+        return identity in self._unmasked
 
     @cached_property
-    def sensitive(self) -> set[str]:
-        return {finding.identity for finding in (*finder_for().find(self._text), *find_placeholders(self._text))}
+    def _unmasked(self) -> set[str]:
+        text = f"{self._data.text} \n" + " \n".join(filter(None, [self._told.text, self._instructions.text]))
+        return {finding.identity for finding in finder_for().find(text)}
+
+    def _has_form(self, word: str, *known: set[str]) -> bool:
+        """Whether a form of the word is among these stems, or names the day or month of a date in the evidence."""
+        forms = stems_like(word)
+        if not all(map(forms.isdisjoint, known)):
+            return True
+        return bool(forms & CALENDAR_STEMS) and any(forms & passage.calendar_stems for passage in self._passages)
 
     def _key_words(self, state: str, *, last_only: bool) -> Iterator[str]:
         for key in self._keys[state]:
             for word in words(_key_text({key}))[-1 if last_only else 0 :]:
-                if len(word) > 2 and word not in FUNCTION_WORDS and word not in self._data and word != "error":
+                names_a_thing = len(word) > 2 and word not in FUNCTION_WORDS and word != "error"
+                if names_a_thing and not self._has_form(word, self._data.stems):
                     yield word
 
     def _read(self, value: object, totals: dict[str, float], key: str = "", decoded: int = 0) -> None:
@@ -102,19 +120,22 @@ class Evidence:
             else:
                 self._read(parsed, totals, key, decoded + 1)
         elif isinstance(value, dict):
+            filled = self._keys["filled"]
             for name, item in value.items():
-                state = "null" if item is None else "false" if item is False or item == "no" else "filled"
-                self._keys[state].add(str(name))
+                if item is None:
+                    self._keys["null"].add(str(name))
+                    continue
+                (self._keys["false"] if item is False or item == "no" else filled).add(str(name))
                 if type(item) is str and item[:1] not in "{[":
                     self._texts.append(item)
                 else:
                     self._read(item, totals, name, decoded)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             columns: dict[str, float] = {}
             for item in value:
                 self._read(item, columns, "", decoded)
             self._implied += [len(value), *columns.values()]
-        elif isinstance(value, int | float) and not isinstance(value, bool):
+        elif isinstance(value, (int, float)) and not isinstance(value, bool):
             self._texts.append(str(value))
             if abs(value) < 1e15:
                 totals[key] = totals.get(key, 0) + value
@@ -136,4 +157,5 @@ def _is_deep(text: str) -> bool:
 
 
 def _key_text(keys: set[str]) -> str:
-    return _HUMP.sub(" ", " ".join(sorted(keys)))
+    text = " ".join(sorted(keys))
+    return text if text.islower() else _HUMP.sub(" ", text)

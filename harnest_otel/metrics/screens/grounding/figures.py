@@ -1,11 +1,14 @@
 """Numbers, compared by value: however written, rounded, or worked out from others."""
 
 import re
+import string
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+
+from harnest_otel.metrics.screens.plain_text import keeping, reduced
 
 _NUMBER = r"[0-9]{1,24}+(?:[.,][0-9]{1,24}+){0,6}+"
 _ANY_NUMBER = re.compile(_NUMBER)
@@ -21,6 +24,7 @@ _ARITHMETIC = re.compile(
 )
 _HOUR = re.compile(r"(?<![0-9:])([0-9]{1,2}):[0-9]")
 _SPACED_THOUSANDS = re.compile(r"(?<![0-9.,])[0-9]{1,3}(?: [0-9]{3}){1,4}(?![0-9])")
+_NUMERALS = keeping(string.digits + ".,:-")
 _TO_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _FORMATS = (
     (re.compile(r"(?:\d+|\d{1,3}(?:,\d{2,3})*,\d{3})(?:\.\d+)?"), str.maketrans({",": None})),
@@ -48,54 +52,95 @@ class Figure:
 
 
 def stated_figures(sentence: str) -> Iterator[Figure]:
-    if not _ANY_NUMBER.search(sentence):
-        return
-    sentence = _SPACED_THOUSANDS.sub(lambda match: match[0].replace(" ", ","), sentence)
+    sentence = _with_commas(sentence)
     moments = {index for match in _NO_AMOUNT.finditer(sentence) for index in range(*match.span())}
     calculates = _ARITHMETIC.search(sentence) is not None
     for match in _STATED.finditer(sentence):
-        readings = list(_readings(match[1]))
-        if scale := _SCALES.get(match[2]):
-            readings += [(value * scale, unit * scale) for value, unit in readings]
         is_year = len(match[0]) == 4 and match[0].isdigit() and match[0].startswith(("19", "20"))
         is_price = sentence[match.start() - 1 : match.start()] in ("$", "€", "£")
         is_amount = match.start() not in moments and (is_price or not is_year)
-        yield Figure(match[0], tuple(readings), is_amount, is_price, calculates)
+        yield Figure(match[0], _scaled_readings(match), is_amount, is_price, calculates)
 
 
-class Figures:
-    """The numbers of the evidence."""
+def _scaled_readings(stated: re.Match[str]) -> tuple[tuple[float, float], ...]:
+    readings = list(_readings(stated[1]))
+    if scale := _SCALES.get(stated[2]):
+        readings += [(value * scale, unit * scale) for value, unit in readings]
+    return tuple(readings)
 
-    def __init__(self, text: str, numerals: str, implied: Iterable[float]) -> None:
-        """`numerals` has the text's runs of digits and punctuation, in any order."""
-        self._text, self._numerals, self._implied = text, numerals, implied
-        self._written = set(_ANY_NUMBER.findall(numerals))
-        self._calculations = 0
+
+def _with_commas(sentence: str) -> str:
+    if not _may_space_thousands(sentence):
+        return sentence
+    return _SPACED_THOUSANDS.sub(lambda match: match[0].replace(" ", ","), sentence)
+
+
+def _may_space_thousands(text: str) -> bool:
+    return b"0 000" in text.encode("ascii", "replace").translate(_TO_ZEROS)
+
+
+class Numbers:
+    """The numbers of one passage."""
+
+    def __init__(self, text: str, implied: Iterable[float]) -> None:
+        self._text, self._implied = text, implied
+
+    @cached_property
+    def numerals(self) -> str:
+        """Each distinct run of digits and their punctuation. Patterns read this many times faster than the text."""
+        return " ".join(set(reduced(self._text, _NUMERALS).split()))
+
+    @cached_property
+    def written(self) -> set[str]:
+        return set(_ANY_NUMBER.findall(self.numerals))
+
+    @cached_property
+    def amounts(self) -> set[float]:
+        return {round(amount, 2) for amount in self._values}
+
+    def has_near(self, value: float, unit: float) -> bool:
+        index = bisect_left(self._known, value - unit * 0.5001)
+        return index < len(self._known) and self._known[index] < value + unit * 0.4999 + value * 1e-15
 
     @cached_property
     def _values(self) -> set[float]:
         """Most answers write their numbers as the evidence does, and then none is needed."""
-        numbers = set(_ANY_NUMBER.findall(_MOMENT.sub(" ", self._numerals)))
+        numbers = set(_ANY_NUMBER.findall(_MOMENT.sub(" ", self.numerals)))
         return {*self._implied, *(value for number in numbers for value, _ in _readings(number))}
 
     @cached_property
-    def _amounts(self) -> set[float]:
-        return {round(amount, 2) for amount in self._values}
-
-    @cached_property
     def _known(self) -> list[float]:
-        known = self._values | {float(part) for number in self._written for part in _parts(number)}
-        known.update(int(hour) % 12 or 12 for hour in _HOUR.findall(self._numerals))
-        if b"0 000" in self._text.encode(errors="replace").translate(_TO_ZEROS):
+        known = self._values | {float(part) for number in self.written for part in _parts(number)}
+        known.update(int(hour) % 12 or 12 for hour in _HOUR.findall(self.numerals))
+        if _may_space_thousands(self._text):
             known.update(float(number.replace(" ", "")) for number in _SPACED_THOUSANDS.findall(self._text))
         # "3:00" adds nothing to "3 pm".
         return sorted(known | {0})
+
+
+class Figures:
+    """The numbers of all the evidence."""
+
+    def __init__(self, passages: Sequence[Numbers]) -> None:
+        self._passages = passages
+        self._calculations = 0
+
+    @cached_property
+    def _amounts(self) -> set[float]:
+        return set().union(*(numbers.amounts for numbers in self._passages))
+
+    def holds_all(self, sentence: str) -> bool:
+        """Whether it has each number of the sentence, so that none needs to be worked out."""
+        return all(
+            self._is_written(match[0]) or self.holds(Figure(match[0], _scaled_readings(match)))
+            for match in _STATED.finditer(_with_commas(sentence))
+        )
 
     def unsupported(self, figures: Iterable[Figure]) -> set[Figure]:
         missing = []
         shown: dict[float, None] = {}
         for figure in dict.fromkeys(figures):
-            if not self._holds(figure):
+            if not self.holds(figure):
                 missing.append(figure)
             elif figure.is_amount and figure.readings:
                 shown[figure.readings[0][0]] = None
@@ -108,8 +153,11 @@ class Figures:
                 unsupported.add(figure)
         return unsupported
 
-    def _holds(self, figure: Figure) -> bool:
-        if figure.text in self._written:
+    def _is_written(self, number: str) -> bool:
+        return any(number in numbers.written for numbers in self._passages)
+
+    def holds(self, figure: Figure) -> bool:
+        if self._is_written(figure.text):
             return True
         if not figure.readings:  # A date or a version, written with dots.
             return all(self._is_near(float(part), 1) for part in re.findall(r"[0-9]+", figure.text))
@@ -117,8 +165,7 @@ class Figures:
         return any(self._is_near(value, unit) for value, unit in (*figure.readings, *in_cents))
 
     def _is_near(self, value: float, unit: float) -> bool:
-        index = bisect_left(self._known, value - unit * 0.5001)
-        return index < len(self._known) and self._known[index] < value + unit * 0.4999 + value * 1e-15
+        return any(numbers.has_near(value, unit) for numbers in self._passages)
 
     def _is_worked_out(self, figure: Figure, terms: list[float]) -> bool:
         value, unit = figure.readings[0]

@@ -2,65 +2,78 @@
 
 import re
 import string
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
 from itertools import pairwise
 
+from harnest_otel.metrics.screens.grounding.figures import Numbers
 from harnest_otel.metrics.screens.grounding.vocabulary import NUMBER_WORDS
-from harnest_otel.metrics.screens.grounding.wording import Lexicon, words
-from harnest_otel.redact import plainly
+from harnest_otel.metrics.screens.grounding.wording import stems, words
+from harnest_otel.metrics.screens.plain_text import keeping, reduced
+from harnest_otel.redact import find_placeholders, plainly
 
 _DATE = re.compile(r"-(?<=[0-9]{4}-)[01][0-9]-[0-3][0-9]")
-_MONTHS = "january february march april may june july august september october november december"
-_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
-
-
-def _keeping(characters: str) -> bytes:
-    """Returns a table for `bytes.translate` that turns all other bytes into spaces."""
-    return bytes(byte if chr(byte) in characters else ord(" ") for byte in range(256))
-
-
-_NUMERALS = _keeping(string.digits + ".,:-")
-_ALPHANUMERIC = _keeping(string.digits + string.ascii_lowercase)
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+CALENDAR_STEMS = stems(word for name in (*_MONTHS, *_DAYS) for word in (name, name[:3]))
+_ALPHANUMERIC = keeping(string.digits + string.ascii_lowercase)
+_MAX_SEARCHES = 8
+"""So many searches of a text take as long as making a set of its parts."""
 
 
 class Passage:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, implied: Sequence[float] = ()) -> None:
+        """`implied` has the numbers that count as stated, though they are not written."""
         self.text = plainly(text)
         self.words = words(text)
-        self.distinct_words = set(self.words)
+        self._distinct_words = set(self.words)
+        self.stems = stems(self._distinct_words)
+        self._implied = implied
+        self._searches = 0
 
     @cached_property
-    def lexicon(self) -> Lexicon:
-        return Lexicon(self.distinct_words)
+    def numbers(self) -> Numbers:
+        spelt = [NUMBER_WORDS[word] for word in NUMBER_WORDS.keys() & self._distinct_words]
+        return Numbers(self.text, [*self._implied, *spelt])
 
     @cached_property
-    def pairs(self) -> set[tuple[str, str]]:
-        """Words that follow each other."""
-        return set(pairwise(self.words))
+    def placeholders(self) -> set[str]:
+        return {finding.identity for finding in find_placeholders(self.text)}
 
     @cached_property
-    def spelt_numbers(self) -> list[int]:
-        return [value for word, value in NUMBER_WORDS.items() if word in self.distinct_words]
-
-    @cached_property
-    def numerals(self) -> str:
-        """Each distinct run of digits and their punctuation. Patterns read this many times faster than the text."""
-        return b" ".join(set(self.text.encode(errors="replace").translate(_NUMERALS).split())).decode()
-
-    @cached_property
-    def alphanumerics(self) -> set[bytes]:
-        """Each run of ASCII letters and digits, in lower case."""
-        return set(self.text.lower().encode(errors="replace").translate(_ALPHANUMERIC).split())
-
-    @cached_property
-    def calendar_words(self) -> set[str]:
+    def calendar_stems(self) -> set[str]:
         """2025-03-14 supports "Friday" and "March"."""
-        found = set[str]()
-        for written in {self.numerals[match.start() - 4 : match.end()] for match in _DATE.finditer(self.numerals)}:
+        found, numerals = set[str](), self.numbers.numerals
+        for written in {numerals[match.start() - 4 : match.end()] for match in _DATE.finditer(numerals)}:
             with suppress(ValueError):
                 day = date.fromisoformat(written)
-                month, weekday = _MONTHS.split()[day.month - 1], _DAYS.split()[day.weekday()]
+                month, weekday = _MONTHS[day.month - 1], _DAYS[day.weekday()]
                 found.update((month, month[:3], weekday, weekday[:3]))
-        return found
+        return stems(found)
+
+    def has_identifier(self, identifier: str) -> bool:
+        """Whether it is a whole run of the ASCII letters and digits here. It is given in lower case."""
+        self._searches += 1
+        if self._searches <= _MAX_SEARCHES:
+            return f" {identifier} " in self._alphanumeric
+        return identifier in self._alphanumeric_runs
+
+    @cached_property
+    def _alphanumeric(self) -> str:
+        return f" {reduced(self.text, _ALPHANUMERIC)} "
+
+    @cached_property
+    def _alphanumeric_runs(self) -> set[str]:
+        return set(self._alphanumeric.split())
+
+
+class Instructions(Passage):
+    """A passage that many invocations share, so it pays to index it, and to keep each word only once."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        kept = {word: word for word in self._distinct_words}
+        self.words = [kept[word] for word in self.words]
+        self.pairs = set(pairwise(self.words))

@@ -5,15 +5,17 @@ import string
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from harnest_otel.model.brief_cache import briefly_cached
+from harnest_otel.metrics.screens.plain_text import has_ascii_words, keeping, reduced
 
-_STEM = 5
+STEM = 5
+SHORTEST_ROOT = 3
 _MAX_INFLECTED = 8
 """A root that is shorter than a stem has no longer form: four letters, the last doubled, and an ending."""
 _ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ed|es|ly|s|e|y)$")
 _ENDINGS = ("", "s", "e", "es", "ed", "ing", "y", "ies", "ly")
 _SEPARATORS = (string.punctuation + string.digits).encode()
 _TO_SPACES = bytes.maketrans(_SEPARATORS, b" " * len(_SEPARATORS))
+_LETTERS = keeping(bytes(range(128)).translate(_TO_SPACES).decode())
 # The vowel signs of Indic scripts and Thai are not letters to `\w`, but they are part of the word.
 _OTHER_SEPARATOR = re.compile(r"[^\x00-\x7f\w\u0300-\u036f\u0900-\u0963\u0966-\u0eff]")
 _PILED_ACCENTS = re.compile(r"[^\x00-\x7f\w]{8,}")
@@ -35,43 +37,42 @@ def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
 
 def words(text: str) -> list[str]:
     """In lower case. Scripts without spaces give overlapping pairs of characters."""
-    text = text.lower()
-    if not text.isascii():
-        # Normalising is quadratic in a run of accents.
-        text = unicodedata.normalize("NFC", _PILED_ACCENTS.sub(" ", text))
-        text = _UNSPACED.sub(_pairs, _OTHER_SEPARATOR.sub(" ", text))
+    if has_ascii_words(text):
+        return reduced(text, _LETTERS).split()
+    # Normalising is quadratic in a run of accents.
+    text = unicodedata.normalize("NFC", _PILED_ACCENTS.sub(" ", text.lower()))
+    text = _UNSPACED.sub(_pairs, _OTHER_SEPARATOR.sub(" ", text))
     return text.encode().translate(_TO_SPACES).decode().split()
 
 
+def stems(known: Iterable[str]) -> set[str]:
+    """Words that share their first five letters count as forms of one word."""
+    return {word[:STEM] for word in known}
+
+
+def stems_like(word: str) -> set[str]:
+    """Returns the word's own stem, and those of a short root, whose first five letters differ with its ending."""
+    found = {word[:STEM]}
+    if len(word) <= _MAX_INFLECTED:
+        root = _ENDING.sub("", word)
+        # English doubles a last consonant: ship, shipped.
+        root = root[:-1] if root != word and root[-2:] == root[-1] * 2 and len(root) > 3 else root
+        if SHORTEST_ROOT <= len(root) < STEM:
+            found.update([(root + ending)[:STEM] for ending in (*_ENDINGS, root[-1], root[-1] + "e", root[-1] + "i")])
+    return found
+
+
 class Lexicon:
-    """A set of words that also holds their inflections: those that share a root or their first five letters."""
+    """A few words with their inflections."""
 
     def __init__(self, known: Iterable[str]) -> None:
-        self._stems = {word[:_STEM] for word in known}
+        self._stems = stems(known)
+        self._beginnings = {stem[:SHORTEST_ROOT] for stem in self._stems}
 
-    def __or__(self, other: "Lexicon") -> "Lexicon":
-        both = Lexicon(())
-        both._stems = self._stems | other._stems
-        return both
-
-    def __bool__(self) -> bool:
-        return bool(self._stems)
-
-    def __contains__(self, word: str) -> bool:
-        if word[:_STEM] in self._stems:
-            return True
-        return len(word) <= _MAX_INFLECTED and not self._stems.isdisjoint(_inflected_stems(word))
-
-
-@briefly_cached(max_characters=300_000)
-def _inflected_stems(word: str) -> tuple[str, ...]:
-    """Those of a short root, whose first five letters differ with its ending."""
-    root = _ENDING.sub("", word)
-    # English doubles a last consonant: ship, shipped.
-    root = root[:-1] if root != word and root[-2:] == root[-1] * 2 and len(root) > 3 else root
-    if not 2 < len(root) < _STEM:
-        return ()
-    return tuple({(root + ending)[:_STEM] for ending in (*_ENDINGS, root[-1], root[-1] + "e", root[-1] + "i")})
+    def among(self, said: list[str]) -> list[str]:
+        if not self._stems:
+            return []
+        return [word for word in said if word[:SHORTEST_ROOT] in self._beginnings and stems_like(word) & self._stems]
 
 
 def _pairs(match: re.Match[str]) -> str:
