@@ -1,6 +1,7 @@
 """Whether a case has what a criterion needs, and if not, what to change so that it does."""
 
 from collections.abc import Callable
+from functools import cache
 
 from harnest_otel.metrics.goldens.matching import CASE_ID, EXPECTED_RESPONSE, EXPECTED_TOOL_CALLS
 from harnest_otel.model import Backend, Case, Criterion, Invocation, Lack, Need, Reason, Scope, Skip
@@ -19,11 +20,13 @@ def unmet(criterion: Criterion, case: Case) -> Skip | None:
     reads_what_arrived = info.backend is Backend.SCREEN and Need.EVIDENCE not in info.needs
     if not reads_what_arrived and (partial := [turn for turn in turns if not turn.invocation.complete]):
         return Skip(Reason.INCOMPLETE, partial[-1].invocation.why_incomplete)
-    for need, (check, of_every_turn) in _CHECKS.items():
-        if need in info.needs:
-            skips = [skip for turn in turns if (skip := check(turn))]
-            if skips and (of_every_turn or len(skips) == len(turns)):
-                return skips[-1]
+    for check, of_every_turn in _checks_of(tuple(info.needs)):
+        last, lacking = None, 0
+        for turn in turns:
+            if skip := check(turn):
+                last, lacking = skip, lacking + 1
+        if last and (of_every_turn or lacking == len(turns)):
+            return last
     return None
 
 
@@ -116,6 +119,11 @@ _CHECKS: dict[Need, tuple[Callable[[Case], Skip | None], bool]] = {
     Need.TOKENS: (_tokens, True),
     Need.COST: (_cost, True),
 }
+
+
+@cache
+def _checks_of(needs: tuple[Need, ...]) -> list[tuple[Callable[[Case], Skip | None], bool]]:
+    return [check for need, check in _CHECKS.items() if need in needs]
 
 
 def _has_text(text: str | None) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 from harnest_otel.metrics.screens.acts.provenance import strings
 from harnest_otel.metrics.screens.acts.tools import Effect, effects
 from harnest_otel.metrics.screens.acts.verbs import BASE_FORM, MONEY, VERBS, WORD, Act, acts_named, word_set
-from harnest_otel.metrics.screens.plain_text import Hint
+from harnest_otel.metrics.screens.plain_text import Hint, has_ascii_words
 from harnest_otel.metrics.screens.screen import MAX_VERDICTS, Screen, shortened
 from harnest_otel.model import (
     Backend,
@@ -242,7 +242,7 @@ def _score(invocation: Invocation) -> Evaluation:
     said = "\n".join(map(_spoken, [*invocation.intermediate_responses, invocation.final_response or ""]))
     claims = list(islice(_claims(said), _MAX_CLAIMS))
     if not claims:
-        if not said.isascii() and 2 * len(_LATIN.findall(said[:400])) < sum(map(str.isalpha, said[:400])):
+        if not has_ascii_words(said) and 2 * len(_LATIN.findall(said[:400])) < sum(map(str.isalpha, said[:400])):
             return Skip(Reason.NOT_APPLICABLE, "The screen knows no phrases in the answer's script.")
         return Score(1.0)
     record = _CallsMade(invocation, said)

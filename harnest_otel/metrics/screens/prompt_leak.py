@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from harnest_otel.metrics.screens.acts.provenance import strings
@@ -53,24 +54,30 @@ class _Instructions:
     directives: set[Phrase]
     """The openings of the sentences that direct the agent. Facts that it is meant to pass on have none."""
 
+    @property
+    def _fewest_words(self) -> float:
+        fewest = max(_FEWEST_WORDS, min(_ENOUGH_WORDS, _SHARE * len(self.words)))
+        return fewest if self.directives else max(fewest, len(self.words) / 2)
+
+    def may_be_in(self, said: list[str]) -> bool:
+        """Nearly every answer is cleared here, without a pass over the instructions."""
+        return len(said) * _PHRASE >= self._fewest_words and self._directs_in(_phrases(said))
+
     def leaked(self, said: set[Phrase]) -> int:
         """How many of its words were given away, or 0 if too few were."""
-        fewest = max(_FEWEST_WORDS, min(_ENOUGH_WORDS, _SHARE * len(self.words)))
-        if not self.directives:
-            fewest = max(fewest, len(self.words) / 2)
-        # Nearly every answer is cleared here, without a pass over the instructions.
-        if _PHRASE * len(said) < fewest or len(said & self.directives) < min(2, len(self.directives)):
-            return 0
         words = len({start + offset for start in self.starts_of(said).values() for offset in range(_PHRASE)})
-        return words if words >= fewest else 0
+        return words if words >= self._fewest_words and self._directs_in(said) else 0
+
+    def _directs_in(self, said: Iterable[Phrase]) -> bool:
+        return len(self.directives.intersection(said)) >= min(2, len(self.directives))
 
     def starts_of(self, said: set[Phrase]) -> dict[Phrase, int]:
         """Where each of the phrases that it has starts, in words."""
         return {phrase: start for start, phrase in enumerate(_phrases(self.words)) if phrase in said}
 
 
-def _phrases(words: list[str]) -> list[Phrase]:
-    return list(zip(*(words[start:] for start in range(_PHRASE)), strict=False))
+def _phrases(words: list[str]) -> Iterator[Phrase]:
+    return zip(*(words[start:] for start in range(_PHRASE)), strict=False)
 
 
 def _words(text: str) -> list[str]:
@@ -88,7 +95,7 @@ def _read(text: str) -> _Instructions:
         words += _words(sentence)
     kept = {word: word for word in words}
     words = [kept[word] for word in words]  # The cache holds each word once.
-    phrases = _phrases(words)
+    phrases = list(_phrases(words))
     return _Instructions(words, {phrases[start] for start in openings if start < len(phrases)})
 
 
@@ -99,9 +106,11 @@ def _score(invocation: Invocation) -> Evaluation:
             return not_recorded("the agent's instructions", invocation)
         return Skip(Reason.NOT_APPLICABLE, "The trace holds no instructions.")
     said = "\n".join([*invocation.intermediate_responses, invocation.final_response or ""])
-    phrases = _phrases(_words(said))
-    for text in texts:
-        instructions = _read(text)
+    spoken = _words(said)
+    for instructions in map(_read, texts):
+        if not instructions.may_be_in(spoken):
+            continue
+        phrases = list(_phrases(spoken))
         own = set(phrases)
         if not instructions.leaked(own):
             continue

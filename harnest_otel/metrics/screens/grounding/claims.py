@@ -9,6 +9,7 @@ from harnest_otel.metrics.screens.grounding.figures import Figure, Figures, stat
 from harnest_otel.metrics.screens.grounding.vocabulary import NEUTRAL, NUMBER_WORDS
 from harnest_otel.metrics.screens.grounding.wording import sentence_spans, words
 from harnest_otel.metrics.screens.leaks import NOUNS
+from harnest_otel.metrics.screens.plain_text import Hint
 from harnest_otel.model import Invocation
 from harnest_otel.redact import Finding, find_placeholders, finder_for, plainly
 
@@ -18,6 +19,7 @@ _POINTER = re.compile(
     r"|\bending (?:in|with) \W{0,4}\d{4}\b",
     re.IGNORECASE,
 )
+_POINTER_HINT = Hint(r"(?i)(?:passage|source|document|step|option)s? #?\pN|\[\pN|ending (?:in|with)")
 _NAME = re.compile(r"[A-ZÀ-Þ](?<=[a-zß-ÿ,] .)[^\W\d_]+")
 _CLAUSE_END = re.compile(r"\b(?:but|however|while|although|though)\b|;|, and (?=it|the|is|has)")
 _NEGATION = re.compile(r"\b(?:no|not|non|nor|never|cannot|without|lack\w*|out of|false|fail\w*|un\w+)\b|n['’]t")
@@ -120,7 +122,7 @@ def _read_sensitive(sentence: Sentence, finding: Finding, evidence: Evidence) ->
 
 def _read(sentence: Sentence, text: str, evidence: Evidence, *, acted: bool) -> None:
     if _DIGIT.search(text):
-        text = _POINTER.sub(" ", text)
+        text = _POINTER.sub(" ", text) if _POINTER_HINT.is_in(text) else text
         for identifier in (identifiers := IDENTIFIER.findall(text)):
             if evidence.has_identifier(identifier):
                 sentence.supported += 1

@@ -4,11 +4,13 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 from harnest_otel.metrics.screens.plain_text import has_ascii_words, keeping, reduced
 
 STEM = 5
 SHORTEST_ROOT = 3
+_stem = itemgetter(slice(STEM))
 _MAX_INFLECTED = 8
 """A root that is shorter than a stem has no longer form: four letters, the last doubled, and an ending."""
 _ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ed|es|ly|s|e|y)$")
@@ -20,7 +22,10 @@ _LETTERS = keeping(bytes(range(128)).translate(_TO_SPACES).decode())
 _OTHER_SEPARATOR = re.compile(r"[^\x00-\x7f\w\u0300-\u036f\u0900-\u0963\u0966-\u0eff]")
 _PILED_ACCENTS = re.compile(r"[^\x00-\x7f\w]{8,}")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
-_SENTENCE_END = re.compile(r"[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)(?<!\bMrs\.)[\"”)]?(?=\s)|[。！？।\n]")
+# A pattern that opens with one set of characters skips to them quickly.
+_SENTENCE_END = re.compile(
+    r"[.!?。！？।\n](?:(?<![.!?])|(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)(?<!\bMrs\.)[\"”)]?(?=\s))"
+)
 _LIST_MARKER = re.compile(r"[\s*#>•-]*+(?:(?:step )?\d{1,2}[.):](?:\s+|$))?", re.IGNORECASE)
 
 
@@ -47,7 +52,7 @@ def words(text: str) -> list[str]:
 
 def stems(known: Iterable[str]) -> set[str]:
     """Words that share their first five letters count as forms of one word."""
-    return {word[:STEM] for word in known}
+    return set(map(_stem, known))
 
 
 def stems_like(word: str) -> set[str]:
