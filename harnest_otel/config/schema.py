@@ -152,7 +152,7 @@ class Assembly(Section):
 
 class Retention(Section):
     spans_hours: float = Field(6, gt=0)
-    """The ids by which resent spans are recognised, and the masked spans of unfinished runs."""
+    """The ids by which resent spans are recognised, and the masked spans of runs that may be unfinished."""
     invocations_days: float = Field(7, gt=0)
     """Invocations with their redacted text."""
     results_days: float = Field(90, gt=0)

@@ -1,6 +1,7 @@
 """What the user asked, what the agent said, and what it had been shown."""
 
 from hashlib import blake2b
+from math import inf
 from operator import attrgetter
 
 from harnest_otel.model import AgentDetails, Invocation
@@ -41,6 +42,14 @@ def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -
             if text and text != invocation.user_text:
                 invocation.rewritten_prompts.append(text[:MAX_CHARACTERS])
         invocation.truncated |= opening.prompt_lost or all(map(_dropped, opening.steps))
+
+
+def read_resumed_steps(invocation: Invocation, opening: Call) -> None:
+    """A run that resumes after a pause is shown the results of tools that ran before it. They are evidence."""
+    if shown := opening.results_shown():
+        ran_first = [tool for tool in invocation.tool_calls if (tool.end_ns or inf) <= opening.record.start_ns]
+        if shown > len(ran_first):
+            invocation.earlier_turns, invocation.earlier_turns_cut = read_earlier_turns(opening.prompt())
 
 
 def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call]) -> None:

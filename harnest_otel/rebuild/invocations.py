@@ -6,7 +6,7 @@ from operator import attrgetter, methodcaller
 
 from harnest_otel.model import Invocation, Lack, ModelCall, Span
 from harnest_otel.rebuild.calls import Call
-from harnest_otel.rebuild.dialogue import read_agents, read_context, read_request, read_responses
+from harnest_otel.rebuild.dialogue import read_agents, read_context, read_request, read_responses, read_resumed_steps
 from harnest_otel.rebuild.doubts import find_doubts, may_lack_steps
 from harnest_otel.rebuild.gaps import find_gaps, lost_text
 from harnest_otel.rebuild.labels import read_labels
@@ -90,6 +90,8 @@ def rebuild_run(run: Run, prices: PriceBook) -> Generator[None, None, RebuiltRun
         invocation.complete = all(doubt.lacks is Lack.MATCHING_TOKEN_TOTAL for doubt in doubts)
         waiting |= any(doubt.lacks in _MISSING_RECORDS for doubt in doubts)
     spans = [step.span for step in steps]
+    if spoken and not waiting:
+        read_resumed_steps(invocation, spoken[0])
     return RebuiltRun(
         invocation, spans, waiting, lone, _awaits_tool(run, tools), may_lack_steps(invocation, run, spoken)
     )

@@ -72,3 +72,12 @@ def test_a_tool_without_a_span_is_read_from_the_next_prompt_beside_those_that_ha
 )
 def test_an_answer_that_is_a_repr(answer, expected):
     assert doubts(chat(1, None, reply=answer)) == expected
+
+
+def test_a_prompt_that_gains_a_result_which_nothing_explains():
+    first = [*ASKED, answers("call_1", "found")]
+    second = [*first, message("assistant", asks("call_2")), answers("call_2", "more")]
+    steps = agent(), chat(2, 1, reply=[asks("call_1")]), tool(3, 1), chat(6, 1, second)
+    assert doubts(*steps) == [Lack.RECORD_OF_A_MODEL_CALL]
+    assert doubts(*steps, chat(4, 1, first, [asks("call_2")])) == []
+    assert doubts(*steps, tool(5, 1, result="more")) == []

@@ -8,7 +8,7 @@ from harnest_otel.model import EarlierTurn, ToolCall
 from harnest_otel.rebuild.earlier_turns import MAX_STEPS, MAX_TURNS, read_earlier_turns
 from harnest_otel.rebuild.messages import Message
 from harnest_otel.redact import Redactor
-from tests.rebuild.spans import agent, answers, asks, chat, message, only
+from tests.rebuild.spans import agent, answers, asks, chat, message, only, tool
 
 
 def exchange(question, result, answer="Done."):
@@ -67,3 +67,14 @@ def test_an_earlier_result_is_redacted_by_key_even_when_shortened(padding):
     invocation = only(agent(), chat(2, 1, [*earlier, message("user", "Thanks!")], "Welcome."))
     assert "plainlookingvalue" in repr(invocation)
     assert "plainlookingvalue" not in repr(Redactor(Redaction(), b"key").invocation(invocation))
+
+
+def test_a_resumed_run_has_the_steps_before_its_pause_as_evidence():
+    prompt = [message("user", "Refund it."), message("assistant", asks("call_1", "refund")), answers("call_1", "sent")]
+    resumed = only(agent(), chat(3, 1, prompt, "I have refunded it."))
+    assert (resumed.tool_calls, [(call.name, call.result) for call in resumed.all_tool_calls]) == (
+        [],
+        [("refund", "sent")],
+    )
+    with_its_tool = only(agent(), tool(2, 1, "refund", result="sent"), chat(3, 1, prompt, "I have refunded it."))
+    assert (len(with_its_tool.tool_calls), with_its_tool.earlier_turns) == (1, [])

@@ -154,7 +154,7 @@ class Assembler:
     def _match_stored(self, prepared: _PreparedGroup) -> None:
         for ended in prepared.group.ended:
             replaced = []
-            if ended.counted or ended.lost_its_parent:
+            if ended.counted or ended.lost_its_parent or ended.may_repeat_erased_call:
                 with self._database.read() as transaction:
                     replaced = find_stored(transaction, ended, prepared.group)
             if replaced or not (ended.is_duplicate or ended.only_ancestors_are_new):

@@ -1,7 +1,7 @@
 """Decides what becomes of a trace's spans once it has been read.
 
 The spans of a closed run are kept as they came for `UNMASKED_SECONDS`, so that late telemetry can be read with them.
-Those of a run that still lacks something are kept masked for `retention.spans_hours`, as are the ids of all.
+Those of a run that may still lack something are kept masked for `retention.spans_hours`, as are the ids of all.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,6 +24,7 @@ from harnest_otel.store.queues.traces import Closing, Repacked
 _FEW_RUNS = 8
 """A trace in which no more than this close at once, and nothing stays open, keeps its fragments as they are."""
 _MAX_ANCESTOR_VALUE = 2048
+_MAX_LOGGING_SERVICES = 1000
 _MAY_COME_LATE = (Lack.CONTENT, Lack.TOOL_RESULTS)
 
 
@@ -41,6 +42,7 @@ class SpanKeeper:
         self._masked_seconds = config.retention.spans_hours * 3600
         self._unmasked_seconds = min(UNMASKED_SECONDS, self._masked_seconds)
         self._inherited_keys = (*config.named_attributes.keys, *INHERITED_KEYS)
+        self._logging_services: set[str] = set()
 
     def closings(self, group: TraceGroup, now: float) -> list[Closing]:
         """Returns one for each of the group's traces, in their order."""
@@ -64,7 +66,7 @@ class SpanKeeper:
         for ended, spans in runs.ended:
             counted = ended.counted.get(trace.trace_id, ())
             closing.newly_counted += [span.span_id for span in spans if span.span_id not in counted]
-        lacks_parent = self._remember_ancestors(closing, runs, group)
+        unfinished = self._unfinished(loaded, runs, self._remember_ancestors(closing, runs, group))
         if (
             group.run_count > _FEW_RUNS
             and runs.ended
@@ -75,15 +77,24 @@ class SpanKeeper:
             closing.withdrawn_keys = [key for key in loaded.links.offers if is_loop_key(key)]
         closes_at_once = not (trace.counted or trace.open_body or runs.open) and 0 < len(runs.ended) <= _FEW_RUNS
         if closes_at_once and (trace.cut_short or not has_early_logs(loaded)):
-            unfinished = [each.run for each, _ in runs.ended if _is_unfinished(each, lacks_parent)]
             if trace.cut_short or not (unfinished or has_orphans(loaded)):
                 closing.closed_through, closing.erase_at = trace.read_through, now + self._unmasked_seconds
                 return closing
             if all(run.invocation.complete for run in unfinished) and not may_need_masking(loaded.open, self._redactor):
                 closing.closed_through = trace.read_through
                 return closing
-        self._repack(closing, loaded, runs, group, now, lacks_parent)
+        self._repack(closing, loaded, runs, group, now, unfinished)
         return closing
+
+    def _unfinished(self, loaded: LoadedTrace, runs: _TraceRuns, lacks_parent: set[str]) -> list[RebuiltRun]:
+        """Log records travel apart from spans, and nothing says how many there are. So any may still be on the way."""
+        if loaded.logs and len(self._logging_services) < _MAX_LOGGING_SERVICES:
+            self._logging_services.update(each.run.invocation.service for each, _ in runs.ended)
+        return [
+            each.run
+            for each, _ in runs.ended
+            if loaded.logs or each.run.invocation.service in self._logging_services or _lacks_more(each, lacks_parent)
+        ]
 
     def _remember_ancestors(self, closing: Closing, runs: _TraceRuns, group: TraceGroup) -> set[str]:
         """A later run may hang from the same spans. Returns the ids of the runs' spans above which one is missing."""
@@ -120,7 +131,7 @@ class SpanKeeper:
         runs: _TraceRuns,
         group: TraceGroup,
         now: float,
-        lacks_parent: set[str],
+        unfinished: list[RebuiltRun],
     ) -> None:
         """Moves what was read out of the fragments: into a set for each run that closes, and one for the rest."""
         trace = loaded.trace
@@ -128,7 +139,7 @@ class SpanKeeper:
         logs: dict[str, list[LogRecord]] = {}
         for log in loaded.logs:
             logs.setdefault("" if is_spanless(log) else log.span_id, []).append(log)
-        closed_spans, closed_logs = set[str](), set[int]()
+        closed_spans, closed_logs, awaiting = set[str](), set[int](), set(map(id, unfinished))
         for ended, own in runs.ended:
             spans = own + [_shortened(span) for span in _ancestors(own, group, other_services=False)]
             closed = SpanSet(spans, [log for span in spans for log in logs.get(span.span_id, ())], masked=ended.masked)
@@ -137,7 +148,7 @@ class SpanKeeper:
             closed_logs.update(map(id, closed.logs))
             if not (trace.cut_short or ended.only_ancestors_are_new or ended.lost_its_parent or ended.is_duplicate):
                 closed.arrivals = {span.span_id: loaded.arrivals.get(span.span_id, now) for span in spans}
-                self._keep_closed(closing, ended.run, closed, now, _is_unfinished(ended, lacks_parent))
+                self._keep_closed(closing, ended.run, closed, now, id(ended.run) in awaiting)
 
         needed = {span.span_id for own in runs.open for span in (*own, *_ancestors(own, group, other_services=True))}
         left = replace(
@@ -188,7 +199,7 @@ def _went_well(run: RebuiltRun) -> bool:
     return run.invocation.status == "ok" and run.invocation.final_response is not None
 
 
-def _is_unfinished(ended: EndedRun, lacks_parent: set[str]) -> bool:
+def _lacks_more(ended: EndedRun, lacks_parent: set[str]) -> bool:
     run, invocation = ended.run, ended.run.invocation
     if run.may_lack_steps or ended.scattered or ended.counted:
         return True

@@ -49,6 +49,11 @@ def find_stored(transaction: Transaction, ended: EndedRun, group: TraceGroup) ->
     if ended.counted and not found and run.lone:
         # It is a later call of a loop whose first could not be loaded, and must not become an invocation of its own.
         ended.is_duplicate |= revisions.is_joined(transaction, run.invocation.trace_id)
+    if ended.may_repeat_erased_call:
+        earlier = revisions.running_at(transaction, part.trace_id, tidy(part.service), part.end_ns / 1e9)
+        ended.is_duplicate |= any(
+            all(_is_counted_in(each.case.invocation, call) for call in part.model_calls) for each in earlier
+        )
     return sorted(found, key=lambda each: each.case.invocation.span_id != run.invocation.span_id)
 
 
@@ -77,12 +82,12 @@ def _ids_of(call: ModelCall) -> tuple[str | None, ...]:
 
 
 def _is_counted_in(stored: Invocation, late: ModelCall) -> bool:
-    """Whether a stored call is another record of this one, or the agent's own total, which stood in for its calls."""
+    """Whether a stored call is another record of this one."""
     for call in stored.model_calls:
         inside = call.start_ns <= late.start_ns and late.end_ns <= call.end_ns
         around = late.start_ns <= call.start_ns and call.end_ns <= late.end_ns
         same_usage = (call.input_tokens, call.output_tokens) == (late.input_tokens, late.output_tokens)
-        if (inside and call.span_id == stored.span_id) or ((inside or around) and same_usage):
+        if (inside or around) and same_usage:
             return True
     return False
 

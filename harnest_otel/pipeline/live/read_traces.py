@@ -40,6 +40,8 @@ class EndedRun:
     """It is a late part of an invocation whose spans have been erased."""
     is_duplicate: bool = False
     """It only records again a call that was counted."""
+    may_repeat_erased_call: bool = False
+    """It is made of model calls alone, in a trace whose earlier runs may no longer be at hand."""
     masked: bool = False
     """Some of its spans were masked before the rest came."""
     scattered: bool = False
@@ -170,6 +172,7 @@ def _has_news(ended: EndedRun, group: TraceGroup) -> bool:
     ended.lost_its_parent = not run.invocation.complete and group.has_erased_parent(run)
     holders = [group.traces[trace_id] for trace_id in own]
     ended.is_duplicate = run.lone and all(each.repeats_erased_call and len(each.rebuilt.runs) == 1 for each in holders)
+    ended.may_repeat_erased_call = run.lone and not ended.counted and any(each.trace.counted for each in holders)
     loaded = group.traces[run.invocation.trace_id]
     if has_new_items or (was_incomplete and run.invocation.complete):
         return True
