@@ -8,6 +8,7 @@ from harnest_otel.redact.rule import (
     HINT_START,
     NUMBER_END,
     NUMBER_START,
+    SIX_DIGITS,
     START,
     RedactionKind,
     Rule,
@@ -106,13 +107,13 @@ def _is_resident_id(match: re.Match[str]) -> bool:
 
 def _card(shape: str, hint: str = _CARD_HINT, accept: Callable[[re.Match[str]], bool] = _is_card) -> Rule:
     pattern = re.compile(rf"(?=\d){START}(?<!\d\.)(?:{shape}){END}", re.ASCII)
-    return Rule(kind="card", hint=hint, pattern=pattern, accept=accept)
+    return Rule(kind="card", hint=hint, gate=SIX_DIGITS, pattern=pattern, accept=accept)
 
 
 def _named(kind: RedactionKind, names: str, value: str) -> Rule:
     link = r"""(?:[ _-]?(?:number|num|no|nr|id))?[\W_]{0,6}?(?:(?:on file )?(?:is|was)[\W_]{1,6}?)?"""
     pattern = re.compile(rf"(?<![a-z])(?:{names}){link}({value}){END}", re.IGNORECASE | re.ASCII)
-    return Rule(kind=kind, hint=rf"(?i:{names})\D{{0,48}}\d[\d .-]{{5}}", pattern=pattern)
+    return Rule(kind=kind, hint=rf"(?i:{names})", pattern=pattern)
 
 
 RULES = (
@@ -123,7 +124,7 @@ RULES = (
     _card(r"\d{4}(?:(?: - |[/_]| ?/ )\d{4}){3}", hint=r"[2-6]\d{3}(?:[ /_-]{1,3}\d{4}){3}"),
     _card(  # After its name, a card may be grouped in any way: digit by digit in a transcript, or over lines.
         r"(?<!\d[ -])\d(?:[\s-]{0,2}\d){14,15}|\d{6} \d{13}",
-        hint=rf"(?i:{_CARD_WORDS}|\bcc|pan\b|credit)\D*[2-6](?:(?:[ -]|\s|\\[nrt]){{0,2}}\d){{14}}",
+        hint=r"(?:\d(?:[\s-]|\\[nrt]){0,2}){15}",
         accept=_is_named_card,
     ),
     Rule(
@@ -140,6 +141,7 @@ RULES = (
     Rule(  # United States
         kind="national_id",
         hint=r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}",
+        gate=SIX_DIGITS,
         pattern=re.compile(
             rf"{NUMBER_START}(?!000|666)(?:\d{{3}}(?:-(?!00)\d\d-|(?<!\d \d{{3}}) \d\d )(?!0000)\d{{4}}){NUMBER_END}",
             re.ASCII,
@@ -149,24 +151,28 @@ RULES = (
     Rule(  # United Kingdom
         kind="national_id",
         hint=r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]",
+        gate=SIX_DIGITS,
         pattern=re.compile(rf"{NUMBER_START}[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z](?: ?[0-9]{{2}}){{3}} ?[A-D]{END}"),
         accept=lambda match: not named_otherwise(match),
     ),
     Rule(  # Brazil
         kind="national_id",
         hint=r"\d{3}\.\d{3}\.\d{3}-\d\d",
+        gate=SIX_DIGITS,
         pattern=re.compile(rf"{NUMBER_START}\d{{3}}\.\d{{3}}\.\d{{3}}-\d\d{NUMBER_END}", re.ASCII),
         accept=_is_cpf,
     ),
     Rule(  # Spain
         kind="national_id",
         hint=HINT_START + r"[\dXYZ]\d{7}-?[A-Z]",
+        gate=SIX_DIGITS,
         pattern=re.compile(rf"{NUMBER_START}[\dXYZ]\d{{7}}-?[A-Z]{NUMBER_END}", re.ASCII),
         accept=_is_dni,
     ),
     Rule(  # China
         kind="national_id",
         hint=HINT_START + r"[1-8]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}",
+        gate=SIX_DIGITS,
         pattern=re.compile(rf"{NUMBER_START}[1-8]\d{{5}}(?:19|20)\d\d[01]\d[0-3]\d{{4}}[\dXx]{NUMBER_END}", re.ASCII),
         accept=_is_resident_id,
     ),

@@ -1,97 +1,59 @@
-"""Masks the text and nested values of one record."""
+"""Searches a text or a nested value, and puts placeholders in."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import re2
 
 from harnest_otel.redact.finder import finder_for, is_public, plainly, without_overlaps
-from harnest_otel.redact.own_patterns import find_own
-from harnest_otel.redact.placeholders import PLACEHOLDER, blank_placeholders, placeholder
-from harnest_otel.redact.rule import Finding, RedactionSettings, as_text, identity
+from harnest_otel.redact.own_patterns import any_own, find_own
+from harnest_otel.redact.placeholders import PLACEHOLDER, placeholder
+from harnest_otel.redact.repeats import Repeats
+from harnest_otel.redact.rule import Finding, RedactionSettings, as_json, as_text
 from harnest_otel.redact.secrets import SECRET_KEY_HINT, is_secret_flag, is_secret_key
-from harnest_otel.redact.shortcuts import CleanContent, RepeatFilter, as_json
-
-Part = TypeVar("Part")
 
 _MAX_PASSES = 4
 _MAX_KEY_CHARACTERS = 48
-_MAX_PART_DEPTH = 4
-"""Each part is encoded whole, so parts within parts would make a deep value slow."""
-_MAX_SEARCHED_SECRETS = 256
-"""Each search reads the whole text. Further secrets are found again only where they stand as words."""
 _NAMES_A_SECRET = re2.compile(SECRET_KEY_HINT)
 _NAME_FIELDS = ("name", "key", "parameterkey")
 _VALUE_FIELDS = ("value", "parametervalue")
-_TOKENS = (
-    re.compile(r"(?<![A-Za-z0-9.])[0-9](?:[ -]?[0-9]){5,40}+(?![A-Za-z])"),
-    re.compile(r"[\w-]{6,}+", re.ASCII),
-    re.compile(r"""[^\s"'`*(\[\x1a][^\s"'`\x1a]{5,}+"""),
-)
 
 
 class Masking:
-    """Remembers what it masked, because a value that only its key or a cue gave away may be repeated without one."""
+    """Masks what the rules find, and the `repeats` if it is given any."""
 
-    def __init__(self, config: RedactionSettings, key: bytes, seen: CleanContent) -> None:
+    def __init__(self, config: RedactionSettings, key: bytes, repeats: Repeats | None = None) -> None:
         self._finder = finder_for(config.kinds)
         self._patterns = config.patterns
         self._masks_secrets = "secret" in config.kinds
         self._key = key
-        self.known: dict[str, str] = {}
-        """The kind of each value masked so far, by identity."""
-        self._secrets: list[str] = []
+        self._repeats = repeats
+        self.found: dict[str, str] = {}
+        """The kind of each masked value that should be masked wherever else it stands, by its identity."""
         self._clean: set[tuple[str, str]] = set()
-        """Texts that hold nothing, as far as `known` goes. Keys and short values recur often."""
-        self._seen = seen
-        self._repeat_filter = RepeatFilter()
-        self._settled: dict[tuple[int, object], object] = {}
-        """The parts that hold nothing as far as `known` goes, by id and place. Keeping a part keeps its id unique."""
-        self._depth = 0
-        self._notable = 0
-        """Counts the values that were masked, and those that JSON spells in another way than they are searched."""
+        """Keys and short values recur often."""
 
-    def part(self, part: Part, mask: Callable[[Part], Part], *place: object) -> Part:
-        """Masks a part of the record, unless an equal one in the same `place` held nothing, here or in another record.
-
-        What this record has given away is still looked for, since that differs from one record to the next.
-        """
-        if (id(part), place) in self._settled:
-            return part
-        # The search goes deeper once a value is known, so what it found before then says nothing about that.
-        encoded = as_json((bool(self.known), place, part))
-        if encoded is None:
-            return mask(part)
-        if encoded not in self._seen or self._repeat_filter.may_occur_in(encoded):
-            before = self._notable
-            self._depth += 1
-            try:
-                masked = mask(part)
-            finally:
-                self._depth -= 1
-            if self._notable != before:
-                return masked
-            self._seen.add(encoded)
-        self._settled[id(part), place] = part
-        return part
+    def part(self, value: Any, *, named: bool) -> Any:
+        """Returns its argument when there is nothing to mask."""
+        if self._patterns and not self._repeats and not self._may_match_a_pattern(value):
+            return value
+        masked = self.value(value, named=named)
+        return value if masked == value else masked
 
     def text(self, text: str, key: str = "") -> str:
         """`key` is the name that the text stands under, which may say what it is."""
         if (text, key) in self._clean:
             return text
-        before = self._notable
         self._learn_from_json(text)
         lead = f"{key[-_MAX_KEY_CHARACTERS:]}: " if key else ""
         # Masking one value can bring a cue within reach of the next.
         for _ in range(_MAX_PASSES):
             if not (findings := [_without_domain(each, text) for each in self._find(lead, text)]):
-                if self._notable == before:
-                    self._clean.add((text, key))
+                self._clean.add((text, key))
                 break
             pieces, position = [], 0
             for finding in without_overlaps(findings):
@@ -106,13 +68,9 @@ class Masking:
         """Without `named`, keys say nothing about their values, as in a schema."""
         if isinstance(value, str):
             return self._secret(value) if secret else self.text(value, key)
-        if secret or not isinstance(value, dict | list):
-            return self._walk(value, key, secret, named)
-        if self._is_plainly_clean(value, key):
+        if not secret and isinstance(value, dict | list) and self._is_plainly_clean(value, key):
             return value
-        if self._depth >= _MAX_PART_DEPTH:
-            return self._walk(value, key, secret, named)
-        return self.part(value, lambda nested: self._walk(nested, key, secret, named), key, named)
+        return self._walk(value, key, secret, named)
 
     def _walk(self, value: Any, key: str, secret: bool, named: bool) -> Any:
         if isinstance(value, Mapping):
@@ -130,18 +88,20 @@ class Masking:
             ]
         if value is None or isinstance(value, bool):
             return value
-        if not isinstance(value, int) and (not isinstance(value, float) or "e" in repr(value)):
-            self._notable += 1
         text = as_text(value)
         masked = self._secret(text) if secret else self.text(text, key)
         return value if masked == text else masked
 
     def _is_plainly_clean(self, value: object, key: str) -> bool:
         """One quick look spares the many short texts of a nested value a search each."""
-        try:
-            return not (self.known or self._patterns or self._finder.suspects(msgspec.json.encode({key: value})))
-        except (TypeError, ValueError):
+        if self._repeats or self._patterns or (encoded := as_json({key: value})) is None:
             return False
+        return not self._finder.suspects(encoded)
+
+    def _may_match_a_pattern(self, value: object) -> bool:
+        """The user's patterns have no hints, so they are tried once on all the texts of a part."""
+        encoded = as_json(value)
+        return not encoded or self._finder.suspects(encoded) or any_own(self._patterns, msgspec.json.decode(encoded))
 
     def _secret_keys(self, fields: Mapping[Any, Any]) -> set[str]:
         """Returns those that name a secret, and `value` in a pair such as {"name": "DB_PASSWORD", "value": …}."""
@@ -168,15 +128,9 @@ class Masking:
         return scheme + self._placeholder("secret", plainly(token))
 
     def _placeholder(self, kind: str, value: str, label: str | None = None) -> str:
-        self._notable += 1
         # An ordinary word that happens to be a password is not masked wherever it occurs.
-        if len(value) >= 6 and not (value.isalpha() and len(value) < 16) and value not in self.known:
-            self.known[value] = kind
-            self._repeat_filter.add(value)
-            self._clean.clear()
-            self._settled.clear()
-            if kind == "secret" and not value.isdigit() and len(self._secrets) < _MAX_SEARCHED_SECRETS:
-                self._secrets.append(value)
+        if len(value) >= 6 and not (value.isalpha() and len(value) < 16):
+            self.found.setdefault(value, kind)
         return placeholder(label or kind, value, self._key)
 
     def _find(self, lead: str, text: str) -> Iterator[Finding]:
@@ -186,31 +140,8 @@ class Masking:
                 yield Finding(finding.kind, start, finding.end - len(lead), finding.identity)
         for name, pattern in self._patterns.items():
             yield from find_own(name, pattern, text)
-        if self.known and self._repeat_filter.may_occur_in(as_json(text)):
-            yield from self._repeats(blank_placeholders(plainly(text)))
-
-    def _repeats(self, text: str) -> Iterator[Finding]:
-        for secret in self._secrets:
-            start = text.find(secret)
-            while start >= 0:
-                yield Finding("secret", start, start + len(secret), secret)
-                start = text.find(secret, start + len(secret))
-        for tokens in _TOKENS:
-            for match in tokens.finditer(text):
-                for token in {match[0], match[0].rstrip(".,;:*)]}"), match[0].rstrip(".,;:*)]}!?")}:
-                    if value := self._known_as(token):
-                        yield Finding(self.known[value], match.start(), match.start() + len(token), value)
-
-    def _known_as(self, token: str) -> str | None:
-        """A number may be spaced in any way, but the punctuation around it is no part of it."""
-        if token in self.known:
-            return token
-        if not (token[:1].isalnum() and token[-1].isalnum()):
-            return None
-        if (number := identity("number", token)) in self.known:
-            return number
-        is_phone = number.isdigit() and len(number) <= 15 and self.known.get(identity("phone", number)) == "phone"
-        return identity("phone", number) if is_phone else None
+        if self._repeats:
+            yield from self._repeats.find(text)
 
 
 def _without_domain(finding: Finding, text: str) -> Finding:

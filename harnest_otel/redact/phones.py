@@ -6,6 +6,7 @@ from harnest_otel.redact.rule import (
     CJK,
     NUMBER_END,
     NUMBER_START,
+    SIX_DIGITS,
     Rule,
     before,
     digits_of,
@@ -117,12 +118,14 @@ RULES = (
     Rule(
         kind="phone",
         hint=_NATIONAL_FORMS,
+        gate=SIX_DIGITS,
         pattern=re.compile(rf"{_START}(?:{_NATIONAL_FORMS}){_EXTENSION}{NUMBER_END}", re.ASCII),
         accept=lambda match: not _is_something_else(match),
     ),
     Rule(
         kind="phone",
         hint=_HINT,
+        gate=_SEVEN_DIGITS,
         pattern=re.compile(
             # A slash or a spaced dash follows only an area code. Elsewhere it is in a date, or between two numbers.
             rf"{_START}(?=(?P<number>(?:(?:\+\d{{1,3}} ?(?:\(0\) ?)?|0)\d{{2,4}}(?: ?/ ?| - )(?=\d{{2}}))?"

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+import msgspec
+
 RedactionKind = Literal["secret", "card", "bank", "national_id", "email", "phone", "ip"]
 
 # JSON kept as text has "\n" where a line break was, and that still ends a word.
@@ -14,6 +16,7 @@ END = r"(?![A-Za-z0-9])"
 NUMBER_START = START + r"(?<![0-9][.,])(?<![A-Za-z0-9][-_])"
 NUMBER_END = END + r"(?![.,][0-9])(?![-_][A-Za-z0-9])"
 
+SIX_DIGITS = r"(?:\d(?:[\s()./_-]|\\[nrt]){0,4}){6}"
 CJK = "぀-ヿ一-鿿가-힣"
 """Kana, Han and Hangul, for use in a character class."""
 
@@ -51,6 +54,8 @@ class Rule:
     kind: RedactionKind
     hint: str
     """An RE2 pattern that occurs wherever `pattern` matches, in the text and also in its JSON form."""
+    gate: str | None = None
+    """A simpler pattern that must occur before `hint` is tried. Hints that count digits need one to stay quick."""
     pattern: re.Pattern[str]
     """Runs in linear time. The value is its last group that matched, or the whole match."""
     accept: Callable[[re.Match[str]], bool] | None = None
@@ -85,6 +90,14 @@ def identity(kind: str, value: str) -> str:
             return digits_of(re.split(r"[a-z]", value.lower())[0])[-9:]
         case _:
             return re.sub(r"[\s.-]", "", value).upper()
+
+
+def as_json(content: object) -> bytes | None:
+    """Returns None for what JSON cannot hold, such as half of a surrogate pair."""
+    try:
+        return msgspec.json.encode(content)
+    except (TypeError, ValueError):
+        return None
 
 
 def as_text(value: object) -> str:

@@ -1,34 +1,67 @@
 """Masks the text of spans and log records, so that a run which still lacks something can be kept and read again."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain, islice
+from operator import is_
 from typing import Any
 
+import msgspec
+
 from harnest_otel.model import Attributes
-from harnest_otel.redact import Redactor
+from harnest_otel.redact import Redactor, as_json
 from harnest_otel.store.queues.kept_spans import SpanSet
 
 _ID_ENDINGS = (".id", "_id", ".name")
 """Ids and names stay, as they do in an invocation, since runs are joined and purged by them."""
+_LONG_TEXT = 200
+
+
+class _Group:
+    """The attributes of a span, an event or a log record, as parts of which most recur in other model calls."""
+
+    def __init__(self, texts: dict[str, Any], split: Callable[[str, str], list[dict[str, Any]]]) -> None:
+        self._texts = texts
+        # A key without a dot may be `value`, which has to stay beside the `name` that says what it is.
+        self._long = {
+            key: split(key, text)
+            for key, text in texts.items()
+            if type(text) is str and len(text) > _LONG_TEXT and "." in key
+        }
+        self._rest = {key: _parsed(value) for key, value in texts.items() if key not in self._long}
+
+    def parts(self) -> Iterator[dict[str, Any]]:
+        yield self._rest
+        yield from chain.from_iterable(self._long.values())
+
+    def changes(self, hidden: Iterator[dict[str, Any]]) -> dict[str, Any]:
+        """Takes its own masked parts from `hidden`. Their keys may be masked too, so values go by position."""
+        rest = zip(self._rest.items(), next(hidden).values(), strict=True)
+        changed = {key: after for (key, before), after in rest if after != before}
+        for key, parts in self._long.items():
+            if (own := list(islice(hidden, len(parts)))) != parts:
+                values = [value for part in own for value in part.values()]
+                changed[key] = values[0] if len(values) == 1 else list(chain.from_iterable(values))
+        return {key: _as_text(value) if type(self._texts[key]) is str else value for key, value in changed.items()}
 
 
 def may_need_masking(telemetry: SpanSet, redactor: Redactor) -> bool:
-    return redactor.suspects(list(_texts(telemetry)))
+    return masked(telemetry, redactor) is not telemetry
 
 
 def masked(telemetry: SpanSet, redactor: Redactor) -> SpanSet:
     """Returns its argument when there is nothing to mask."""
-    texts = list(_texts(telemetry))
-    if not redactor.suspects(texts):
+    split = cache(_split)  # Every model call repeats the tools.
+    groups = [_Group(texts, split) for texts in _texts(telemetry)]
+    parts = [part for group in groups for part in group.parts()]
+    hidden = redactor.values(parts)
+    if all(map(is_, parts, hidden)):
         return telemetry
-    # Most content is JSON inside a string, where a key may be all that gives a secret away.
-    parse = cache(_parsed)  # Every model call repeats the tools, and a shared value is masked once.
-    parsed = [{key: parse(value) if type(value) is str else value for key, value in each.items()} for each in texts]
-    if (hidden := redactor.value(parsed)) == parsed:
-        return telemetry
-    changes = map(_changes, texts, parsed, hidden)
+    remaining = iter(hidden)
+    changes = (group.changes(remaining) for group in groups)
     spans = [
         replace(
             span,
@@ -61,18 +94,25 @@ def _text_attributes(attributes: Attributes) -> dict[str, Any]:
     }
 
 
-def _parsed(value: str) -> Any:
-    if value.startswith(("{", "[")):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            return value
+def _split(key: str, text: str) -> list[dict[str, Any]]:
+    """Each message of a list is a part of its own, since the next model call sends it again."""
+    value = _parsed(text)
+    if type(value) is list and value and all(type(each) is dict for each in value):
+        return [{key: [each]} for each in value]
+    return [{key: value}]
+
+
+def _parsed(value: object) -> Any:
+    """Most content is JSON inside a string, where a key may be all that gives a secret away."""
+    if type(value) is str and value.startswith(("{", "[")):
+        # Only Python's own parser takes NaN and half of a surrogate pair.
+        for parse in (msgspec.json.decode, json.loads):
+            with suppress(ValueError, RecursionError):
+                return parse(value)
     return value
 
 
-def _changes(texts: dict[str, Any], parsed: dict[str, Any], hidden: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: after if isinstance(before, str) or before is texts[key] else json.dumps(after)
-        for (key, before), after in zip(parsed.items(), hidden.values(), strict=True)
-        if after != before
-    }
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return encoded.decode() if (encoded := as_json(value)) else json.dumps(value)

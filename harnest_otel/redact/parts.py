@@ -1,0 +1,98 @@
+"""Masks the parts of a record: its texts, arguments, results and the like.
+
+Every turn repeats the instructions, the tools and the earlier turns. So each part is masked alone, which depends on
+nothing else and is remembered. Only a part that repeats a value which another place gave away is masked again.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from secrets import token_bytes
+from typing import Any
+
+import msgspec
+
+from harnest_otel.model.brief_cache import BriefCache
+from harnest_otel.redact.masking import Masking
+from harnest_otel.redact.repeats import Repeats
+from harnest_otel.redact.rule import RedactionSettings, as_json
+
+_MAX_CLEAN_DIGESTS = 16_384
+_MASKED: BriefCache[bytes, tuple[bytes, dict[str, str]]] = BriefCache(max_size=2_000_000)
+"""The masked JSON and the masked values of each part that held any, by its digest."""
+
+
+@dataclass(slots=True)
+class _Part:
+    value: Any
+    named: bool
+    encoded: bytes | None
+    """It is None if JSON would not give the value back, as with bytes."""
+    masked: Any
+    masked_encoded: bytes | None
+    found: Mapping[str, str] = field(default_factory=dict)
+
+
+class PartMasker:
+    def __init__(self, config: RedactionSettings, key: bytes) -> None:
+        self._config = config
+        self._key = key
+        self._salt = token_bytes(16)
+        """It keeps this masker's entries apart from those of another key or config."""
+        self._clean: set[bytes] = set()
+        """The digests of the parts that held nothing. They hold no text, so they need not expire."""
+
+    def mask(self, values: Sequence[Any], schemas: Sequence[Any] = ()) -> dict[int, Any]:
+        """Returns what becomes of each part that changes, by its `id`. In a schema, keys say nothing about values."""
+        parts = [self._alone(value, named=True) for value in {id(each): each for each in values if each}.values()]
+        parts += [self._alone(value, named=False) for value in schemas if value]
+        if known := {value: kind for part in reversed(parts) for value, kind in part.found.items()}:
+            self._mask_repeats(parts, known)
+        return {id(part.value): part.masked for part in parts if part.masked is not part.value}
+
+    def _alone(self, value: Any, *, named: bool) -> _Part:
+        if (encoded := as_json(value)) is None:
+            return self._searched(value, named, None)
+        digest = sha256(b"%b%d%b" % (self._salt, named, encoded)).digest()
+        if digest in self._clean:
+            return _Part(value, named, encoded, value, encoded)
+        if kept := _MASKED.get(digest):
+            masked, found = kept
+            return _Part(value, named, encoded, value if masked == encoded else msgspec.json.decode(masked), *kept)
+        part = self._searched(value, named, encoded if _gives_back(encoded, value) else None)
+        if part.encoded and part.masked is value and not part.found:
+            if len(self._clean) >= _MAX_CLEAN_DIGESTS:
+                self._clean.clear()
+            self._clean.add(digest)
+        elif masked := part.masked_encoded:
+            found = dict(part.found)
+            _MASKED.put(digest, (masked, found), len(masked) + sum(len(each) + 100 for each in found) + 400)
+        return part
+
+    def _searched(self, value: Any, named: bool, encoded: bytes | None) -> _Part:
+        masking = Masking(self._config, self._key)
+        masked = masking.part(value, named=named)
+        masked_encoded = encoded if masked is value else encoded and as_json(masked)
+        return _Part(value, named, encoded, masked, masked_encoded, masking.found)
+
+    def _mask_repeats(self, parts: Sequence[_Part], known: Mapping[str, str]) -> None:
+        # A secret may contain something that was masked, such as an address, so it is looked for in the original.
+        secrets = Repeats({value: kind for value, kind in known.items() if kind == "secret"})
+        others = Repeats({value: kind for value, kind in known.items() if kind != "secret"})
+        others = Repeats(others.within(b",".join(part.masked_encoded or b"" for part in parts)))
+        repeating = [
+            part
+            for part in parts
+            if part.encoded is None or secrets.within(part.encoded) or others.within(part.masked_encoded)
+        ]
+        if repeating:
+            masking = Masking(self._config, self._key, Repeats(known))
+            for part in repeating:
+                part.masked = masking.part(part.value, named=part.named)
+
+
+def _gives_back(encoded: bytes, value: object) -> bool:
+    try:
+        return type(value) is str or bool(msgspec.json.decode(encoded) == value)
+    except ValueError:
+        return False
