@@ -1,7 +1,5 @@
 """A series' past, by slice, in little space: the latest scores one by one, older ones in ever longer stretches."""
 
-from typing import NamedTuple
-
 from msgspec import Struct, field
 
 from harnest_otel.drift.sums import LossSums
@@ -12,7 +10,7 @@ _MAX_STRETCHES = 20
 _MAX_SLICES = 64
 
 
-class Point(NamedTuple):
+class Point(Struct, array_like=True, frozen=True, gc=False):
     time: float
     loss: float
     weight: float
@@ -36,9 +34,10 @@ class Stretch(Struct, array_like=True):
 
     @classmethod
     def of(cls, points: list[Point]) -> "Stretch":
-        stretch = cls(min(points)[0] if len(points) > 1 else points[0][0])
+        stretch = cls(min(point.time for point in points))
         kinds: dict[tuple[str, ...], Totals] = {}
-        for _, loss, weight, traffic, slices in points:
+        for point in points:
+            loss, weight, traffic, slices = point.loss, point.weight, point.traffic, point.slices
             stretch.sums.add(loss, weight)
             if (totals := kinds.get(slices)) is None:
                 totals = kinds[slices] = [0.0] * 4

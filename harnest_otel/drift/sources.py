@@ -1,9 +1,9 @@
 """Keeps one conversation or one user from counting as many witnesses, unless most traffic usually has that id."""
 
 from statistics import median
-from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from harnest_otel.drift.baseline import DAY, HOUR
 
@@ -21,7 +21,7 @@ _MAX_OFFENDERS = 16
 _MAX_SET_ASIDE = 0.1
 
 
-class Turn(NamedTuple):
+class Turn(Struct, array_like=True, frozen=True, gc=False):
     """The latest invocation of one id."""
 
     visit: int
@@ -69,7 +69,7 @@ class Sources(Struct, array_like=True):
         return turn
 
     def _next(self, turn: Turn, time: int, per_process: bool) -> Turn:
-        visit, number, last, began, turns, first, usual, _ = turn
+        visit, number, last, began, turns, first, usual, _ = astuple(turn)
         number, turns, span = number + 1, turns + 1, self.invocations - first
         if time - last > _PAUSE or time - began > DAY:
             self.visits += 1

@@ -321,12 +321,13 @@ class Watch(Struct, array_like=True):
             if cost is not None:
                 scores.append((self._series(COST, "", now), cost, 0.0, weight, False))
         for reading in observation.readings:
-            metric, version, score, low, high, failed, weight, _, whole, _ = reading
-            if failed is not None or low is None or high is None:
-                loss = float(bool(failed))
+            score, low, high = reading.score, reading.low, reading.high
+            if reading.failed is not None or low is None or high is None:
+                loss = 1.0 if reading.failed else 0.0
             else:
                 loss = min(1.0, max(0.0, (high - score) / (high - low)))
-            scores.append((self._series(metric, version, now, reading), score, loss, weight, whole))
+            series = self._series(reading.metric, reading.version, now, reading)
+            scores.append((series, score, loss, reading.weight, reading.whole_conversation))
         return scores
 
     def _series(self, metric: str, version: str, now: float, reading: Reading | None = None) -> WatchedSeries:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from harnest_otel.model.criterion import Category
 
 ERROR_RATE = "error_rate"
@@ -19,7 +21,7 @@ OF_THE_AGENT = (RELEASE, "model", "prompt")
 TOOL = "tool"
 
 
-class Reading(NamedTuple):
+class Reading(Struct, array_like=True, frozen=True, gc=False):
     """One criterion's score of one invocation."""
 
     metric: str

@@ -7,6 +7,8 @@ from enum import IntEnum, StrEnum
 from functools import cache
 from operator import add
 
+from msgspec import Struct
+
 NO_AGENT = 0
 """The agent id of counts about the evaluator itself."""
 OTHER = "other"
@@ -50,6 +52,9 @@ class Family(StrEnum):
 
 VERSIONED = (Family.EVALUATION, Family.RATED, Family.ESTIMATE)
 """Their last label is the criterion's version. Rollups keep it, and the totals, which Prometheus reads, do not."""
+SEGMENTED = (Family.SEGMENT, Family.SEGMENT_COST, Family.SEGMENT_ESTIMATE)
+ONLY_IN_TOTALS = frozenset({Family.MODEL_DURATION, Family.JUDGE_DURATION, Family.SCORE, *SEGMENTED})
+"""No rollup keeps anything of them, so it does not matter in which slot they are counted."""
 
 
 class Usage(IntEnum):
@@ -83,8 +88,7 @@ class SegmentSums(IntEnum):
     W_SCORE = 2
 
 
-@dataclass(slots=True)
-class Exemplar:
+class Exemplar(Struct, gc=False):
     trace_id: str
     span_id: str
     value: float
@@ -92,8 +96,7 @@ class Exemplar:
     failed: bool
 
 
-@dataclass(slots=True)
-class Series:
+class Series(Struct, omit_defaults=True, gc=False):
     family: Family
     labels: tuple[str, ...]
     values: list[float]
@@ -106,7 +109,7 @@ class Series:
     def add(self, values: Sequence[float]) -> None:
         if len(values) != len(self.values):
             raise ValueError(f"a series of {self.family} has {len(self.values)} values, not {len(values)}")
-        self.values = list(map(add, self.values, values))
+        self.values = [self.values[0] + values[0]] if len(values) == 1 else list(map(add, self.values, values))
 
 
 @dataclass(slots=True)
@@ -114,12 +117,26 @@ class Counts:
     """The counts of one agent over one stretch of time."""
 
     series: dict[tuple[Family, tuple[str, ...]], Series] = field(default_factory=dict)
+    first: "Counts | None" = field(default=None, compare=False, repr=False)
+    """In a tally, the counts of the agent's first slot, unless these are they."""
+
+    @property
+    def for_totals(self) -> "Counts":
+        """Where to count a family that is `ONLY_IN_TOTALS`, so that a tally has each of its series once."""
+        return self.first or self
 
     def row(self, family: Family, labels: tuple[str, ...], width: int = 1) -> Series:
         found = self.series.get((family, labels))
         if found is None:
             found = self.series[family, labels] = Series(family, labels, [0.0] * width)
         return found
+
+    def add(self, family: Family, labels: tuple[str, ...], values: Sequence[float]) -> Series:
+        if row := self.series.get((family, labels)):
+            row.add(values)
+        else:
+            row = self.series[family, labels] = Series(family, labels, list(values))
+        return row
 
     def count(self, family: Family, labels: tuple[str, ...] = (), amount: float = 1) -> Series:
         row = self.series.get((family, labels)) or self.row(family, labels)
@@ -139,12 +156,14 @@ class Counts:
 @dataclass(slots=True)
 class Tally:
     slots: dict[tuple[int, int], Counts] = field(default_factory=dict)
+    _first: dict[int, Counts] = field(default_factory=dict, compare=False, repr=False)
 
     def counts(self, agent_id: int, at: float) -> Counts:
         key = agent_id, int(at) // SLOT_SECONDS * SLOT_SECONDS
         found = self.slots.get(key)
         if found is None:
-            found = self.slots[key] = Counts()
+            found = self.slots[key] = Counts(first=self._first.get(agent_id))
+            self._first.setdefault(agent_id, found)
         return found
 
 

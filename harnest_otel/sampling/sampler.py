@@ -32,6 +32,8 @@ class SamplingDecision:
     sampled: bool
     probability: float
     """The chance of being sampled, upstream sampling included."""
+    held_back: bool = False
+    """It would have been sampled, had the budget not lowered the rate."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -106,19 +108,20 @@ class Sampler:
             release, least = invocation.service_version or "", 1.0
             for index, own_rate in rates.items():
                 criterion, rate = criteria[index], usual if own_rate is None else own_rate
-                chance = _steered(rate, steering)
-                if self._favour_canaries and rule is None and rate > 0:
-                    chance = stream.releases.rate(release, chance)
-                    least = min(least, chance)
+                risk = None
                 # The screens of a conversation's last turn say little about the whole of it.
                 if scope is Scope.INVOCATION and (settings.by_risk or criterion.critical):
                     key = bearing_on(criterion), takes_every_flag(criterion, settings.by_risk)
                     risk = risks.get(key) or risks.setdefault(key, stream.observe(invocation, screens, *key))
-                    if risk.flagged and rate > 0:
-                        chance = 1.0
-                    elif settings.by_risk:
-                        chance = risk.ranking.probability(risk.level, chance, settings.uniform_share)
-                decisions[index] = SamplingDecision(draw < chance, chance * upstream)
+                wanted = min(1.0, rate * SUSPICION_FACTOR) if steering.suspicious else rate
+                affordable = wanted * steering.scale
+                if self._favour_canaries and rule is None and rate > 0:
+                    affordable = stream.releases.rate(release, affordable)
+                    wanted = stream.releases.rate(release, wanted) if steering.scale < 1 else affordable
+                    least = min(least, affordable)
+                chance = _by_risk(affordable, risk, settings)
+                held_back = steering.scale < 1 and chance <= draw < _by_risk(wanted, risk, settings)
+                decisions[index] = SamplingDecision(draw < chance, chance * upstream, held_back)
             stream.releases.add(release, least)
         return [decisions[index] for index in range(len(criteria))]
 
@@ -130,8 +133,10 @@ class Sampler:
         return stream
 
 
-def _steered(rate: float, steering: Steering) -> float:
-    return (min(1.0, rate * SUSPICION_FACTOR) if steering.suspicious else rate) * steering.scale
+def _by_risk(rate: float, risk: _Risk | None, settings: Sampling) -> float:
+    if risk and risk.flagged and rate > 0:
+        return 1.0
+    return risk.ranking.probability(risk.level, rate, settings.uniform_share) if risk and settings.by_risk else rate
 
 
 def _draw(invocation: Invocation, scope: Scope, salt: str) -> float:

@@ -193,3 +193,14 @@ def test_a_critical_criterion_sees_what_its_screens_flag_unless_its_rate_is_zero
     assert probabilities(decide(items, critical, rate=0.01, by_risk=by_risk)[::5]) == {1}
     assert max(probabilities(decide(items, HALLUCINATION, rate=0.01, by_risk=by_risk))) < 1
     assert probabilities(decide(items, critical, rate=0, by_risk=by_risk)) == {0}
+
+
+@pytest.mark.parametrize("suspicious", [False, True])
+def test_held_back_are_those_that_only_the_budget_kept_out(suspicious):
+    items = traffic(2000)
+    free = decide(items, steering=Steering(suspicious=suspicious), rate=0.2)
+    slowed = decide(items, steering=Steering(0.3, suspicious), rate=0.2)
+    lost = [wanted.sampled and not given.sampled for wanted, given in zip(free, slowed, strict=True)]
+    assert [each.held_back for each in slowed] == lost
+    assert any(lost)
+    assert not any(each.held_back for each in free)

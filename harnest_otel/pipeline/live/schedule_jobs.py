@@ -10,7 +10,7 @@ from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.pipeline.totals.count import HELD_BACK
-from harnest_otel.sampling import Sampler, Steering, upstream_probability
+from harnest_otel.sampling import Sampler, SamplingDecision, Steering, upstream_probability
 from harnest_otel.store.coordination import steering
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import jobs
@@ -28,8 +28,6 @@ class JobScheduler:
         self._database = database
         self._plan = plan
         self._sampler = Sampler()
-        self._without_budget = Sampler()
-        """It has the same draws and no steering by the budget, so it shows which invocations the budget cost."""
         self._steering: dict[int, Steering] = {}
         self._steering_until = 0.0
 
@@ -57,15 +55,7 @@ class JobScheduler:
             (thinned, settings.model_copy(update={"rules": (), "by_risk": False}) if thinned else settings, Steering()),
         ):
             decisions = self._sampler.decide(invocation, group, rules, screens, asked, now, agent_id) if group else []
-            chances |= {
-                c.name: d.probability if d.sampled else NOT_SAMPLED for c, d in zip(group, decisions, strict=True)
-            }
-        if paid and profile.limits.has_budget:
-            free = replace(steered, scale=1.0)
-            wanted = self._without_budget.decide(invocation, paid, settings, screens, free, now, agent_id)
-            for criterion, decision in zip(paid, wanted, strict=True):
-                if steered.scale < 1 and decision.sampled and chances[criterion.name] is NOT_SAMPLED:
-                    chances[criterion.name] = HELD_BACK
+            chances |= {each.name: _chance(decision) for each, decision in zip(group, decisions, strict=True)}
         upstream = upstream_probability(invocation.trace_state)
         return [chances.get(criterion.name, upstream) for criterion in criteria]
 
@@ -119,6 +109,12 @@ class JobScheduler:
                 self._steering = {key: Steering(*asked) for key, asked in steering.load(transaction).items()}
             self._steering_until = now + _STEERING_SECONDS
         return self._steering.get(agent_id) or Steering()
+
+
+def _chance(decision: SamplingDecision) -> float | Skip:
+    if decision.sampled:
+        return decision.probability
+    return HELD_BACK if decision.held_back else NOT_SAMPLED
 
 
 def _by_metric(result: Result, profile: Profile) -> Result:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from harnest_otel.config import Labels
-from harnest_otel.model.tally import OTHER, Counts, Family, Series
+from harnest_otel.model.tally import OTHER, SEGMENTED, Counts, Family, Series
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring import totals
 
@@ -18,7 +18,6 @@ class _Capped(NamedTuple):
 
 
 _DIMENSION = "dimension"
-SEGMENTED = (Family.SEGMENT, Family.SEGMENT_COST, Family.SEGMENT_ESTIMATE)
 _FROM_TRAFFIC = {
     Family.TOOL: _Capped("tool"),
     Family.TOOL_DURATION: _Capped("tool"),

@@ -13,7 +13,6 @@ from harnest_otel.model.tally import (
     Family,
     SegmentSums,
     Series,
-    Sums,
     Usage,
     score_bounds,
 )
@@ -21,7 +20,7 @@ from harnest_otel.model.tally import (
 UNKNOWN_MODEL = "unknown"
 HELD_BACK = Skip(Reason.NOT_SAMPLED, "Sampling was slowed so that the judge's budget lasts.")
 _INPUT, _OUTPUT, _CACHED, _REASONING, _COST, _UNPRICED = map(int, Usage)
-_USAGE_WIDTH, _SUMS_WIDTH, _SEGMENT_WIDTH = len(Usage), len(Sums), len(SegmentSums)
+_USAGE_WIDTH, _SEGMENT_WIDTH = len(Usage), len(SegmentSums)
 _W, _W_FAILED, _W_SCORE = map(int, SegmentSums)
 _STATUSES = ("ok", "failed", "incomplete")
 
@@ -51,9 +50,8 @@ def count_calls(counts: Counts, invocation: Invocation, at: float) -> None:
         count_usage(counts.row(Family.USAGE, model, _USAGE_WIDTH), call)
         if call.end_ns > call.start_ns:
             seconds = (call.end_ns - call.start_ns) / 1e9
-            _exemplify(
-                counts.observe(Family.MODEL_DURATION, model, CALL_BOUNDS, seconds), invocation, seconds, at, False
-            )
+            row = counts.for_totals.observe(Family.MODEL_DURATION, model, CALL_BOUNDS, seconds)
+            _exemplify(row, invocation, seconds, at, False)
     for tool in invocation.tool_calls:
         failed = tool.failed
         labels = tidy(tool.name), "failed" if failed else "ok"
@@ -87,12 +85,12 @@ def count_result(counts: Counts, invocation: Invocation, criterion: Criterion, r
             counts.count(Family.HELD_BACK, (result.metric,))
         return
     labels, bounds = _score_histogram(result.metric, criterion.info.range)
-    _exemplify(counts.observe(Family.SCORE, labels, bounds, score), invocation, score, at, failed)
+    _exemplify(counts.for_totals.observe(Family.SCORE, labels, bounds, score), invocation, score, at, failed)
     if (w := result.weight) is None:
         return
     ww, squared = w * w, score * score
-    row = counts.row(Family.ESTIMATE, (result.metric, result.version), _SUMS_WIDTH)
-    row.add((1, w, ww, w * failed, ww * failed, w * score, ww * score, w * squared, ww * squared))
+    sums = 1.0, w, ww, w * failed, ww * failed, w * score, ww * score, w * squared, ww * squared
+    row = counts.add(Family.ESTIMATE, (result.metric, result.version), sums)
     if failed:
         _exemplify(row, invocation, w, at, failed)
 
@@ -100,13 +98,14 @@ def count_result(counts: Counts, invocation: Invocation, criterion: Criterion, r
 def count_in_segments(counts: Counts, dimensions: Mapping[str, str], invocation: Invocation) -> None:
     status, usd = invocation.status, sum(call.cost_usd or 0.0 for call in invocation.model_calls)
     for name, value in dimensions.items():
-        counts.count(Family.SEGMENT, (name, value, status))
+        counts.for_totals.count(Family.SEGMENT, (name, value, status))
         if usd:
-            counts.count(Family.SEGMENT_COST, (name, value), usd)
+            counts.for_totals.count(Family.SEGMENT_COST, (name, value), usd)
 
 
 def count_scores_in_segments(counts: Counts, dimensions: Mapping[str, str], results: Iterable[Result]) -> None:
     """This runs for every pair of a criterion and a dimension, so it adds in place."""
+    counts = counts.for_totals
     family, rows, segments = Family.SEGMENT_ESTIMATE, counts.series, dimensions.items()
     for result in results:
         if result.score is None:
@@ -126,7 +125,7 @@ def count_rated(counts: Counts, result: Result, sign: int) -> None:
     if (score := result.score) is not None:
         failed = result.outcome is Outcome.FAILED
         sums = 1, 1, 1, failed, failed, score, score, score * score, score * score
-        counts.row(Family.RATED, (result.metric, result.version), _SUMS_WIDTH).add([sign * each for each in sums])
+        counts.add(Family.RATED, (result.metric, result.version), [sign * each for each in sums])
 
 
 @lru_cache(maxsize=1024)

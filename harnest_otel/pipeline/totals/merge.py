@@ -1,17 +1,18 @@
 """Folds stored tallies into totals and rollups. Labels from traffic are capped and expired on the way."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import cache
 from operator import add, sub
 
+from msgspec.structs import replace
+
 from harnest_otel.config import Labels
-from harnest_otel.model.tally import NO_AGENT, VERSIONED, Counts, Family, Series
-from harnest_otel.pipeline.totals.caps import SEGMENTED, LabelCaps, places_taken, subject_of
+from harnest_otel.model.tally import NO_AGENT, ONLY_IN_TOTALS, VERSIONED, Counts, Family, Series
+from harnest_otel.pipeline.totals.caps import LabelCaps, places_taken, subject_of
 from harnest_otel.store.database import Database
 from harnest_otel.store.monitoring import layout, totals
 
-_NOT_IN_ROLLUPS = {Family.TOOL_DURATION, Family.MODEL_DURATION, Family.JUDGE_DURATION, Family.SCORE, *SEGMENTED}
 _FAILURE_EXEMPLAR_SECONDS = 300
 _ROUNDING = 1e-9
 
@@ -33,20 +34,22 @@ def fold(database: Database, labels: Labels) -> bool:
             agent_id: LabelCaps(by_agent[agent_id], labels, in_all, now)
             for agent_id in {each[0] for each in increments}
         }
+        # The longer rollups get the sum of the slots that they share, rather than each slot.
+        summed: dict[tuple[totals.RollupKey, ...], Counts] = defaultdict(Counts)
         for agent_id, at, rows in increments:
-            spans = [rollups[key] for key in _rollup_keys(agent_id, at)]
+            shortest, *longer = _rollup_keys(agent_id, at)
+            spans, cap, own = (rollups[shortest], summed[tuple(longer)]), caps[agent_id].cap, by_agent[agent_id]
             for row in rows:
-                if label := caps[agent_id].cap(row):
-                    _merge(by_agent[NO_AGENT], Series(Family.OVERFLOW, (label,), [1]), transaction.now)
-                for rollup in spans if row.family not in _NOT_IN_ROLLUPS else ():
-                    rollup.row(row.family, row.labels, len(row.values)).add(_net(row))
-                if row.family is Family.TOOL_DURATION:
-                    seconds, *buckets = _net(row)
-                    for rollup in spans:
-                        rollup.row(Family.TOOL_TIME, row.labels[:1], 2).add((seconds, sum(buckets)))
+                if label := cap(row):
+                    _merge(by_agent[NO_AGENT], Series(Family.OVERFLOW, (label,), [1]), now)
+                if row.family not in ONLY_IN_TOTALS:
+                    _roll_up(row, spans)
                 if row.family in VERSIONED:
                     row.labels = row.labels[:-1]
-                _merge(by_agent[agent_id], row, transaction.now)
+                _merge(own, row, now)
+        for shared, counts in summed.items():
+            for row in counts.series.values():
+                _roll_up(row, [rollups[key] for key in shared])
         totals.save(transaction, by_agent)
         totals.save_rollups(transaction, rollups)
         return totals.any_to_fold(transaction)
@@ -67,6 +70,14 @@ def expire_labels(database: Database, labels: Labels) -> bool:
                 changed[agent_id] = Counts(kept)
         totals.save(transaction, changed)
     return False
+
+
+def _roll_up(row: Series, rollups: Iterable[Counts]) -> None:
+    family, labels, values = row.family, row.labels, _net(row)
+    if family is Family.TOOL_DURATION:
+        family, labels, values = Family.TOOL_TIME, labels[:1], [values[0], sum(values[1:])]
+    for rollup in rollups:
+        rollup.add(family, labels, values)
 
 
 def _merge(counts: Counts, row: Series, now: float) -> None:
