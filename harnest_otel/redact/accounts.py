@@ -113,7 +113,7 @@ def _card(shape: str, hint: str = _CARD_HINT, accept: Callable[[re.Match[str]], 
 def _named(kind: RedactionKind, names: str, value: str) -> Rule:
     link = r"""(?:[ _-]?(?:number|num|no|nr|id))?[\W_]{0,6}?(?:(?:on file )?(?:is|was)[\W_]{1,6}?)?"""
     pattern = re.compile(rf"(?<![a-z])(?:{names}){link}({value}){END}", re.IGNORECASE | re.ASCII)
-    return Rule(kind=kind, hint=rf"(?i:{names})", pattern=pattern)
+    return Rule(kind=kind, hint=rf"(?i:{names})\D{{0,48}}\d[\d .-]{{5}}", gate=f"(?i:{names})", pattern=pattern)
 
 
 RULES = (

@@ -35,7 +35,7 @@ def _is_address(match: re.Match[str]) -> bool:
 RULES = (
     Rule(
         kind="email",
-        hint=rf"(?:{_AT})[^ .]+\.",
+        hint=rf"[^\]](?:{_AT})[^ .]+\.",  # The bracket ends the placeholder of an address that is masked already.
         pattern=re.compile(
             rf"(?:{_MAILBOX}|(?<![{CJK}])[{CJK}]{{1,8}}+|[{CJK}]{{4}})(?:{_AT})(?:{_DOMAIN})(?!{_PORT_OR_PATH})"
         ),

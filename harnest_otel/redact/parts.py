@@ -18,7 +18,9 @@ from harnest_otel.redact.repeats import Repeats
 from harnest_otel.redact.rule import RedactionSettings, as_json
 
 _MAX_CLEAN_DIGESTS = 16_384
-_MASKED: BriefCache[bytes, tuple[bytes, dict[str, str]]] = BriefCache(max_size=2_000_000)
+_OVERHEAD_BYTES = 150
+"""About what Python needs for one small object. An entry has four, and one for each value."""
+_MASKED: BriefCache[bytes, tuple[bytes, Mapping[str, str]]] = BriefCache(max_size=2_000_000)
 """The masked JSON and the masked values of each part that held any, by its digest."""
 
 
@@ -58,15 +60,17 @@ class PartMasker:
             return _Part(value, named, encoded, value, encoded)
         if kept := _MASKED.get(digest):
             masked, found = kept
-            return _Part(value, named, encoded, value if masked == encoded else msgspec.json.decode(masked), *kept)
+            return _Part(
+                value, named, encoded, value if masked == encoded else msgspec.json.decode(masked), masked, found
+            )
         part = self._searched(value, named, encoded if _gives_back(encoded, value) else None)
         if part.encoded and part.masked is value and not part.found:
             if len(self._clean) >= _MAX_CLEAN_DIGESTS:
                 self._clean.clear()
             self._clean.add(digest)
-        elif masked := part.masked_encoded:
-            found = dict(part.found)
-            _MASKED.put(digest, (masked, found), len(masked) + sum(len(each) + 100 for each in found) + 400)
+        elif part.masked_encoded:
+            size = len(part.masked_encoded) + sum(map(len, part.found)) + _OVERHEAD_BYTES * (4 + len(part.found))
+            _MASKED.put(digest, (part.masked_encoded, part.found), size)
         return part
 
     def _searched(self, value: Any, named: bool, encoded: bytes | None) -> _Part:

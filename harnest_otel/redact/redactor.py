@@ -42,6 +42,7 @@ class Redactor:
         schemas = [[[tool.description, tool.parameters] for tool in agent.tools] for agent in invocation.agents]
         if not (changes := self._parts.mask(list(_parts_of(invocation)), schemas)):
             return invocation
+        lists: dict[str, Any] = {name: _each(getattr(invocation, name), changes) for name in _TEXT_LISTS}
         return replace(
             _changed(invocation, _TEXTS, changes),
             earlier_turns=[
@@ -55,7 +56,7 @@ class Redactor:
             tool_calls=_calls(invocation.tool_calls, changes),
             model_calls=[_changed(call, ("text", "error"), changes) for call in invocation.model_calls],
             agents=[_agent(agent, tools, changes) for agent, tools in zip(invocation.agents, schemas, strict=True)],
-            **{name: _each(getattr(invocation, name), changes) for name in _TEXT_LISTS},
+            **lists,
         )
 
     def golden(self, golden: Golden) -> Golden:
