@@ -47,6 +47,8 @@ def command(
         erased = purge(store, Subject(conversation, user, service))
     click.echo(f"Erased {erased.invocations} invocation(s) and the raw spans of {erased.traces} trace(s).")
     problems = [*_left(erased.unsure, _UNSURE), *_left(erased.replaying, _REPLAYING)]
+    if erased.left_logs:
+        problems.append(f"left {erased.left_logs} log record(s) with no span id, in traces that other people share.")
     if erased.blind_services:
         kind, advice = ("user", _RECORD_USERS) if user else ("conversation", _RECORD_CONVERSATIONS)
         services = ", ".join(map(repr, erased.blind_services))

@@ -8,13 +8,14 @@ from click.testing import CliRunner
 
 from harnest_otel.cli.main import main
 from harnest_otel.export.encoding import key_values
+from harnest_otel.model import Signal
 from harnest_otel.store import schema
 from harnest_otel.store.opening import open_database
 from harnest_otel.store.records import retention
 from tests.faults.test_store import tables_that_mention
 from tests.support.backend import Backend
-from tests.support.export_requests import CHAT, span
-from tests.support.late import message
+from tests.support.export_requests import CHAT, logs, span
+from tests.support.late import content_record, message
 from tests.support.rig import Rig, turn_spans
 
 NOWHERE = "http://127.0.0.1:9"  # Nothing is forwarded to it.
@@ -109,6 +110,36 @@ def test_a_run_that_was_closed_before_the_span_that_names_them_is_theirs(rig):
     rig.wait(11)
     purge(rig, "--user", "ann")
     assert tables_that_mention(rig.database, "Words of ann") == set()
+
+
+@pytest.mark.parametrize("seconds", [0, 11, 900])
+@pytest.mark.parametrize("bobs_trace", [1, 2])
+def test_what_names_them_is_erased_though_it_is_part_of_no_run(rig, seconds, bobs_trace):
+    for number, trace, user in ((1, 1, "annette"), (11, bobs_trace, "bobby")):
+        asked, answered = (
+            content_record(number + 1, f"{words} of {user}.", "Hi.", trace) for words in ("Words", "More")
+        )
+        asked.attributes.extend(key_values({"user.id": user}))
+        rig.receive(logs(asked, answered), Signal.LOGS)
+        rig.receive_spans(span(trace, number, {"enduser.id": user}), span(trace + 2, number, {"enduser.id": user}))
+    rig.wait(seconds)
+    bobs = tables_that_mention(rig.database, "bobby")
+    assert purge(rig, "--user", "annette").exit_code == 0
+    assert tables_that_mention(rig.database, "annette") == set()
+    assert tables_that_mention(rig.database, "bobby") == bobs
+    assert tables_that_mention(rig.database, "Words of bobby")
+
+
+def test_it_fails_if_it_cannot_part_what_names_them_from_a_turn_that_names_nobody(rig):
+    spanless = content_record(0, "Words of ann.", "Hi.")
+    spanless.attributes.extend(key_values({"user.id": "ann"}))
+    rig.receive(logs(spanless), Signal.LOGS)
+    rig.receive_spans(*turn(1, "nameless", start=100))
+    answer = purge(rig, "--user", "ann")
+    assert answer.exit_code == 1
+    assert "left 1 turn(s)" in answer.stderr
+    assert "left 1 log record(s)" in answer.stderr
+    assert tables_that_mention(rig.database, "Words of nameless")
 
 
 def batch(rig, users, apart=5):

@@ -10,7 +10,7 @@ from harnest_otel.model import Invocation
 from harnest_otel.model.names import tidy
 from harnest_otel.pipeline.stored import purge_scope
 from harnest_otel.pipeline.stored.purge_scope import Attribution
-from harnest_otel.pipeline.stored.purge_spans import read_raw_turns, without_spans
+from harnest_otel.pipeline.stored.purge_spans import Unplaced, read_raw_turns, without_spans
 from harnest_otel.store.database import Database
 from harnest_otel.store.records import invocations, purging, retention
 from harnest_otel.store.records.purging import Subject, TurnOutline
@@ -29,6 +29,8 @@ class Erased:
     """The turns that were left because they may be someone else's."""
     replaying: list[TurnOutline]
     """Other people's turns, which were left although their history holds the subject's words."""
+    left_logs: int
+    """The log records that name the subject but no span, in traces that others share."""
     blind_services: list[str]
     """The services with an agent that never records this kind of id, so that the subject could not be found there."""
 
@@ -52,7 +54,10 @@ def purge(database: Database, subject: Subject) -> Erased:
     # A job that finished meanwhile may have queued its result.
     _erase_spans(database, search)
     database.erase_deleted()
-    return Erased(len(ids), traces, list(search.unsure.values()), replaying, blind_services)
+    shared = search.shared_traces()
+    logs = [each for each in search.unplaced if search.names_them(each) and not each.span_ids]
+    unsure = list((search.unsure | search.beside_their_unplaced()).values())
+    return Erased(len(ids), traces, unsure, replaying, sum(each.trace_id in shared for each in logs), blind_services)
 
 
 class _Search:
@@ -65,6 +70,7 @@ class _Search:
         self.turns: dict[Key, TurnOutline] = {}
         self.theirs: dict[Key, TurnOutline] = {}
         self.unsure: dict[Key, TurnOutline] = {}
+        self.unplaced: list[Unplaced] = []
         self.unreadable: set[str] = set()
         """The traces that cannot be read and that mention the subject."""
 
@@ -79,8 +85,18 @@ class _Search:
         while not searched >= (names := {self._name, *(name for _, name in self._conversations())}):
             raw = read_raw_turns(self._database, self.trace_ids(), searched := searched | names)
             self.unreadable |= {trace_id for trace_id, mentioned in raw.unreadable.items() if self._name in mentioned}
+            self.unplaced = raw.unplaced
             self._learn(raw.turns)
             self._attribute()
+        with self._database.read() as transaction:
+            for batch in _batches(sorted({each.trace_id for each in self.unplaced if self.names_them(each)})):
+                self._learn(purging.turns_in_traces(transaction, batch))
+
+    def names_them(self, item: TurnOutline | Unplaced) -> bool:
+        return self._id_of(item) == tidy(self._name) and self._is_in_service(item)
+
+    def names_another(self, item: Unplaced) -> bool:
+        return self._id_of(item) not in (None, tidy(self._name))
 
     def trace_ids(self) -> set[str]:
         return {trace_id for turn in self.theirs.values() for trace_id in turn.trace_ids}
@@ -91,6 +107,23 @@ class _Search:
             for trace_id in turn.trace_ids:
                 found[trace_id].append(turn)
         return found
+
+    def shared_traces(self) -> set[str]:
+        """Returns those that hold a turn, a span or a log record of someone else."""
+        shared = {each for key, turn in self.turns.items() if key not in self.theirs for each in turn.trace_ids}
+        # Another service may know them by another id, so only one in which they are named can show someone else.
+        named_in = {(each.trace_id, each.service) for each in self.unplaced if self.names_them(each)}
+        others = filter(self.names_another, self.unplaced)
+        return shared | {each.trace_id for each in others if (each.trace_id, each.service) in named_in}
+
+    def beside_their_unplaced(self) -> dict[Key, TurnOutline]:
+        """Returns the nameless turns of the traces in which only a span or a log record of no run names them."""
+        trace_ids = {each.trace_id for each in self.unplaced if self.names_them(each)} - self.trace_ids()
+        beside = (turn for turn in self.turns.values() if turn.trace_ids & trace_ids and self._is_in_service(turn))
+        return {turn.key: turn for turn in beside if self._id_of(turn) is None}
+
+    def _id_of(self, item: TurnOutline | Unplaced) -> str | None:
+        return item.conversation_id if self._subject.conversation_id else item.user_id
 
     def _learn(self, turns: Iterable[TurnOutline]) -> None:
         """A turn may be known from its row and from its spans. The row's names hold, since the spans may be partial."""
@@ -107,11 +140,9 @@ class _Search:
             )
 
     def _named(self) -> list[TurnOutline]:
-        name, by_user = tidy(self._name), not self._subject.conversation_id
-        turns = filter(self._is_in_service, self.turns.values())
-        return [turn for turn in turns if (turn.user_id if by_user else turn.conversation_id) == name]
+        return list(filter(self.names_them, self.turns.values()))
 
-    def _is_in_service(self, turn: TurnOutline) -> bool:
+    def _is_in_service(self, turn: TurnOutline | Unplaced) -> bool:
         return not self._subject.service or turn.service == tidy(self._subject.service)
 
     def _conversations(self) -> set[Key]:
@@ -184,21 +215,34 @@ def _stored(database: Database, turns: Iterable[TurnOutline]) -> Iterator[tuple[
 
 def _erase_spans(database: Database, search: _Search) -> int:
     """A trace that holds only their turns goes whole. From any other, only their spans are cut."""
-    by_trace, trace_ids, count = search.by_trace(), search.trace_ids(), 0
-    shared = {each for each in trace_ids if any(turn.key not in search.theirs for turn in by_trace[each])}
+    by_trace, count = search.by_trace(), 0
+    unplaced = _their_unplaced_spans(search)
+    trace_ids = search.trace_ids() | unplaced.keys()
+    shared = trace_ids & search.shared_traces()
     for batch in _batches(sorted((trace_ids | search.unreadable) - shared)):
         with database.write() as transaction:
             count += purging.erase_traces(transaction, batch)
     for trace_id in sorted(shared):
         own = [turn for turn in by_trace[trace_id] if turn.key in search.theirs]
         with database.write() as transaction:
-            span_ids = {span_id for turn in own for span_id in turn.span_ids}
+            span_ids = {span_id for turn in own for span_id in turn.span_ids} | unplaced.get(trace_id, set())
             for stored in invocations.load(transaction, [turn.id for turn in own if turn.id]).values():
                 invocation = stored.case.invocation
                 span_ids.update(call.span_id for call in invocation.model_calls if call.span_id)
                 span_ids.update(call.span_id for call in invocation.tool_calls if call.span_id)
             count += purging.trim_trace(transaction, trace_id, span_ids, partial(without_spans, span_ids))
     return count
+
+
+def _their_unplaced_spans(search: _Search) -> dict[str, set[str]]:
+    """Returns their ids by trace. A span that is also above someone else's turn or item stays."""
+    others = [turn.ancestors for turn in search.turns.values() if turn.key not in search.theirs]
+    others += [each.span_ids for each in search.unplaced if search.names_another(each)]
+    of_others = set[str]().union(*others)
+    found: dict[str, set[str]] = {}
+    for each in filter(search.names_them, search.unplaced):
+        found.setdefault(each.trace_id, set()).update(each.span_ids if of_others.isdisjoint(each.span_ids) else ())
+    return found
 
 
 def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -1,14 +1,16 @@
 """Reads the turns that are in the store's raw spans, assembled or not, and cuts a person's spans out of a payload."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from harnest_otel.export.parts import items_of, request_of
-from harnest_otel.model import Signal, Span
+from harnest_otel.model import Attributes, LogRecord, Signal, Span
 from harnest_otel.model.names import tidy
+from harnest_otel.model.telemetry import CONVERSATION_KEYS, USER_KEYS
 from harnest_otel.pipeline.live.load_traces import LoadedTrace, join_linked, load_traces
 from harnest_otel.rebuild import PriceBook, RebuiltRun, rebuild_each
+from harnest_otel.rebuild.values import as_name
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import kept_spans
 from harnest_otel.store.records import purging
@@ -20,8 +22,21 @@ _rebuild = partial(rebuild_each, prices=PriceBook({}))
 
 
 @dataclass(slots=True)
+class Unplaced:
+    """A span or a log record that names a user or a conversation, and is part of no run."""
+
+    trace_id: str
+    service: str
+    user_id: str | None
+    conversation_id: str | None
+    span_ids: set[str]
+    """Its span and those below it. It is empty for a log record that names no span."""
+
+
+@dataclass(slots=True)
 class RawTurns:
     turns: list[TurnOutline] = field(default_factory=list)
+    unplaced: list[Unplaced] = field(default_factory=list)
     unreadable: dict[str, set[str]] = field(default_factory=dict)
     """The traces that cannot be read, each with the names that it mentions."""
 
@@ -47,18 +62,17 @@ def read_raw_turns(database: Database, trace_ids: Collection[str], names: Collec
             else:
                 found.unreadable[trace.trace_id] = mentioned
         for group in join_linked(database, readable, _rebuild):
-            found.turns += _outlines(group)
+            _read_group(group, found)
 
 
-def _outlines(group: Sequence[LoadedTrace]) -> Iterator[TurnOutline]:
-    spans, runs = [span for each in group for span in each.spans], group[0].rebuilt.runs
-    if len(group) > 1:
-        runs = _rebuild([(spans, [log for each in group for log in each.logs])])[0].runs
+def _read_group(group: Sequence[LoadedTrace], found: RawTurns) -> None:
+    spans, logs = [span for each in group for span in each.spans], [log for each in group for log in each.logs]
+    runs = _rebuild([(spans, logs)])[0].runs if len(group) > 1 else group[0].rebuilt.runs
     parents = {span.span_id: span.parent_id for span in spans}
     children: dict[str | None, list[Span]] = {}
-    in_a_run = {span.span_id for run in runs for span in run.spans}
+    placed = {span.span_id for run in runs for span in run.spans}
     for span in spans:
-        if span.span_id not in in_a_run:
+        if span.span_id not in placed:
             children.setdefault(span.parent_id, []).append(span)
     for run in runs:
         outline = _outline(run)
@@ -67,11 +81,28 @@ def _outlines(group: Sequence[LoadedTrace]) -> Iterator[TurnOutline]:
             outline.ancestors.add(above)
             above = parents.get(above)
         # The ordinary spans below a run, such as its database queries, go with it.
-        below = list(outline.span_ids)
-        for span_id in below:
-            below += [span.span_id for span in children.pop(span_id, ())]
-        outline.span_ids.update(below)
-        yield outline
+        outline.span_ids = _with_descendants(outline.span_ids, children)
+        placed |= outline.span_ids
+        found.turns.append(outline)
+    items: list[Span | LogRecord] = [*spans, *logs]
+    for item in (each for each in items if each.span_id not in placed):
+        user, conversation = _name(item.attributes, USER_KEYS), _name(item.attributes, CONVERSATION_KEYS)
+        if user or conversation:
+            span_ids = _with_descendants({item.span_id} if item.span_id.strip("0") else set(), children)
+            service = _name(item.resource, ("service.name",)) or ""
+            found.unplaced.append(Unplaced(item.trace_id, service, user, conversation, span_ids))
+
+
+def _with_descendants(span_ids: set[str], children: Mapping[str | None, list[Span]]) -> set[str]:
+    found, waiting = set(span_ids), list(span_ids)
+    for span_id in waiting:
+        waiting += (below := {span.span_id for span in children.get(span_id, ())} - found)
+        found |= below
+    return found
+
+
+def _name(attributes: Attributes, keys: Sequence[str]) -> str | None:
+    return next((tidy(name) for key in keys if (name := as_name(attributes.get(key)))), None)
 
 
 def _outline(run: RebuiltRun) -> TurnOutline:
