@@ -29,7 +29,7 @@ from harnest_otel.store.database import Transaction, url_of_folder
 from harnest_otel.store.opening import open_database
 from harnest_otel.store.records.reader import read_records
 from harnest_otel.store.records.search import Search
-from harnest_otel.store.schema import invocations, results
+from harnest_otel.store.schema import invocations, result_rows
 from tests.console import shop
 from tests.support.rig import Rig
 
@@ -87,7 +87,7 @@ def _repeat(transaction: Transaction, times: int, seconds: float) -> None:
             "at": own.at - copy * seconds,
             "started_at": own.started_at - copy * seconds,
         }
-        for key, changes in [(own.id, moved), (results.c.invocation_id, {})]:
+        for key, changes in [(own.id, moved), (result_rows.c.invocation_id, {})]:
             values = {column.name: column for column in key.table.c} | changes | {key.name: key + copy * last}
             transaction.execute(key.table.insert().from_select(values, sa.select(*values.values()).where(key <= last)))
 

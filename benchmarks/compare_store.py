@@ -29,10 +29,12 @@ INSERT INTO invocations (trace_id, span_id, agent_id, at, stored_at, started_at,
 SELECT printf('%032x', n), 'a', :agent, 1.7e9 + n, 1.7e9 + n, 1.7e9 + n, 'ok', 2, 'shop',
     iif(abs(random()) % 20, '1', '2'), n / 3, 'a', iif(abs(random()) % 2, 'a', 'b') FROM counted
 """
+VERSIONS = "INSERT INTO criterion_versions (metric, version) SELECT key, '1' FROM json_each(:every)"
 RESULTS = """
-INSERT INTO results (invocation_id, metric, version, agent_id, outcome, score, threshold, probability)
-SELECT invocations.id, key, '1', agent_id, iif(abs(random()) % 20, 'passed', 'failed'), 1, 1, 1.0 / value
-FROM invocations CROSS JOIN json_each(:every) WHERE invocations.id % value = 0
+INSERT INTO result_rows (invocation_id, criterion_id, agent_id, outcome, score, threshold, probability, origin)
+SELECT invocations.id, named.id, agent_id, iif(abs(random()) % 20, 'passed', 'failed'), 1, 1, 1.0 / value, 'live'
+FROM invocations CROSS JOIN json_each(:every) CROSS JOIN criterion_versions AS named ON metric = key
+WHERE invocations.id % value = 0
 """
 DIMENSIONS = "INSERT INTO dimensions SELECT id, 'tenant.id', abs(random()) % 10 FROM invocations"
 
@@ -44,7 +46,8 @@ def fill(database, invocations):
         criteria = [Criterion(name=each, info=info, version="1", threshold=1) for each in EVERY]
         agents.describe(transaction, agent, "default", "", agents.InstrumentationReport(), criteria)
         transaction.execute(sa.text(INVOCATIONS), {"most": invocations, "agent": agent})
-        transaction.execute(sa.text(RESULTS), {"every": json.dumps(EVERY)})
+        for statement in (VERSIONS, RESULTS):
+            transaction.execute(sa.text(statement), {"every": json.dumps(EVERY)})
         transaction.execute(sa.text(DIMENSIONS))
 
 
@@ -53,7 +56,7 @@ def main(invocations):
         fill(database, invocations)
         started = time.process_time()
         with database.read() as transaction:
-            transaction.execute(sa.text("SELECT sum(score) FROM results")).all()
+            transaction.execute(sa.text("SELECT sum(score) FROM result_rows")).all()
         print(f"Summing every score: {(summing := time.process_time() - started):.2f} s")
         for by, baseline, candidate in ("release", "1", "2"), ("model", "a", "b"), ("tenant.id", "1", "2"):
             started = time.process_time()

@@ -31,7 +31,7 @@ from harnest_otel.store.database import Transaction, url_of_folder
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.opening import open_database
 from harnest_otel.store.records import agents
-from harnest_otel.store.schema import dimensions, invocations, results, texts
+from harnest_otel.store.schema import dimensions, evidence, invocations, result_rows, texts
 from tests.console import shop
 from tests.support.rig import Rig
 from tests.support.service import Service
@@ -79,13 +79,14 @@ def fill(url: str, folder: Path, size: int) -> None:
 def multiply(transaction: Transaction, times: int) -> None:
     own = invocations.c
     last = transaction.execute(sa.select(sa.func.max(own.id))).scalar_one()
+    parts = texts, result_rows, evidence, dimensions
     for copy in range(1, times):
         renamed = {
             "trace_id": sa.literal(f"{copy:04x}") + sa.func.substr(own.trace_id, 5),
             "conversation_id": own.conversation_id + f"-{copy}",
             "at": own.at - copy,
         }
-        for key, changes in [(own.id, renamed), *((each.c.invocation_id, {}) for each in (texts, results, dimensions))]:
+        for key, changes in [(own.id, renamed), *((each.c.invocation_id, {}) for each in parts)]:
             values = {column.name: column for column in key.table.c} | changes | {key.name: key + copy * last}
             transaction.execute(key.table.insert().from_select(values, sa.select(*values.values()).where(key <= last)))
 

@@ -28,14 +28,17 @@ STATEMENTS = (
     SELECT printf('%032x', n), 'a', (SELECT max(id) FROM agents), :now - 6e5 * (1 - 1.0 * n / :most), :now, :now, 'ok',
         2, 'shop', n * 5 / (:most + 1), n / 3, 'a', 'a', 0.01 FROM counted""",
     "INSERT INTO dimensions SELECT id, 'tenant.id', abs(random()) % 10 FROM invocations",
-    """INSERT INTO results (invocation_id, metric, version, agent_id, outcome, score, threshold, probability)
-    SELECT invocations.id, 'screen' || value, '1', agent_id, 'passed', 1, 1, 1
-    FROM invocations CROSS JOIN json_each('[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]')""",
-    """INSERT INTO results (invocation_id, metric, version, agent_id, outcome, score, threshold, probability)
-    SELECT id, 'groundedness', :version, agent_id, iif(id % 7, 'passed', 'failed'), id % 7 > 0, 0.8, 0.02
+    """INSERT INTO criterion_versions (metric, version)
+    SELECT 'screen' || value, '1' FROM json_each('[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]')""",
+    """INSERT INTO result_rows (invocation_id, criterion_id, agent_id, outcome, score, threshold, probability, origin)
+    SELECT invocations.id, named.id, agent_id, 'passed', 1, 1, 1, 'live'
+    FROM invocations CROSS JOIN criterion_versions AS named WHERE metric LIKE 'screen%'""",
+    """INSERT INTO result_rows (invocation_id, criterion_id, agent_id, outcome, score, threshold, probability, origin)
+    SELECT id, (SELECT id FROM criterion_versions WHERE metric = 'groundedness'), agent_id,
+        iif(id % 7, 'passed', 'failed'), id % 7 > 0, 0.8, 0.02, 'live'
     FROM invocations WHERE id % 50 = 0""",
-    """INSERT INTO texts SELECT id, :now, (SELECT body FROM texts WHERE invocation_id = 1)
-    FROM invocations WHERE id % 50 = 0""",
+    """INSERT INTO texts (invocation_id, stored_at, body)
+    SELECT id, :now, (SELECT body FROM texts WHERE invocation_id = 1) FROM invocations WHERE id % 50 = 0""",
     """INSERT INTO labels SELECT id, 'groundedness', id % 3 > 0, NULL, :now, :version, iif(id % 7, 'pass', 'failure')
     FROM invocations WHERE id % 50 = 0 LIMIT 200""",
     """INSERT INTO failure_kinds (invocation_id, metric, kind, origin, agent_id, at, weight, cost_usd, release, outline)
@@ -67,7 +70,7 @@ def main(invocations):
             for statement in STATEMENTS:
                 transaction.execute(sa.text(statement), {"most": invocations, "now": console.now, "version": version})
         with database.read() as transaction:
-            summing = cpu_seconds(lambda: transaction.execute(sa.text("SELECT sum(score) FROM results")).all())
+            summing = cpu_seconds(lambda: transaction.execute(sa.text("SELECT sum(score) FROM result_rows")).all())
         print(f"Summing every score: {summing:.2f} s")
         for page in PAGES:
             console.get(page).raise_for_status()

@@ -2,7 +2,20 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    select,
+    text,
+)
 
 REVISION = "0002"
 VERSION_TABLE = "harnest_otel_version"
@@ -190,22 +203,45 @@ joined_traces = Table(
     Index("joined_traces_by_invocation", "invocation_id"),
 )
 
-results = Table(
-    "results",
+criterion_versions = _serial(
+    "criterion_versions",
+    _required("metric", Text),
+    _required("version", Text),
+    Index("criterion_versions_by_name", "metric", "version", unique=True),
+)
+
+# Every invocation has ten or more of these for months, so they are narrow, and SQLite keeps them in their key's index.
+result_rows = Table(
+    "result_rows",
     metadata,
     _key("invocation_id", BigInteger),
-    _key("metric", Text),
-    _key("version", Text),
+    _key("criterion_id", BigInteger),
     _required("agent_id", BigInteger),
     _required("outcome", Text),
     Column("reason", Text),
     Column("score", Double),
     Column("threshold", Double),
     _required("probability", Double),
-    Column("evidence", LargeBinary),  # the explanation and verdicts, which leave with the invocation's text
-    Column("origin", Text, nullable=False, server_default="live"),
+    _required("origin", Text),
     Column("backfill_probability", Double),
-    _partial("results_not_passing", "outcome", "metric", "reason", "agent_id", where=NOT_PASSING),
+    _partial("result_rows_not_passing", "outcome", "criterion_id", "reason", "agent_id", where=NOT_PASSING),
+    sqlite_with_rowid=False,
+)
+
+results = (
+    select(result_rows, criterion_versions.c.metric, criterion_versions.c.version)
+    .join(criterion_versions, criterion_versions.c.id == result_rows.c.criterion_id)
+    .subquery("results")
+)
+"""Queries read the rows through this, with their criteria's names and versions."""
+
+# A result's explanation and verdicts leave with the invocation's text.
+evidence = Table(
+    "evidence",
+    metadata,
+    _key("invocation_id", BigInteger),
+    _key("criterion_id", BigInteger),
+    _required("body", LargeBinary),
 )
 
 labels = Table(

@@ -17,11 +17,13 @@ BUSY_SECONDS = 15
 _OLDEST = (3, 35)
 """The first version that has RETURNING."""
 _SETUP = (
+    # Spans and texts take a few KB each, and leave a part of a page empty. This applies only to a new file.
+    "PRAGMA page_size=2048",
     "PRAGMA journal_mode=WAL",
     "PRAGMA synchronous=FULL",
     "PRAGMA secure_delete=ON",
     "PRAGMA journal_size_limit=67108864",
-    "PRAGMA wal_autocheckpoint=4000",
+    "PRAGMA wal_autocheckpoint=8000",
     "PRAGMA cache_size=-8192",
 )
 

@@ -44,7 +44,7 @@ def store(url, scores, *, agent="forecaster", criterion=CRITERION, probability=1
         new = [invocations.NewInvocation.of(replace(record, agent_id=agent_id)) for record in records]
         ids = invocations.add(transaction, new)
         concluded = [criterion.conclude(Score(score), probability) for score in scores]
-        results.add(transaction, [results.row_of(n, agent_id, each) for n, each in zip(ids, concluded, strict=True)])
+        results.add(transaction, [results.Row(n, agent_id, each) for n, each in zip(ids, concluded, strict=True)])
         for row_id, result in zip(ids, concluded, strict=True):
             if mark is not None:
                 labels.put(transaction, row_id, result.metric, good=mark == (result.outcome == "passed"))

@@ -387,8 +387,10 @@ def test_the_failing_share_of_the_turns_rated_up_is_weighted_for_sampling(make):
     post(rig, thumb(1, 1), thumb(2, 1))
     rig.wait(11)
     with rig.database.write() as transaction:
-        passed = (schema.results.c.metric == "refusal") & (schema.results.c.outcome == "passed")
-        transaction.execute(sa.update(schema.results).where(passed).values(probability=1 / 9))
+        rows = schema.result_rows
+        refusal = sa.select(schema.criterion_versions.c.id).where(schema.criterion_versions.c.metric == "refusal")
+        passed = rows.c.criterion_id.in_(refusal) & (rows.c.outcome == "passed")
+        transaction.execute(sa.update(rows).where(passed).values(probability=1 / 9))
     (foresight,) = Console(rig).api("/ratings")["criteria"]
     assert (foresight["rated_up"], foresight["false_alarms"]["value"]) == (2, pytest.approx(0.1))
 

@@ -9,6 +9,7 @@ from harnest_otel.model.tally import INVOCATION_BOUNDS, Counts, Family, Series, 
 from harnest_otel.store import schema
 from harnest_otel.store.formats import FORMATS
 from harnest_otel.store.monitoring import layout, totals
+from harnest_otel.store.packing import unpack
 from tests.store.shapes import RECORD, shapes
 
 # These hold OTLP's protobuf, a key, or the detector's state, which has its own version.
@@ -64,3 +65,8 @@ def test_counts_in_other_buckets_and_with_fewer_sums_are_scraped_and_added_to(ma
     for bound in {*INVOCATION_BOUNDS} & {*bounds} | {"+Inf"}:
         counted = scrape.sum("harnest_invocation_duration_seconds_bucket", le=str(bound))
         assert counted == sum(each <= float(bound) for each in observed)
+
+
+def test_a_text_that_was_compressed_with_the_dictionary_is_still_read():
+    packed = bytes.fromhex("28b52ffd20556500001031220200f2cb46db3f4510")
+    assert unpack(packed) == b'"golden":null,"override":null}{"invocation":{"trace_id":"1","earlier_turns_cut":false'

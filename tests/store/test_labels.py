@@ -64,7 +64,7 @@ def test_a_label_holds_for_every_version_and_leaves_with_its_invocation(make_rig
     (stored,), (scored,) = rig.stored(), rig.results()
     reworded = replace(scored["refusal"], version="reworded", outcome=Outcome.PASSED, origin=Origin.BACKFILL)
     with rig.database.write() as transaction:
-        results.add(transaction, [results.row_of(stored.id, stored.agent_id, reworded)])
+        results.add(transaction, [results.Row(stored.id, stored.agent_id, reworded)])
 
     console = Console(rig)
     shown = [each for each in console.api(f"/invocations/{1:032x}/{1:016x}")["results"] if each["metric"] == "refusal"]

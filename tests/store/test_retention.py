@@ -26,7 +26,7 @@ def test_the_three_tiers_leave_in_turn_and_totals_stay(make_rig):
         rig.tidy_up()
         assert rows(rig, "fragments", "texts", "invocations", "results") == expected
     with rig.database.read() as transaction:
-        explained = sa.select(schema.results.c.invocation_id).where(schema.results.c.evidence.is_not(None))
+        explained = sa.select(schema.evidence.c.invocation_id)
         assert set(transaction.execute(explained).scalars()) == {rig.stored()[0].id}
 
     rig.skip(85 * DAY)

@@ -41,5 +41,5 @@ def _add(transaction: Transaction, records: list[Record]) -> None:
         transaction, [replace(invocations.NewInvocation.of(each), body=b"", definition=None) for each in records]
     )
     stored = [replace(record, id=row_id) for record, row_id in zip(records, ids, strict=True) if row_id]
-    results.add(transaction, [results.row_of(each.id, each.agent_id, own) for each in stored for own in each.results])
+    results.add(transaction, [results.Row(each.id, each.agent_id, own) for each in stored for own in each.results])
     kinds.add(transaction, [row for each in stored for row in kinds.rows_of(each, each.results, with_run=True)])

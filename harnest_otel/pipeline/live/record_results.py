@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from harnest_otel.config import Config
 from harnest_otel.export.sink import ScoringProgress
@@ -56,9 +55,9 @@ class ResultRecorder:
     now: float
     tally: Tally = field(default_factory=Tally)
     _withdrawn: Tally = field(default_factory=Tally)
-    _results: list[dict[str, Any]] = field(default_factory=list)
-    _backfilled: list[dict[str, Any]] = field(default_factory=list)
-    _outside: list[dict[str, Any]] = field(default_factory=list)
+    _results: list[results.Row] = field(default_factory=list)
+    _backfilled: list[results.Row] = field(default_factory=list)
+    _outside: list[results.Row] = field(default_factory=list)
     _observations: list[tuple[int, Observation]] = field(default_factory=list)
     _critical: list[critical.CriticalFailure] = field(default_factory=list)
     _kinds: list[kinds.Row] = field(default_factory=list)
@@ -71,13 +70,13 @@ class ResultRecorder:
     def add_backfilled(self, stored: StoredInvocation, result: Result) -> None:
         """It was chosen after the fact, so it is kept, and no total, aggregate, detector or backend hears of it."""
         result = replace(result, origin=Origin.BACKFILL)
-        self._backfilled.append(results.row_of(stored.id, stored.agent_id, result))
+        self._backfilled.append(results.Row(stored.id, stored.agent_id, result))
         self._backfilled_kinds += kinds.rows_of(_record_of(stored), [result])
 
     def add_prompted(self, stored: StoredInvocation, profile: Profile, criterion: Criterion, result: Result) -> None:
         """A bad rating chose it, so it enters no total, aggregate or detector. What the judge found is still told."""
         result = replace(result, origin=Origin.FEEDBACK)
-        self._backfilled.append(results.row_of(stored.id, stored.agent_id, result))
+        self._backfilled.append(results.Row(stored.id, stored.agent_id, result))
         self._backfilled_kinds += kinds.rows_of(_record_of(stored), [result])
         self._add_apart(stored, profile, criterion, result)
 
@@ -95,7 +94,7 @@ class ResultRecorder:
         if not before and (observation := observation_of(record, profile.external, [result], first=False)):
             self._observations.append((stored.agent_id, observation))
         self._kinds += kinds.rows_of(record, [result])
-        self._outside.append(results.row_of(stored.id, stored.agent_id, result))
+        self._outside.append(results.Row(stored.id, stored.agent_id, result))
         self._add_apart(stored, profile, criterion, result)
 
     def _add_apart(self, stored: StoredInvocation, profile: Profile, criterion: Criterion, result: Result) -> None:
@@ -120,7 +119,7 @@ class ResultRecorder:
         for criterion, result in concluded:
             count_result(counts, invocation, criterion, result, stored.at)
         kept = [result for _, result in concluded if result.reason is not Reason.NOT_SAMPLED]
-        self._results += [results.row_of(stored.id, stored.agent_id, result) for result in kept]
+        self._results += [results.Row(stored.id, stored.agent_id, result) for result in kept]
         self._critical += _critical_failures(entry)
 
         record = entry.record or _record_of(stored)

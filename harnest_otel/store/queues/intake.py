@@ -11,7 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from harnest_otel.model import MAX_TRACE_BYTES, MAX_TRACE_SPANS, Fragment, Signal
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.packing import pack_quickly
+from harnest_otel.store.packing import pack
 from harnest_otel.store.schema import fragments, traces
 
 _INSERT_FRAGMENT = sa.insert(fragments)
@@ -26,7 +26,7 @@ class Packed:
 
     @classmethod
     def of(cls, fragment: Fragment) -> "Packed":
-        return cls(fragment, pack_quickly(fragment.payload))
+        return cls(fragment, pack(fragment.payload))
 
 
 def append(transaction: Transaction, batch: Sequence[Packed], quiet_seconds: float) -> set[str]:

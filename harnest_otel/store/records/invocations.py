@@ -14,7 +14,7 @@ from harnest_otel.model.record import Record
 from harnest_otel.store import bulk, schema
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
-from harnest_otel.store.packing import BLOCK_BYTES, pack, unpack, unpack_start
+from harnest_otel.store.packing import BLOCK_BYTES, pack_text, unpack, unpack_start
 from harnest_otel.store.records import definitions
 from harnest_otel.store.records.definitions import Definition
 from harnest_otel.store.records.flat_history import restore_earlier_turns
@@ -99,7 +99,7 @@ class NewInvocation:
         invocation = record.case.invocation
         if definition := definitions.of(invocation.agents):
             invocation = replace(invocation, agents=[])
-        body = pack(_TEXT.encode(_Body(invocation, record.case.golden, record.override)))
+        body = pack_text(_TEXT.encode(_Body(invocation, record.case.golden, record.override)))
         return cls(row, body, configured, definition)
 
 

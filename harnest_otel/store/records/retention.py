@@ -10,7 +10,7 @@ from harnest_otel.store.database import Transaction
 from harnest_otel.store.monitoring.totals import ROLLUP_WIDTHS, ROLLUPS_KEPT
 from harnest_otel.store.queues import inbox
 from harnest_otel.store.records import definitions, kinds, unmasked
-from harnest_otel.store.schema import fragments, invocations, jobs, results, texts, traces
+from harnest_otel.store.schema import fragments, invocations, jobs, texts, traces
 
 _BATCH = 500
 _DAY = 86400
@@ -48,8 +48,6 @@ def expire_texts(transaction: Transaction, retention: Retention) -> bool:
     ids = _batch(transaction, sa.select(texts.c.invocation_id).where(old, ~awaited).order_by(texts.c.stored_at))
     if ids:
         _delete_texts(transaction, ids)
-        with_text = results.c.invocation_id.in_(ids) & results.c.evidence.is_not(None)
-        transaction.execute(sa.update(results).where(with_text).values(evidence=None))
         kinds.forget_titles(transaction, ids)
         inbox.forget_comments(transaction, ids)
         # A short text could be guessed from its key.
@@ -89,7 +87,7 @@ def delete_traces(transaction: Transaction, ids: Sequence[int]) -> None:
 
 
 def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
-    parts = [jobs, results, schema.labels, schema.critical_failures, schema.dimensions]
+    parts = [jobs, schema.result_rows, schema.labels, schema.critical_failures, schema.dimensions]
     parts += [schema.failure_kinds, schema.joined_traces, schema.unmasked_texts]
     parts += [schema.inbox, schema.invocation_spans, schema.responses]
     _delete(transaction, ids, invocations.c.id, *(table.c.invocation_id for table in parts))
@@ -100,6 +98,7 @@ def _delete_texts(transaction: Transaction, ids: Sequence[int]) -> None:
     if ids:
         delete = sa.delete(texts).where(texts.c.invocation_id.in_(ids)).returning(texts.c.definition)
         definitions.delete_unused(transaction, set(filter(None, transaction.execute(delete).scalars())))
+        _delete(transaction, ids, schema.evidence.c.invocation_id)
 
 
 def _delete(transaction: Transaction, ids: Sequence[int], *columns: sa.ColumnClause[int]) -> None:

@@ -8,7 +8,7 @@ from harnest_otel.model import Origin
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.queues.inbox import InboxState
-from harnest_otel.store.records import definitions, kinds, retention
+from harnest_otel.store.records import definitions, kinds, results, retention
 from harnest_otel.store.records import invocations as invocation_store
 from harnest_otel.store.records.invocations import NewInvocation, StoredInvocation
 from harnest_otel.store.schema import (
@@ -16,7 +16,6 @@ from harnest_otel.store.schema import (
     inbox,
     invocations,
     joined_traces,
-    results,
     texts,
     unmasked_texts,
 )
@@ -64,10 +63,8 @@ def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *,
         transaction.execute(sa.delete(table).where(table.c.invocation_id == row_id))
     values = [{"invocation_id": row_id, "name": name, "value": value} for name, value in new.dimensions.items()]
     transaction.execute_many(sa.insert(dimensions), values)
-    own = results.c.invocation_id == row_id
     outdated = [Origin.LIVE, Origin.BACKFILL, Origin.FEEDBACK] if text_changed else [Origin.LIVE]
-    transaction.execute(sa.delete(results).where(own, results.c.origin.in_(map(str, outdated))))
-    transaction.execute(sa.update(results).where(own).values(agent_id=new.row["agent_id"]))
+    results.revise(transaction, row_id, outdated, new.row["agent_id"])
     kinds.revise(transaction, row_id, outdated, new.row)
 
 

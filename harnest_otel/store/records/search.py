@@ -16,6 +16,7 @@ from harnest_otel.store.records.invocations import DIMENSION_COLUMNS
 from harnest_otel.store.schema import (
     NOT_OK,
     NOT_PASSING,
+    criterion_versions,
     dimensions,
     failure_kinds,
     invocations,
@@ -128,7 +129,8 @@ def _of_facts(search: Search) -> Iterator[Condition]:
     if search.status:
         yield invocations.c.status == search.status
         if search.status != "ok":
-            yield sa.literal_column(NOT_OK, sa.Boolean)
+            # With the type Boolean, SQLite would be sent `... = 1`, and would not use the index.
+            yield sa.literal_column(NOT_OK)
     if search.conversation:
         yield invocations.c.conversation_id == tidy(search.conversation)
     if search.user:
@@ -159,7 +161,11 @@ def _has_result(transaction: Transaction, search: Search) -> Condition:
     version = results.c.version == tidy(search.version) if search.version else _is_in_force(transaction, search)
     matching = sa.select(results.c.invocation_id)
     if search.metric:
-        matching = matching.where(results.c.metric == tidy(search.metric))
+        # Testing the id spares a scan of all results the look-up of each one's name.
+        versions = sa.select(criterion_versions.c.id).where(criterion_versions.c.metric == tidy(search.metric))
+        if not (criterion_ids := transaction.execute(versions).scalars().all()):
+            return sa.false()
+        matching = matching.where(results.c.criterion_id.in_(criterion_ids))
     if search.outcome:
         matching = matching.where(results.c.outcome == str(search.outcome))
     if search.reason:

@@ -38,7 +38,8 @@ def failure_sums(
     """Returns them by dimension and value, for a criterion's live or outside verdicts or for `error_rate`."""
     wanted = conditions(transaction, search)
     source: sa.FromClause = invocations
-    probability, failed = invocations.c.probability, invocations.c.status == "failed"
+    probability: sa.ColumnElement[float] = invocations.c.probability
+    failed = invocations.c.status == "failed"
     if metric != ERROR_RATE:
         probability, failed = results.c.probability, results.c.outcome == str(Outcome.FAILED)
         source = source.join(results, results.c.invocation_id == invocations.c.id)

@@ -36,6 +36,48 @@ def upgrade() -> None:
     _key_criteria_by_profile()
     _keep_spans_by_run()
     _add_definitions()
+    _narrow_results()
+
+
+def _narrow_results() -> None:
+    op.create_table(
+        "criterion_versions",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("metric", "version")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("criterion_versions_by_name", "criterion_versions", ["metric", "version"], unique=True)
+    key = "invocation_id", "criterion_id"
+    op.create_table(
+        "result_rows",
+        *(sa.Column(name, sa.BigInteger(), primary_key=True, autoincrement=False) for name in key),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text()),
+        *(sa.Column(name, sa.Double()) for name in ("score", "threshold")),
+        sa.Column("probability", sa.Double(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("backfill_probability", sa.Double()),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "evidence",
+        *(sa.Column(name, sa.BigInteger(), primary_key=True, autoincrement=False) for name in key),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+    )
+    op.execute("INSERT INTO criterion_versions (metric, version) SELECT DISTINCT metric, version FROM results")
+    source = "FROM results JOIN criterion_versions USING (metric, version)"
+    op.execute(
+        "INSERT INTO result_rows SELECT invocation_id, id, agent_id, outcome, reason, score, threshold, probability, "
+        f"origin, NULL {source} ORDER BY 1, 2"
+    )
+    op.execute(
+        f"INSERT INTO evidence SELECT invocation_id, id, evidence {source} WHERE evidence IS NOT NULL ORDER BY 1"
+    )
+    op.drop_table("results")
+    unusual = sa.text("outcome <> 'passed' AND outcome <> 'measured'")
+    columns = ["outcome", "criterion_id", "reason", "agent_id"]
+    op.create_index("result_rows_not_passing", "result_rows", columns, sqlite_where=unusual, postgresql_where=unusual)
 
 
 def _add_definitions() -> None:
@@ -51,9 +93,7 @@ def _add_definitions() -> None:
 
 def _add_origins() -> None:
     op.add_column("results", sa.Column("origin", sa.Text(), server_default="live", nullable=False))
-    op.add_column("results", sa.Column("backfill_probability", sa.Double()))
     op.execute("UPDATE results SET origin = 'backfill' WHERE backfilled")
-    op.drop_column("results", "backfilled")
 
 
 def _add_inbox() -> None:
@@ -110,8 +150,6 @@ def _turn_marks_into_labels() -> None:
         "SELECT invocation_id, metric, CASE WHEN (outcome = 'passed') = marked_right THEN 1 ELSE 0 END AS good "
         "FROM results WHERE marked_right IS NOT NULL) AS marks GROUP BY invocation_id, metric"
     )
-    op.drop_index("results_marked", "results")
-    op.drop_column("results", "marked_right")
 
 
 def _add_failure_kinds() -> None:
