@@ -14,7 +14,7 @@ from harnest_otel.model import LogRecord, Span
 from harnest_otel.store import bulk
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
-from harnest_otel.store.packing import pack_quickly, unpack
+from harnest_otel.store.packing import pack, unpack
 from harnest_otel.store.schema import kept_spans
 
 
@@ -72,7 +72,7 @@ def row_of(trace: int, spans: SpanSet, closed: ClosedSet | None = None) -> dict[
     encoded = _SPANS.encode(spans)
     described = closed._asdict() if closed else dict.fromkeys(ClosedSet._fields)
     del described["id"]
-    return described | {"trace": trace, "size": len(encoded), "body": pack_quickly(encoded)}
+    return described | {"trace": trace, "size": len(encoded), "body": pack(encoded)}
 
 
 def add(transaction: Transaction, rows: Sequence[dict[str, Any]]) -> None:
