@@ -56,12 +56,16 @@ def http_app(intake: Intake, tokens: Tokens, limits: AdmissionLimits | None = No
             extra = [_RETRY_AFTER] if refused.retry else _REFUSAL_HEADERS.get(refused.reason, [])
         # Whoever sent neither format is most likely a person with curl.
         reply_type = content_type if content_type in _PARSERS else _JSON
-        body = MessageToJson(reply, indent=None).encode() if reply_type == _JSON else reply.SerializeToString()
+        body = reply if isinstance(reply, bytes) else _encoded(reply, reply_type)
         sent = [(b"content-type", reply_type), (b"content-length", b"%d" % len(body)), *extra]
         await send({"type": "http.response.start", "status": status, "headers": sent})
         await send({"type": "http.response.body", "body": body})
 
     return app
+
+
+def _encoded(reply: Message, content_type: bytes) -> bytes:
+    return MessageToJson(reply, indent=None).encode() if content_type == _JSON else reply.SerializeToString()
 
 
 class _Disconnected(Exception):
@@ -70,7 +74,7 @@ class _Disconnected(Exception):
 
 async def _export(
     reception: Reception, scope: Event, headers: dict[bytes, bytes], content_type: bytes, receive: Receive
-) -> Message:
+) -> Message | bytes:
     encoding = headers.get(b"content-encoding", b"").decode("latin-1").strip().lower() or "identity"
     if not (signal := _SIGNALS.get(path := scope["path"].rstrip("/"))) and path != _SCORES:
         raise Refused(Refusal.NOT_FOUND, "send traces to /v1/traces, logs to /v1/logs and scores to /v1/scores")

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import json
 import logging
 import traceback
 from collections.abc import Callable, Sequence
@@ -11,7 +12,6 @@ from hashlib import sha256
 from typing import Any, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
-from google.protobuf.struct_pb2 import Struct
 from google.rpc import code_pb2
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
@@ -134,11 +134,9 @@ class Reception:
         self._accepted += 1
         return response
 
-    async def accept_scores(self, body: bytes) -> Struct:
+    async def accept_scores(self, body: bytes) -> bytes:
         scores = parse_scores(body) if len(body) <= _INLINE_BYTES else await self._in_thread(parse_scores, body)
-        reply = Struct()
-        reply.update({"accepted": len(scores), "unknown_names": await self._intake.accept_scores(scores)})
-        return reply
+        return json.dumps({"accepted": len(scores), "unknown_names": await self._intake.accept_scores(scores)}).encode()
 
     def _keeps_failing(self, body: bytes) -> bool:
         """A Collector retries for ever, and ten such requests would stop it. A fault that hits all gets longer."""

@@ -34,6 +34,7 @@ def server(judge):  # noqa: F811
         ("latency", {"max_ms": "soon"}, None, "criteria.latency.max_ms: should be a valid number"),
         ("latency", {"max_ms": 0}, None, "max_ms must be positive"),
         ("latency", {}, "fast", "criteria.latency.expected: this metric compares with no expected value"),
+        ("contains", {"negate": True}, "refund", "give what the answer may not hold as `forbidden`"),
         ("topic_adherence", {"allowed_topics": []}, None, "allowed_topics: this option is required"),
         ("harm_severity", {"domain": "astrology"}, None, "domain must be one of"),
         ("schema_validation", {"schema": {"type": "text"}}, None, "not a valid JSON Schema"),

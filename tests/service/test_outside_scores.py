@@ -52,7 +52,8 @@ def thumb(trace, value, span=None, **more):
 
 def post(rig, *scores):
     reply = TestClient(http_app(rig.receiver, tuple)).post("/v1/scores", json=scores)
-    return reply.raise_for_status().json()
+    assert type(reply.raise_for_status().json()["accepted"]) is int
+    return reply.json()
 
 
 def results(rig, name="thumbs"):

@@ -46,6 +46,8 @@ class HarnessSource:
         entry, key = entries()[info.name], f"criteria.{request.name}"
         options = arguments(entry.options(), request.criterion.options, key)
         _check_values(info.name, options, key)
+        if options.get("negate") and request.criterion.expected is not None:
+            raise ConfigError(f"{key}.expected: with `negate`, give what the answer may not hold as `forbidden`")
         kind = _configured(entry.kind, info.name, options)
         fixed = fixed_value(request.criterion.expected, kind, key)
         info = replace(info, needs=_still_needed(info.name, kind, fixed), negated=bool(options.get("negate")))
