@@ -1,6 +1,6 @@
 """Decides which paid criteria see an invocation, and with what probability."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
@@ -60,11 +60,11 @@ class _Stream:
         ranking.add(risk.level, flagged=risk.flagged)
         return risk
 
-    def default_rate(self, now: float) -> float:
+    def take_allowance(self, now: float) -> bool:
         if (hour := int(now // 3600)) != self.hour:
             self.hour, self.seen_this_hour = hour, 0
         self.seen_this_hour += 1
-        return 1.0 if self.seen_this_hour <= HOURLY_ALLOWANCE else RATE_PAST_ALLOWANCE
+        return self.seen_this_hour <= HOURLY_ALLOWANCE
 
 
 class Sampler:
@@ -83,10 +83,11 @@ class Sampler:
         steering: Steering,
         now: float,
         agent_id: int | None = None,
+        take_allowance: Callable[[Scope], bool] | None = None,
     ) -> list[SamplingDecision]:
         """The decisions share a draw, so a smaller probability's sample lies in a larger's.
 
-        `screens` are named by their metrics.
+        `screens` are named by their metrics. Samplers that share an agent's hourly allowance pass `take_allowance`.
         """
         rule = next((index for index, rule in enumerate(settings.rules) if matches(rule.match, invocation)), None)
         upstream = upstream_probability(invocation.trace_state)
@@ -101,9 +102,10 @@ class Sampler:
             }
             stream = self._stream(agent, scope, rule)
             draw = _draw(invocation, scope, settings.salt)
-            usual = settings.rate
-            if usual is None:
-                usual = stream.default_rate(now) if None in rates.values() else 0.0
+            usual = settings.rate or 0.0
+            if settings.rate is None and None in rates.values():
+                allowed = take_allowance(scope) if take_allowance else stream.take_allowance(now)
+                usual = 1.0 if allowed else RATE_PAST_ALLOWANCE
             risks: dict[tuple[Bearing, bool], _Risk] = {}
             release, least = invocation.service_version or "", 1.0
             for index, own_rate in rates.items():

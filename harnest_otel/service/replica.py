@@ -156,8 +156,8 @@ class Replica:
     def _scale(self) -> None:
         assert self._supervisor
         with self._database.read() as transaction:
-            _, overdue_seconds = traces.backlog(transaction, 1)
-        self._supervisor.scale(overdue_seconds, time.monotonic())
+            waited = traces.longest_unclaimed(transaction)
+        self._supervisor.scale(waited, time.monotonic())
 
     def _start_exporting(self, status: HttpListener) -> None:
         database = self._database

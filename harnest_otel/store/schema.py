@@ -371,6 +371,15 @@ spend = Table(
     _required("used", Double),
 )
 
+allowances = Table(
+    "allowances",
+    metadata,
+    _key("agent_id", BigInteger),
+    _key("scope", Text),
+    _required("hour", BigInteger),
+    _required("used", Integer),
+)
+
 judge_slots = _serial("judge_slots", _required("pool", Text), _required("usd", Double), _required("until", Double))
 
 observations = _serial("observations", _required("payload", LargeBinary))

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from harnest_otel.model import Criterion, Invocation, Reason, Result, Skip
+from harnest_otel.model import Criterion, Invocation, Reason, Result, Scope, Skip
 from harnest_otel.pipeline.evaluate.cases import NOT_LAST_TURN
 from harnest_otel.pipeline.live.finish_jobs import finish
 from harnest_otel.pipeline.plan.overrides import profile_of
 from harnest_otel.pipeline.plan.profiles import Plan, Profile
 from harnest_otel.pipeline.totals.count import HELD_BACK
-from harnest_otel.sampling import Sampler, SamplingDecision, Steering, upstream_probability
-from harnest_otel.store.coordination import steering
+from harnest_otel.sampling import HOURLY_ALLOWANCE, Sampler, SamplingDecision, Steering, upstream_probability
+from harnest_otel.store.coordination import allowances, steering
 from harnest_otel.store.database import Database
 from harnest_otel.store.queues import jobs
 from harnest_otel.store.queues.jobs import Job
@@ -30,6 +31,8 @@ class JobScheduler:
         self._sampler = Sampler()
         self._steering: dict[int, Steering] = {}
         self._steering_until = 0.0
+        self._used_up: dict[tuple[int, Scope], float] = {}
+        """The last hour in which each allowance ran out."""
 
     def sample(
         self,
@@ -50,11 +53,14 @@ class JobScheduler:
         settings = profile.settings.sampling
         screens = [_by_metric(result, profile) for result in screens if result.metric in profile.screens]
         steered = self._steering_of(agent_id, now) if paid else Steering()
+        take = partial(self._take_allowance, agent_id, now // 3600)
         for group, rules, asked in (
             (paid, settings, steered),
             (thinned, settings.model_copy(update={"rules": (), "by_risk": False}) if thinned else settings, Steering()),
         ):
-            decisions = self._sampler.decide(invocation, group, rules, screens, asked, now, agent_id) if group else []
+            if not group:
+                continue
+            decisions = self._sampler.decide(invocation, group, rules, screens, asked, now, agent_id, take)
             chances |= {each.name: _chance(decision) for each, decision in zip(group, decisions, strict=True)}
         upstream = upstream_probability(invocation.trace_state)
         return [chances.get(criterion.name, upstream) for criterion in criteria]
@@ -102,6 +108,14 @@ class JobScheduler:
             ended = {job: job.criterion.conclude(_EXPIRED, job.probability) for job in expired}
             finish(transaction, self._plan, ended, stored)
         return bool(expired)
+
+    def _take_allowance(self, agent_id: int, hour: float, scope: Scope) -> bool:
+        if self._used_up.get((agent_id, scope)) == hour:
+            return False
+        with self._database.write() as transaction:
+            if not (taken := allowances.take(transaction, agent_id, scope, HOURLY_ALLOWANCE)):
+                self._used_up[agent_id, scope] = hour
+        return taken
 
     def _steering_of(self, agent_id: int, now: float) -> Steering:
         if now >= self._steering_until:

@@ -1,6 +1,7 @@
 """How many assemblers fit into the cores and the memory that this process was given."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,10 +18,14 @@ _BYTES_FOR_THE_REST = 2**30
 def most_assemblers(root: Path = Path("/")) -> int:
     """One core is left for receiving."""
     quotas = [*_limits(root, "", "cpu.max"), *_limits(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    memory = [*_limits(root, "", "memory.max"), *_limits(root, "memory", "memory.limit_in_bytes")]
+    memory = [[_physical_bytes()], *_limits(root, "", "memory.max"), *_limits(root, "memory", "memory.limit_in_bytes")]
     by_cores = min([cores(), *(math.ceil(quota / period) for quota, period in quotas)]) - 1
     by_memory = [(size - _BYTES_FOR_THE_REST) // _BYTES_FOR_EACH for (size,) in memory]
     return max(1, min(_MOST_ASSEMBLERS, by_cores, *by_memory))
+
+
+def _physical_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _limits(root: Path, controller: str, *files: str) -> Iterator[list[int]]:

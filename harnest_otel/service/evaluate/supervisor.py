@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 _KILL_AFTER_SECONDS = DRAIN_SECONDS + 3
 _BEHIND_SECONDS = 2.0
-_CALM_SECONDS = 300.0
+_CALM_SECONDS = 120.0
 
 
 class _Worker:
@@ -64,7 +64,8 @@ class Supervisor:
         self._settings = settings
         self._on_restart = on_restart
         self._most_assemblers = most_assemblers
-        self._behind_at = 0.0
+        self._needs_order = False
+        self._calm_since = 0.0
         self._working: list[_Worker] = []
         self._leaving: list[_Worker] = []
         self._stopping = False
@@ -82,6 +83,7 @@ class Supervisor:
                 self._working = old
                 raise
             self._terminate(old)
+            self._needs_order = _matches_by_earlier_turns(plan)
             return plan
 
     def restart_dead_workers(self) -> None:
@@ -100,20 +102,22 @@ class Supervisor:
                 except UserError as error:
                     logger.error("It did not start: %s", error)
 
-    def scale(self, overdue_seconds: float, now: float) -> None:
-        """Adds an assembler while traces wait, and ends the added ones after a calm spell, to free their memory."""
+    def scale(self, waited_seconds: float, now: float) -> None:
+        """Adds an assembler while traces wait, and ends an added one after each calm spell, to free its memory."""
         with self._lock:
             assemblers = [each for each in self._working if isinstance(each.assignment, AssemblerAssignment)]
             if self._stopping or not assemblers:
                 return
-            if overdue_seconds > _BEHIND_SECONDS:
-                self._behind_at = now
-                if len(assemblers) < self._most_assemblers:
+            if waited_seconds > _BEHIND_SECONDS:
+                self._calm_since = now
+                if len(assemblers) < self._most_assemblers and not self._needs_order:
                     logger.info("Traces are waiting, so assembler %d is starting.", len(assemblers) + 1)
-                    self._start(assemblers[0].assignment)
-            elif now - self._behind_at > _CALM_SECONDS:
-                self._working = [each for each in self._working if each not in assemblers[1:]]
-                self._terminate(assemblers[1:])
+                    self._add(assemblers[0].assignment)
+            elif len(assemblers) > 1 and now - self._calm_since > _CALM_SECONDS:
+                self._calm_since = now
+                logger.info("No trace is waiting, so assembler %d is stopping.", len(assemblers))
+                self._working.remove(assemblers[-1])
+                self._terminate(assemblers[-1:])
 
     def terminate_all(self) -> None:
         """Asks every worker to stop, and waits neither for the workers nor for a reload."""
@@ -142,11 +146,24 @@ class Supervisor:
         self._working.append(worker)
         return worker.start(self._settings)
 
+    def _add(self, assignment: Assignment) -> None:
+        try:
+            self._start(assignment)
+        except UserError as error:
+            self._working.pop()
+            if not self._stopping:
+                logger.warning("It did not start: %s", error)
+
     def _terminate(self, workers: list[_Worker]) -> None:
         for worker in workers:
             worker.terminate()
         self._leaving += workers
         workers.clear()
+
+
+def _matches_by_earlier_turns(plan: Plan) -> bool:
+    """A turn of such an eval case is known by the turns before it, which another assembler may still be holding."""
+    return any(len(case.turns) > 1 for profile in plan.profiles for case in profile.goldens.eval_sets.cases)
 
 
 def _names_criteria(config: Config) -> bool:

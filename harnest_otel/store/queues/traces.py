@@ -144,6 +144,7 @@ _IDS = sa.bindparam("ids", expanding=True, type_=sa.BigInteger)
 _NOW = sa.bindparam("now", type_=sa.Double)
 _CLAIMABLE = (traces.c.due_at <= _NOW) & (traces.c.leased_until.is_(None) | (traces.c.leased_until < _NOW))
 _ANY_DUE = sa.select(traces.c.id).where(_CLAIMABLE).limit(1)
+_LONGEST_DUE = sa.select(traces.c.due_at).where(_CLAIMABLE).order_by(traces.c.due_at).limit(1)
 _DUE = (
     sa.select(*COLUMNS)
     .where(_CLAIMABLE)
@@ -305,6 +306,12 @@ def backlog(transaction: Transaction, up_to: int) -> tuple[int, float]:
     """Returns how many traces are overdue, and by how long at worst."""
     count, oldest = transaction.execute(_BACKLOG, {"now": transaction.now, "most": up_to}).one()
     return count, transaction.now - oldest if count else 0.0
+
+
+def longest_unclaimed(transaction: Transaction) -> float:
+    """Returns how long a due trace has waited for a worker, at worst."""
+    due_at = transaction.execute(_LONGEST_DUE, {"now": transaction.now}).scalar()
+    return 0.0 if due_at is None else transaction.now - float(due_at)
 
 
 def waiting_beyond(transaction: Transaction, seconds: float, up_to: int) -> int:

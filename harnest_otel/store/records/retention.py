@@ -77,7 +77,7 @@ def expire_summaries(transaction: Transaction, retention: Retention, idle_hours:
         transaction.execute(sa.delete(table).where(table.c.last_seen < gone_since))
     for table in (schema.incidents, schema.incident_groups):
         transaction.execute(sa.delete(table).where(table.c.ended_at < now - kept_seconds))
-    for table in (schema.watches, schema.incidents, schema.incident_groups):
+    for table in (schema.allowances, schema.watches, schema.incidents, schema.incident_groups):
         transaction.execute(sa.delete(table).where(table.c.agent_id.not_in(sa.select(schema.agents.c.id))))
     return False
 

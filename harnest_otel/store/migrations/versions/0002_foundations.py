@@ -25,6 +25,13 @@ def upgrade() -> None:
         sa.Column("key", sa.Text(), primary_key=True),
         sa.Column("body", sa.LargeBinary(), nullable=False),
     )
+    op.create_table(
+        "allowances",
+        sa.Column("agent_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("scope", sa.Text(), primary_key=True),
+        sa.Column("hour", sa.BigInteger(), nullable=False),
+        sa.Column("used", sa.Integer(), nullable=False),
+    )
     _add_origins()
     _add_inbox()
     _turn_marks_into_labels()
