@@ -27,6 +27,7 @@ class Masking:
     """Masks what the rules find, and the `repeats` if it is given any."""
 
     def __init__(self, config: RedactionSettings, key: bytes, repeats: Repeats | None = None) -> None:
+        self._config = config
         self._finder = finder_for(config.kinds)
         self._patterns = config.patterns
         self._masks_secrets = "secret" in config.kinds
@@ -39,7 +40,8 @@ class Masking:
 
     def part(self, value: Any, *, named: bool) -> Any:
         """Returns its argument when there is nothing to mask."""
-        if self._patterns and not self._repeats and not self._may_match_a_pattern(value):
+        # The user's patterns have no hints, so they are first tried on all the texts of a part at once.
+        if self._patterns and not self._repeats and not suspects(self._config, as_json(value)):
             return value
         masked = self.value(value, named=named)
         return value if masked == value else masked
@@ -98,11 +100,6 @@ class Masking:
             return False
         return not self._finder.suspects(encoded)
 
-    def _may_match_a_pattern(self, value: object) -> bool:
-        """The user's patterns have no hints, so they are tried once on all the texts of a part."""
-        encoded = as_json(value)
-        return not encoded or self._finder.suspects(encoded) or any_own(self._patterns, msgspec.json.decode(encoded))
-
     def _secret_keys(self, fields: Mapping[Any, Any]) -> set[str]:
         """Returns those that name a secret, and `value` in a pair such as {"name": "DB_PASSWORD", "value": …}."""
         names = [name for name in fields if isinstance(name, str)] if self._masks_secrets else []
@@ -142,6 +139,13 @@ class Masking:
             yield from find_own(name, pattern, text)
         if self._repeats:
             yield from self._repeats.find(text)
+
+
+def suspects(config: RedactionSettings, encoded: bytes | None) -> bool:
+    """Takes a quick look at some JSON, and is false only if the rules find nothing in it."""
+    if encoded is None or finder_for(config.kinds).suspects(encoded):
+        return True
+    return bool(config.patterns) and any_own(config.patterns, msgspec.json.decode(encoded))
 
 
 def _without_domain(finding: Finding, text: str) -> Finding:

@@ -13,10 +13,11 @@ from typing import Any
 import msgspec
 
 from harnest_otel.model.brief_cache import BriefCache
-from harnest_otel.redact.masking import Masking
+from harnest_otel.redact.masking import Masking, suspects
 from harnest_otel.redact.repeats import Repeats
 from harnest_otel.redact.rule import RedactionSettings, as_json
 
+_SHORT_BYTES = 8192
 _MAX_CLEAN_DIGESTS = 16_384
 _OVERHEAD_BYTES = 150
 """About what Python needs for one small object. An entry has four, and one for each value."""
@@ -44,13 +45,23 @@ class PartMasker:
         self._clean: set[bytes] = set()
         """The digests of the parts that held nothing. They hold no text, so they need not expire."""
 
-    def mask(self, values: Sequence[Any], schemas: Sequence[Any] = ()) -> dict[int, Any]:
-        """Returns what becomes of each part that changes, by its `id`. In a schema, keys say nothing about values."""
-        parts = [self._alone(value, named=True) for value in {id(each): each for each in values if each}.values()]
-        parts += [self._alone(value, named=False) for value in schemas if value]
+    def mask(self, values: Sequence[Any], definitions: Sequence[Any] = ()) -> dict[int, Any]:
+        """Returns what becomes of each part that changes, by its `id`.
+
+        `definitions` are instructions and schemas, in which keys say nothing about values.
+        """
+        distinct = list({id(each): each for each in values if each}.values())
+        parts = [self._alone(value, named=False) for value in definitions if value]
+        if any(part.found for part in parts) or not self._is_short_and_clean(distinct):
+            parts = [self._alone(value, named=True) for value in distinct] + parts
         if known := {value: kind for part in reversed(parts) for value, kind in part.found.items()}:
             self._mask_repeats(parts, known)
         return {id(part.value): part.masked for part in parts if part.masked is not part.value}
+
+    def _is_short_and_clean(self, values: Sequence[Any]) -> bool:
+        """One look at a short record costs less than a digest of each part."""
+        encoded = as_json(values)
+        return encoded is not None and len(encoded) <= _SHORT_BYTES and not suspects(self._config, encoded)
 
     def _alone(self, value: Any, *, named: bool) -> _Part:
         if (encoded := as_json(value)) is None:

@@ -40,7 +40,8 @@ class Redactor:
     def invocation(self, invocation: Invocation) -> Invocation:
         """Ids and names stay, for grouping and purging."""
         schemas = [[[tool.description, tool.parameters] for tool in agent.tools] for agent in invocation.agents]
-        if not (changes := self._parts.mask(list(_parts_of(invocation)), schemas)):
+        definitions = _fields(invocation.agents, ("instructions",)) + schemas
+        if not (changes := self._parts.mask(list(_parts_of(invocation)), definitions)):
             return invocation
         lists: dict[str, Any] = {name: _each(getattr(invocation, name), changes) for name in _TEXT_LISTS}
         return replace(
@@ -82,7 +83,6 @@ def _parts_of(invocation: Invocation) -> Iterator[Any]:
         yield from turn.responses
     yield from _fields(invocation.all_tool_calls, _CALL_TEXTS)
     yield from _fields(invocation.model_calls, ("text", "error"))
-    yield from _fields(invocation.agents, ("instructions",))
     yield from _fields([invocation], _TEXTS)
     for name in _TEXT_LISTS:
         yield from getattr(invocation, name)
