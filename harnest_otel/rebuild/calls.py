@@ -27,7 +27,20 @@ _SAME_RESPONSE_WITHIN_NS = 60 * 10**9
 class Call:
     """One request to a model. `steps` are its records, the framework's first."""
 
-    __slots__ = ("_prompt", "absorbed_by", "asides", "branch", "node", "prompt_lost", "ran", "record", "reply", "steps")
+    __slots__ = (
+        "_prompt",
+        "_whole",
+        "absorbed_by",
+        "asides",
+        "branch",
+        "node",
+        "opening",
+        "prompt_lost",
+        "ran",
+        "record",
+        "reply",
+        "steps",
+    )
 
     def __init__(self, node: Node, branch: Branch) -> None:
         step, span = node.step, node.step.span
@@ -35,6 +48,10 @@ class Call:
         self.absorbed_by: Call | None = None
         self.prompt_lost = False
         self._prompt: list[Message] | None = None
+        self._whole: Step | None = None
+        """The record from which the prompt was read, if that had all of it."""
+        self.opening: Call | None = None
+        """The first call of its branch, whose prompt its own most likely repeats."""
         self.reply = reply = step.reply()
         self.ran: Sequence[ToolCall] = ()
         """Tools whose request and result are both in its output, as when the provider ran them."""
@@ -48,6 +65,10 @@ class Call:
 
     def prompt(self) -> list[Message]:
         """The first whole record of the prompt. Sets `prompt_lost` if each one lost its end to a length limit."""
+        opening = self.opening
+        if self._prompt is None and opening and opening._whole:
+            added = self.steps[0].added_messages(opening._whole)
+            self._prompt = None if added is None else opening.prompt() + added
         if self._prompt is None:
             self._prompt = []
             for step in self.steps:
@@ -56,7 +77,7 @@ class Call:
                 lost, step.cut = step.cut, reply_cut
                 self.prompt_lost |= lost
                 if messages and not lost and (messages[0].texts or any(one.texts or one.results for one in messages)):
-                    self._prompt, self.prompt_lost = messages, False
+                    self._prompt, self.prompt_lost, self._whole = messages, False, step
                     break
                 self._prompt = self._prompt or messages
         return self._prompt
@@ -66,6 +87,12 @@ class Call:
         prompt = self.prompt()
         index = last_user_index(prompt)
         return 0 if index < 0 or self.prompt_lost else sum(len(message.results) for message in prompt[index + 1 :])
+
+    def gains_results(self, earlier: "Call", known: int) -> bool:
+        """Whether its prompt shows more than `known` tool results beyond those in the earlier call's."""
+        before = earlier.results_shown()
+        most = self.steps[0].most_new_results(earlier._whole) if earlier._whole and self._prompt is None else None
+        return (most is None or most > known) and self.results_shown() - before > known
 
     def asks_for_tools(self) -> bool:
         return bool(self.reply and self.reply.calls) or self.steps[0].asks_for_tools()
@@ -121,6 +148,8 @@ def calls_of(branch: Branch) -> list[Call]:
             else:
                 calls[node].absorb(inner[-1])
     found = [call for call in calls.values() if call.absorbed_by is None and call.node.step.role is MODEL]
+    for call in found[1:]:
+        call.opening = found[0]
     if found[0].node.step.may_accumulate:
         _undo_running_totals(found)
     return found

@@ -74,8 +74,7 @@ def _shows_unasked_results(invocation: Invocation, run: Run, spoken: list[Call])
     """Whether the last prompt has gained results of tools that no recorded call asked for and no span tells of."""
     if len(spoken) < 2 or not spoken[0].asks_for_tools() or not all(call.reply for call in spoken):
         return False
-    gained = spoken[-1].results_shown() - spoken[0].results_shown()
-    return gained > len(invocation.tool_calls) and gained > _requested(run)
+    return spoken[-1].gains_results(spoken[0], max(len(invocation.tool_calls), _requested(run)))
 
 
 def _exceeds_calls(head: Step, invocation: Invocation) -> bool:

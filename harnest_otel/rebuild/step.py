@@ -78,6 +78,14 @@ class Step:
         """What a model, an agent or a chain was given."""
         return []
 
+    def added_messages(self, earlier: "Step") -> list[Message] | None:
+        """What its prompt adds to the whole prompt of an earlier model call, where that is quicker to read."""
+        return None
+
+    def most_new_results(self, earlier: "Step") -> int | None:
+        """An upper bound on the tool results of this turn that its prompt adds, where that is quicker to tell."""
+        return None
+
     def reply(self) -> Message | None:
         """What a model, an agent or a chain answered."""
         return None

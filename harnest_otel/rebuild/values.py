@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import sys
 import warnings
 from typing import Any
 
@@ -116,6 +117,14 @@ def structured(value: Any) -> Any:
     return None if value in HIDDEN else value
 
 
+def continuation(text: Any, earlier: Any, closing: str) -> str | None:
+    """What JSON has after the items of an earlier version, which was whole and ended with its list's `closing`."""
+    if type(text) is not str or type(earlier) is not str or not (earlier.endswith(closing) and text.endswith(closing)):
+        return None
+    start = earlier[: -len(closing)] + ","
+    return text[len(start) :] if text.startswith(start) else None
+
+
 def unquoted(value: Any) -> Any:
     """The string that a JSON string holds, or else the value as it is."""
     try:
@@ -188,9 +197,9 @@ def unflatten(attributes: Attributes, prefix: str) -> list[Any]:
     root: dict[str, Any] = {}
     skip = len(prefix)
     branch, last_parent = root, ""
-    for key in attributes:
-        if not key.startswith(prefix):
-            continue
+    # A comparison is several times quicker than `startswith`, and most keys fail it.
+    end = prefix + chr(sys.maxunicode)
+    for key in [key for key in attributes if prefix <= key < end]:
         parent, _, leaf = key[skip:].rpartition(".")
         # The keys of one message come together.
         if parent != last_parent:

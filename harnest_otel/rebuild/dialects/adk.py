@@ -13,7 +13,7 @@ from harnest_otel.rebuild.dialects.adk_thoughts import GUESSED, count_thoughts
 from harnest_otel.rebuild.dialects.genai import CAPTURE_CONTENT, OPERATION, GenAIStep, read_usage
 from harnest_otel.rebuild.messages import Message, read_content, read_message, read_messages
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Role, Step
-from harnest_otel.rebuild.values import as_count, as_dict, as_list, as_name, structured
+from harnest_otel.rebuild.values import as_count, as_dict, as_list, as_name, continuation, structured
 
 SCOPE = "gcp.vertex.agent"
 markers = (SCOPE.encode(),)
@@ -83,6 +83,10 @@ class AdkStep(GenAIStep):
 
     def prompt(self) -> list[Message]:
         return without_wrapping(self._messages()) if self.role is MODEL else []
+
+    def most_new_results(self, earlier: Step) -> int | None:
+        added = self._added_json(earlier)
+        return None if added is None else added.count("tool_call_response")
 
     def reply(self) -> Message | None:
         reply = super().reply() if self.role is MODEL else None
@@ -188,6 +192,10 @@ class LegacyModelStep(AdkStep):
         super().__init__(span, role, logs, agent, starts_turn)
         self._request: tuple[Any, _Config, bool] | None = None
         self._response: dict[str, Any] | None = None
+
+    def most_new_results(self, earlier: Step) -> int | None:
+        added = continuation(self.attributes.get(_REQUEST), earlier.attributes.get(_REQUEST), "]}")
+        return None if added is None else added.count("function_response") + added.count("functionResponse")
 
     def reply(self) -> Message | None:
         return _with_known_results(read_message(self._read_response().get("content"), "assistant"))

@@ -17,7 +17,17 @@ from harnest_otel.rebuild.messages import (
 )
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Role, Step
 from harnest_otel.rebuild.usage import model_call
-from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, first, scrub, structured, unquoted
+from harnest_otel.rebuild.values import (
+    as_dict,
+    as_list,
+    as_name,
+    as_text,
+    continuation,
+    first,
+    scrub,
+    structured,
+    unquoted,
+)
 
 markers = (b"gen_ai",)
 
@@ -133,6 +143,17 @@ class GenAIStep(Step):
         # A question may itself be JSON.
         is_question = type(value) is dict and bool(value) and self.role is MODEL and not self.cut
         return payloads.request_messages(value) or (payloads.request_messages(text) if is_question else [])
+
+    def added_messages(self, earlier: Step) -> list[Message] | None:
+        reads_plainly = type(self) is type(earlier) and type(self).prompt is GenAIStep.prompt
+        if not reads_plainly or (added := self._added_json(earlier)) is None:
+            return None
+        messages = structured(f"[{added}")
+        return read_messages(messages) if type(messages) is list else None
+
+    def _added_json(self, earlier: Step) -> str | None:
+        key = "gen_ai.input.messages"
+        return continuation(self.attributes.get(key), earlier.attributes.get(key), "]")
 
     def reply(self) -> Message | None:
         if (messages := self.find("gen_ai.output.messages")) is None:

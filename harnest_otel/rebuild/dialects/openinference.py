@@ -1,6 +1,7 @@
 """OpenInference, as written for LangChain, ADK, OpenAI and its Agents SDK, smolagents and the Claude Agent SDK."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -32,6 +33,7 @@ from harnest_otel.rebuild.values import (
 markers = (b"openinference",)
 KEY = "openinference.span.kind"
 
+_PLAIN_ROLES = ("system", "user", "assistant", "tool")
 _ROLES = {"AGENT": AGENT, "CHAIN": CHAIN, "LLM": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL}
 
 
@@ -88,6 +90,18 @@ class OpenInferenceStep(Step):
         if self.role is MODEL:
             return read_messages(self._messages("llm.input_messages.")) or self._raw_prompt()
         return langchain.state_request(self.value("input"))
+
+    def most_new_results(self, earlier: Step) -> int | None:
+        """The messages' roles tell it, unless one has parts, or the sender's limit may have taken some."""
+        get, results = self.attributes.get, 0
+        for index in count():
+            fields = f"llm.input_messages.{index}.message."
+            if (role := get(f"{fields}role")) is None:
+                break
+            if role not in _PLAIN_ROLES or get(f"{fields}contents.0.message_content.type"):
+                return None
+            results = 0 if role == "user" else results + (role == "tool")
+        return results if index and not self.span.dropped else None
 
     def reply(self) -> Message | None:
         if self.role is MODEL:
