@@ -4,7 +4,7 @@ Every turn repeats the instructions, the tools and the earlier turns. So each pa
 nothing else and is remembered. Only a part that repeats a value which another place gave away is masked again.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from secrets import token_bytes
@@ -57,6 +57,15 @@ class PartMasker:
         if known := {value: kind for part in reversed(parts) for value, kind in part.found.items()}:
             self._mask_repeats(parts, known)
         return {id(part.value): part.masked for part in parts if part.masked is not part.value}
+
+    def masks_any(self, values: Iterable[Any]) -> bool:
+        seen: dict[int, Any] = {}  # Keeping a value keeps its id unique.
+        for value in values:
+            if value and id(value) not in seen:
+                seen[id(value)], part = value, self._alone(value, named=True)
+                if part.found or part.masked is not value:
+                    return True
+        return False
 
     def _is_short_and_clean(self, values: Sequence[Any]) -> bool:
         """One look at a short record costs less than a digest of each part."""

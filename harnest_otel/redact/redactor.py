@@ -1,6 +1,6 @@
 """Masks all the text of an invocation, a golden or a result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -36,6 +36,10 @@ class Redactor:
     def values(self, values: Sequence[Any]) -> list[Any]:
         """Masks the JSON-like values of one record. Those that recur in other records are searched only once."""
         return _each(values, self._parts.mask(values))
+
+    def masks_any(self, values: Iterable[Any]) -> bool:
+        """It reads no further than the first value that holds something."""
+        return self._parts.masks_any(values)
 
     def invocation(self, invocation: Invocation) -> Invocation:
         """Ids and names stay, for grouping and purging."""

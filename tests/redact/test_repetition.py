@@ -7,7 +7,7 @@ import pytest
 
 from harnest_otel.config import Redaction
 from harnest_otel.model import AgentDetails, EarlierTurn, Span, ToolCall
-from harnest_otel.pipeline.live.mask_spans import masked
+from harnest_otel.pipeline.live.mask_spans import masked, may_need_masking
 from harnest_otel.redact import PLACEHOLDER, Redactor
 from harnest_otel.redact.finder import Finder
 from harnest_otel.store.queues.kept_spans import SpanSet
@@ -94,8 +94,17 @@ def test_what_one_span_gives_away_is_masked_in_the_others_and_in_no_other_run():
     redactor, clean = Redactor(Redaction(), b"key"), SpanSet([model_call("Try hunter-22.")])
     assert masked(clean, redactor) is clean
     telling = SpanSet([*clean.spans, model_call(**{"tool.arguments": '{"password": "hunter-22"}'})])
+    assert [may_need_masking(each, redactor) for each in (clean, telling)] == [False, True]
     assert "hunter" not in repr(masked(telling, redactor))
     assert masked(clean, redactor) is clean
+
+
+@pytest.mark.parametrize("odd", ['{"n": NaN}', '{"n": "\\ud83d"}', '"--token", "hunter-22"', "{", "1e999"])
+def test_a_list_of_messages_that_is_not_plain_json_objects_is_masked_too(odd):
+    text = f"[{json.dumps(message('user', 'Hello. ' * 40 + CARD))}, {odd}]"
+    hidden = masked(SpanSet([model_call(**{"input.value": text})]), Redactor(Redaction(), b"key"))
+    assert "[CARD_" in hidden.spans[0].attributes["input.value"]
+    assert not any(secret in repr(hidden) for secret in (CARD, "hunter"))
 
 
 def test_repeated_text_is_searched_once_and_is_not_kept(monkeypatch):

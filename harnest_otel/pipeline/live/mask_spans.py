@@ -1,6 +1,7 @@
 """Masks the text of spans and log records, so that a run which still lacks something can be kept and read again."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -18,12 +19,36 @@ from harnest_otel.store.queues.kept_spans import SpanSet
 _ID_ENDINGS = (".id", "_id", ".name")
 """Ids and names stay, as they do in an invocation, since runs are joined and purged by them."""
 _LONG_TEXT = 200
+_LIST_OF_OBJECTS = re.compile(r"\[\s*\{")
+_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+_OBJECT = msgspec.json.Decoder(dict)
+
+Part = dict[str, Any]
+"""Some attributes, or a piece of one, by key."""
+
+
+class _Splitter:
+    """Makes each message of a list a part of its own, and parses it once, however many model calls send it."""
+
+    def __init__(self) -> None:
+        self._parts: dict[tuple[str, bytes], Part] = {}
+
+    def __call__(self, key: str, text: str) -> list[Part]:
+        with suppress(ValueError, RecursionError):
+            if _LIST_OF_OBJECTS.match(text):
+                return [self._part(key, bytes(each)) for each in _ITEMS.decode(text)]
+        return [{key: _parsed(text)}]
+
+    def _part(self, key: str, item: bytes) -> Part:
+        if (part := self._parts.get((key, item))) is None:
+            part = self._parts[key, item] = {key: [_OBJECT.decode(item)]}
+        return part
 
 
 class _Group:
     """The attributes of a span, an event or a log record, as parts of which most recur in other model calls."""
 
-    def __init__(self, texts: dict[str, Any], split: Callable[[str, str], list[dict[str, Any]]]) -> None:
+    def __init__(self, texts: dict[str, Any], split: Callable[[str, str], list[Part]]) -> None:
         self._texts = texts
         # A key without a dot may be `value`, which has to stay beside the `name` that says what it is.
         self._long = {
@@ -33,11 +58,11 @@ class _Group:
         }
         self._rest = {key: _parsed(value) for key, value in texts.items() if key not in self._long}
 
-    def parts(self) -> Iterator[dict[str, Any]]:
+    def parts(self) -> Iterator[Part]:
         yield self._rest
         yield from chain.from_iterable(self._long.values())
 
-    def changes(self, hidden: Iterator[dict[str, Any]]) -> dict[str, Any]:
+    def changes(self, hidden: Iterator[Part]) -> dict[str, Any]:
         """Takes its own masked parts from `hidden`. Their keys may be masked too, so values go by position."""
         rest = zip(self._rest.items(), next(hidden).values(), strict=True)
         changed = {key: after for (key, before), after in rest if after != before}
@@ -49,13 +74,12 @@ class _Group:
 
 
 def may_need_masking(telemetry: SpanSet, redactor: Redactor) -> bool:
-    return masked(telemetry, redactor) is not telemetry
+    return redactor.masks_any(part for group in _groups(telemetry) for part in group.parts())
 
 
 def masked(telemetry: SpanSet, redactor: Redactor) -> SpanSet:
     """Returns its argument when there is nothing to mask."""
-    split = cache(_split)  # Every model call repeats the tools.
-    groups = [_Group(texts, split) for texts in _texts(telemetry)]
+    groups = list(_groups(telemetry))
     parts = [part for group in groups for part in group.parts()]
     hidden = redactor.values(parts)
     if all(map(is_, parts, hidden)):
@@ -75,6 +99,11 @@ def masked(telemetry: SpanSet, redactor: Redactor) -> SpanSet:
     return SpanSet(spans, logs, telemetry.arrivals, masked=True)
 
 
+def _groups(telemetry: SpanSet) -> Iterator[_Group]:
+    split = cache(_Splitter())  # Every model call repeats the tools whole.
+    return (_Group(texts, split) for texts in _texts(telemetry))
+
+
 def _texts(telemetry: SpanSet) -> Iterator[dict[str, Any]]:
     """Yields them in the order in which `masked` puts them back."""
     for span in telemetry.spans:
@@ -92,14 +121,6 @@ def _text_attributes(attributes: Attributes) -> dict[str, Any]:
         for key, value in attributes.items()
         if isinstance(value, str | list | dict) and not key.endswith(_ID_ENDINGS)
     }
-
-
-def _split(key: str, text: str) -> list[dict[str, Any]]:
-    """Each message of a list is a part of its own, since the next model call sends it again."""
-    value = _parsed(text)
-    if type(value) is list and value and all(type(each) is dict for each in value):
-        return [{key: [each]} for each in value]
-    return [{key: value}]
 
 
 def _parsed(value: object) -> Any:
