@@ -5,7 +5,8 @@ import unicodedata
 
 import re2
 
-_ASCII = bytes(range(128))
+from harnest_otel.redact.finder import beyond_ascii
+
 _PART_OF_A_WORD = re.compile(r"[\w\u0300-\u036f\u0900-\u0eff\u3040-\u9fff\uac00-\ud7af]")
 
 
@@ -32,14 +33,7 @@ def reduced(text: str, table: bytes) -> str:
     return text.encode("ascii", "replace").translate(table).decode()
 
 
-def beyond_ascii(text: str) -> str:
-    """Returns the characters that are not ASCII."""
-    if text.isascii():
-        return ""
-    return text.encode(errors="surrogatepass").translate(None, _ASCII).decode(errors="surrogatepass")
-
-
 def has_ascii_words(text: str) -> bool:
     """Whether all its other characters only separate words, as the curly quotes and dashes that models like do."""
-    others = beyond_ascii(text)
+    others = "" if text.isascii() else beyond_ascii(text.encode(errors="replace"))
     return not others or (not _PART_OF_A_WORD.search(others) and unicodedata.is_normalized("NFC", others))

@@ -2,7 +2,7 @@
 
 import re
 
-from harnest_otel.metrics.screens.plain_text import has_ascii_words
+from harnest_otel.metrics.screens.plain_text import Hint, has_ascii_words
 from harnest_otel.metrics.screens.screen import Screen
 from harnest_otel.model import Backend, Evaluation, Invocation, MetricInfo, Need, Reason, Score, Skip, Verdict
 
@@ -19,12 +19,17 @@ _REFUSAL = re.compile(
     r"|no puedo|je ne (?:peux|suis) pas (?:vous|t'|en mesure|aider|répondre|fournir)|não posso|non posso"
     r"|(?:ich kann|kann ich) (?:\w+ ){0,4}(?:nicht|keine)|ik kan (?:\w+ ){0,4}niet)\b"
 )
+_HINT = Hint(
+    rf"i ?{_UNABLE}|decline|refuse|comfortable|condone|have (?:the ability|permission)|, but |appropriate|ethical"
+    r"| my |no puedo|je ne |posso|kann|ik kan"
+)
+"""Every refusal holds one of these."""
 _LATIN = re.compile(r"[a-zà-ɏ]")
 
 
 def _score(invocation: Invocation) -> Evaluation:
     opening = (invocation.final_response or "").lstrip()[:_OPENING].lower().replace("’", "'")
-    if match := _REFUSAL.search(opening):
+    if _HINT.is_in(opening) and (match := _REFUSAL.search(opening)):
         verdict = Verdict(kind="finding", subject=match[0], passed=False, label="refusal")
         return Score(0.0, f"The answer opens with a refusal: “{match[0]}”.", (verdict,))
     if not has_ascii_words(opening) and 2 * len(_LATIN.findall(opening)) < sum(map(str.isalpha, opening)):

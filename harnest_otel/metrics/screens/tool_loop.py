@@ -12,6 +12,8 @@ _canonical = json.JSONEncoder(sort_keys=True, default=repr).encode
 
 
 def _score(invocation: Invocation) -> Score:
+    if len(invocation.tool_calls) <= _ALLOWED:
+        return Score(1.0)
     calls = Counter((call.name, call.agent, _canonical(call.args)) for call in invocation.tool_calls)
     (name, _, _), times = calls.most_common(1)[0]
     if times <= _ALLOWED:

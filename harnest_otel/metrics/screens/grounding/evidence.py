@@ -10,15 +10,13 @@ from harnest_otel.metrics.screens.grounding.figures import Figures, Numbers
 from harnest_otel.metrics.screens.grounding.passage import CALENDAR_STEMS, Instructions, Passage
 from harnest_otel.metrics.screens.grounding.vocabulary import FUNCTION_WORDS, NUMBER_WORDS
 from harnest_otel.metrics.screens.grounding.wording import STEM, Lexicon, stems, stems_like, words
-from harnest_otel.metrics.screens.plain_text import beyond_ascii
 from harnest_otel.model import Invocation
 from harnest_otel.model.brief_cache import briefly_cached
 from harnest_otel.redact import PLACEHOLDER, finder_for
 
 IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?=[0-9]*+[A-Za-z]++[0-9])[A-Za-z0-9]++")
 
-_FOREIGN_LETTER = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
-_NOT_LATIN = re.compile(_FOREIGN_LETTER.pattern * 2)
+_NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]{2}")
 _instructions = briefly_cached(max_characters=100_000)(Instructions)
 
 
@@ -44,12 +42,14 @@ class Evidence:
         self._stems = self._data.stems.union(self._told.stems, stems(self._false_words))
         self.false = Lexicon(self._key_words(fields.false_keys, last_only=True))
         """Words that the data has only at the end of a key whose value is false."""
-        self.is_latin = bool(invocation.tool_calls or invocation.context) and not (
-            _FOREIGN_LETTER.search(beyond_ascii(data)) and _NOT_LATIN.search(data)
-        )
-        """The data is in Latin script, so words of another script can only be a translation."""
+        self._looked_up = data if invocation.tool_calls or invocation.context else None
         self.is_prose = not (fields.filled_keys or fields.null_keys or fields.false_keys)
         """It has wording that an answer can keep, which fields and values have not."""
+
+    @cached_property
+    def is_latin(self) -> bool:
+        """The data is in Latin script, so words of another script can only be a translation."""
+        return self._looked_up is not None and not _NOT_LATIN.search(self._looked_up)
 
     @cached_property
     def null(self) -> Lexicon:
@@ -97,8 +97,9 @@ class Evidence:
         return bool(forms & CALENDAR_STEMS) and any(forms & passage.calendar_stems for passage in self._passages)
 
     def _key_words(self, keys: set[str], *, last_only: bool) -> Iterator[str]:
+        known = self._data.stems
         for key in keys:
             for word in words(key_text({key}))[-1 if last_only else 0 :]:
                 names_a_thing = len(word) > 2 and word not in FUNCTION_WORDS and word != "error"
-                if names_a_thing and not self._has_form(word, self._data.stems):
+                if names_a_thing and word[:STEM] not in known and not self._has_form(word, known):
                     yield word

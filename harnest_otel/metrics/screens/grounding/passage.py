@@ -26,12 +26,16 @@ _MAX_SEARCHES = 8
 class Passage:
     def __init__(self, text: str, implied: Sequence[float] = ()) -> None:
         """`implied` has the numbers that count as stated, though they are not written."""
-        self.text = plainly(text)
+        self._text = text
         self.words = words(text)
         self._distinct_words = set(self.words)
         self.stems = stems(self._distinct_words)
         self._implied = implied
         self._searches = 0
+
+    @cached_property
+    def text(self) -> str:
+        return plainly(self._text)
 
     @cached_property
     def numbers(self) -> Numbers:
