@@ -1,6 +1,6 @@
 """Patterns for personal data and secrets, and masking."""
 
-from harnest_otel.redact.finder import finder_for, is_public, plainly
+from harnest_otel.redact.finder import beyond_ascii, finder_for, is_public, plainly
 from harnest_otel.redact.placeholders import PLACEHOLDER, find_placeholders, holds_placeholder
 from harnest_otel.redact.redactor import Redactor
 from harnest_otel.redact.rule import Finding, RedactionKind, as_json
@@ -11,6 +11,7 @@ __all__ = [
     "RedactionKind",
     "Redactor",
     "as_json",
+    "beyond_ascii",
     "find_placeholders",
     "finder_for",
     "holds_placeholder",

@@ -5,7 +5,7 @@ import unicodedata
 
 import re2
 
-from harnest_otel.redact.finder import beyond_ascii
+from harnest_otel.redact import beyond_ascii
 
 _PART_OF_A_WORD = re.compile(r"[\w\u0300-\u036f\u0900-\u0eff\u3040-\u9fff\uac00-\ud7af]")
 
