@@ -17,7 +17,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from harnest_otel.model import Unavailable, UserError
 from harnest_otel.store import postgres
-from harnest_otel.store.sqlite import sole_writer, sqlite_engine
+from harnest_otel.store.sqlite import BUSY_SECONDS, sole_writer, sqlite_engine, truncate_log
 
 FILE_NAME = "harnest.db"
 _RESERVE_BYTES = 256 * 2**20
@@ -115,11 +115,14 @@ class Database:
         with self.read() as transaction:
             return len(transaction.execute(postgres.END_STALLED, {"seconds": seconds}).all())
 
-    def erase_deleted(self) -> None:
-        """Moves SQLite's log into the file and empties it. Deleted rows otherwise stay readable there for a while."""
+    def erase_deleted(self, seconds: float = BUSY_SECONDS) -> None:
+        """Moves SQLite's log into the file and empties it. Deleted rows otherwise stay readable there for a while.
+
+        It waits this long for readers, and writers wait with it.
+        """
         if self.path:
             with sole_writer(self.path), self._transaction(self._engine, None) as transaction:
-                blocked, *_ = transaction.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
+                blocked = not truncate_log(transaction.connection, seconds)
             if blocked:
                 raise Unavailable("another process is using the store, so its log still holds deleted rows: try again")
 

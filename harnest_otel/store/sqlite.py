@@ -39,6 +39,15 @@ def sqlite_engine(address: sa.URL, **options: Any) -> sa.Engine:
     return engine
 
 
+def truncate_log(connection: sa.Connection, seconds: float) -> bool:
+    """Returns False if others were using the log for all that time."""
+    connection.exec_driver_sql(f"PRAGMA busy_timeout={int(seconds * 1000)}")
+    try:
+        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
+
+
 def has_wal_reset_bug(version: tuple[int, int, int]) -> bool:
     """See https://sqlite.org/wal.html#walresetbug. Its fix was also made in two older lines."""
     return not (version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45))

@@ -1,6 +1,10 @@
+import time
+
+import pytest
 import sqlalchemy as sa
 
 from harnest_otel.store import pins, schema
+from harnest_otel.store.sqlite import BUSY_SECONDS
 
 HOUR, DAY = 3600, 86400
 CARD = " ".join(["4111", *["1111"] * 3])
@@ -59,3 +63,25 @@ def test_only_raw_spans_hold_a_card_number(make_rig):
     rig.wait(11)
     assert rig.results()[0]["pii"].outcome == "failed"
     assert "1111" not in repr(rig.stored()[0].case.invocation.final_response) + repr(rig.results())
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_erased_spans_leave_sqlites_log_as_soon_as_no_reader_needs_it(make_rig):
+    rig = make_rig()
+    rig.receive_turn(1, answer=f"It is {CARD}, I think.")
+    with rig.database.read() as transaction:
+        spans = transaction.execute(sa.select(schema.fragments.c.payload)).scalar_one()
+
+    def on_disk():
+        return any(spans in file.read_bytes() for file in rig.database.path.parent.glob("harnest.db*"))
+
+    rig.wait(11)
+    rig.skip(HOUR)
+    with rig.database.read() as transaction:
+        transaction.execute(sa.select(schema.fragments)).all()
+        began = time.monotonic()
+        rig.tidy_up()
+        assert time.monotonic() - began < BUSY_SECONDS
+        assert on_disk()
+    rig.tidy_up()
+    assert not on_disk()

@@ -1,10 +1,12 @@
 """What the holder of the export lease does besides serving the totals."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from harnest_otel.config import Config, Retention
 from harnest_otel.export.sinks import DESTINATIONS
+from harnest_otel.model import Unavailable
 from harnest_otel.model.outside import ScoreFate
 from harnest_otel.model.tally import LATENESS_BOUNDS, NO_AGENT, Family, Tally
 from harnest_otel.pipeline.totals.merge import expire_labels, fold
@@ -13,6 +15,8 @@ from harnest_otel.service.periodic import PeriodicTask
 from harnest_otel.store.database import Database, Transaction
 from harnest_otel.store.monitoring import totals
 from harnest_otel.store.records import retention
+
+_WAIT_FOR_READERS_SECONDS = 0.25
 
 
 def housekeeping(database: Database, config: Callable[[], Config]) -> list[PeriodicTask]:
@@ -23,6 +27,11 @@ def housekeeping(database: Database, config: Callable[[], Config]) -> list[Perio
     def summaries(transaction: Transaction, settings: Retention) -> bool:
         return retention.expire_summaries(transaction, settings, config().labels.idle_hours)
 
+    def empty_log() -> None:
+        # Intake must not wait for a long reader, such as a backup. A later round will do.
+        with suppress(Unavailable):
+            database.erase_deleted(_WAIT_FOR_READERS_SECONDS)
+
     return [
         PeriodicTask("Folding totals", lambda: fold(database, config().labels), 2),
         PeriodicTask("Trimming the outbox", lambda: trim_outbox(database, config()), 2),
@@ -32,6 +41,7 @@ def housekeeping(database: Database, config: Callable[[], Config]) -> list[Perio
         PeriodicTask("Expiring results", partial(expire, retention.expire_results), 5),
         PeriodicTask("Expiring summaries", partial(expire, summaries), 60),
         PeriodicTask("Expiring labels", lambda: expire_labels(database, config().labels), 30),
+        PeriodicTask("Emptying the store's log", empty_log, 30),
     ]
 
 
