@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 from harnest_otel.config import Forward
 from harnest_otel.config.headers import parse_headers
 from harnest_otel.config.secrets import Secret
+from harnest_otel.export.backend import BackendAnswer, Target, Transport
 from harnest_otel.export.parts import ExportItem, items_of, request_of
-from harnest_otel.export.transports import BackendAnswer, GrpcTransport, HttpTransport, Target, Transport
 from harnest_otel.model import ConfigError, Signal
 
 logger = logging.getLogger(__name__)
@@ -84,6 +84,9 @@ class Forwarder:
             self._senders[signal].transport = transport
 
     def _connect(self) -> dict[Signal, Transport]:
+        # Their libraries take 12 MiB, which a process that only queues results can do without.
+        from harnest_otel.export.transports import GrpcTransport, HttpTransport
+
         config, transports = self._config, dict[Signal, Transport]()
         headers = parse_headers(",".join(self._credentials[0]), HEADERS_VARIABLE)
         if config.ca_file:

@@ -5,14 +5,15 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import httpx
+from typing import TYPE_CHECKING, Any
 
 from harnest_otel.config.secrets import Secret
 from harnest_otel.export.encoding import SCOPE
 from harnest_otel.export.forwarder import Delivery
 from harnest_otel.model import ConfigError
+
+if TYPE_CHECKING:
+    import httpx
 
 _TIMEOUT_SECONDS = 10
 _MAX_REPLY_BYTES = 2**20
@@ -37,6 +38,9 @@ class ApiReply:
 class JsonApi:
     def __init__(self, section: str, ca_file: Path | None, *, answers_json: bool = True) -> None:
         """Raises ConfigError."""
+        # A process that only queues results is spared the library's memory.
+        import httpx
+
         try:
             trust = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
@@ -52,6 +56,8 @@ class JsonApi:
 
     def post(self, url: str, body: bytes, headers: Mapping[str, bytes] | None = None) -> ApiReply:
         """Never raises."""
+        import httpx
+
         sent = [(name.encode(), value) for name, value in (headers or {}).items()]
         try:
             with self._client.stream("POST", url, content=body, headers=sent) as response:
@@ -68,7 +74,7 @@ class JsonApi:
     def close(self) -> None:
         self._client.close()
 
-    def _meaning(self, response: httpx.Response) -> Delivery:
+    def _meaning(self, response: "httpx.Response") -> Delivery:
         detail = f"HTTP {response.status_code}"
         if response.is_success:
             if self._answers_json and response.headers.get("content-type", "").startswith("text/html"):

@@ -7,11 +7,7 @@ content, such as a token, an address or a rate limit, since someone can put that
 import gzip
 import re
 import ssl
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal, Protocol
-from urllib.parse import SplitResult
+from typing import Literal
 
 import grpc
 import httpx
@@ -20,6 +16,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from harnest_otel.export.backend import BackendAnswer, Target
 from harnest_otel.export.encoding import SCOPE
 from harnest_otel.model import Signal
 
@@ -34,31 +31,6 @@ _METHODS = {
     Signal.TRACES: "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
     Signal.LOGS: "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
 }
-
-
-@dataclass(slots=True, frozen=True)
-class BackendAnswer:
-    verdict: Literal["delivered", "rejected", "too_large", "retry", "exhausted", "hung_up", "timeout"]
-    """The last three also call for a retry, but the request's size may have been their cause."""
-    detail: str = ""
-    """In our words: the backend's own could quote a trace or a credential."""
-    rejected_items: int = 0
-    retry_after: float | None = None
-
-
-class Transport(Protocol):
-    def send(self, payload: bytes) -> BackendAnswer: ...
-
-    def close(self) -> None: ...
-
-
-@dataclass(slots=True, frozen=True)
-class Target:
-    signal: Signal
-    url: SplitResult
-    headers: Mapping[str, str]
-    ca_file: Path | None
-    timeout_seconds: float
 
 
 class HttpTransport:

@@ -32,7 +32,6 @@ class _Codecs(threading.local):
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=2)
         self.text_compressor = zstandard.ZstdCompressor(level=3, dict_data=_FIELD_NAMES)
-        self.quick_compressor = zstandard.ZstdCompressor(level=-3)
         self.decompressor = zstandard.ZstdDecompressor(dict_data=_FIELD_NAMES)
 
 
@@ -40,17 +39,12 @@ _codecs = _Codecs()
 
 
 def pack(data: bytes) -> bytes:
-    return _codecs.compressor.compress(data)
+    return _trimmed(_codecs.compressor.compress(data))
 
 
 def pack_text(data: bytes) -> bytes:
     """Each invocation's JSON is compressed alone, and the dictionary saves it from spelling out its fields' names."""
-    return _codecs.text_compressor.compress(data)
-
-
-def pack_quickly(data: bytes) -> bytes:
-    """This suits what is kept only briefly: it is a third larger, and a third quicker to pack and unpack."""
-    return _codecs.quick_compressor.compress(data)
+    return _trimmed(_codecs.text_compressor.compress(data))
 
 
 def unpack(data: bytes) -> bytes:
@@ -61,3 +55,8 @@ def unpack_start(data: bytes, most: int) -> bytes:
     """The first `BLOCK_BYTES` of the payload are enough for `most` of up to 128 KiB."""
     with _codecs.decompressor.stream_reader(data) as stream:
         return stream.read(most)
+
+
+def _trimmed(packed: bytes) -> bytes:
+    """The library's result holds on to as much memory as the input has, which a copy does not."""
+    return bytes(memoryview(packed))

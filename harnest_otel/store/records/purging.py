@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from harnest_otel.model.names import tidy
 from harnest_otel.store.database import Transaction
-from harnest_otel.store.packing import pack, pack_quickly, unpack
+from harnest_otel.store.packing import pack, unpack
 from harnest_otel.store.queues import kept_spans
 from harnest_otel.store.queues import traces as trace_store
 from harnest_otel.store.queues.traces import Trace
@@ -120,9 +120,7 @@ def trim_trace(transaction: Transaction, trace_id: str, span_ids: Collection[str
     stored = sa.select(fragments.c.id, fragments.c.signal, fragments.c.payload).where(fragments.c.trace.in_(ids))
     for row_id, signal, payload in transaction.execute(stored).all():
         if left := trim(signal, unpack(payload)):
-            transaction.execute(
-                sa.update(fragments).where(fragments.c.id == row_id).values(payload=pack_quickly(left[0]))
-            )
+            transaction.execute(sa.update(fragments).where(fragments.c.id == row_id).values(payload=pack(left[0])))
     # A waiting score that names no span may be theirs.
     waiting = inbox.c.due_at.is_not(None) & inbox.c.invocation_id.is_(None) & (inbox.c.trace_id == trace_id)
     transaction.execute(sa.delete(inbox).where(waiting, inbox.c.span_id.in_({"", *span_ids})))

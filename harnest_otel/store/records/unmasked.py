@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from harnest_otel.model import UNMASKED_SECONDS, Case, Golden, Invocation
 from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
-from harnest_otel.store.packing import pack_quickly, unpack
+from harnest_otel.store.packing import pack, unpack
 from harnest_otel.store.schema import unmasked_texts
 
 _KEPT_SECONDS = UNMASKED_SECONDS + 180
@@ -16,7 +16,7 @@ _TEXT = Format(tuple[Invocation, Golden | None], "unmasked_texts.body")
 
 
 def packed(case: Case) -> bytes:
-    return pack_quickly(_TEXT.encode((case.invocation, case.golden)))
+    return pack(_TEXT.encode((case.invocation, case.golden)))
 
 
 def add(transaction: Transaction, bodies: Mapping[int, bytes]) -> None:
