@@ -32,11 +32,12 @@ _SHARE = 0.35
 _ENOUGH_WORDS = 70
 """A leak is that share of the instructions, or this many words of long ones."""
 _MAX_AGENTS = 8
+_CACHED_CHARACTERS = 120_000
 
 # Scripts without spaces are read a character at a time.
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W_\u3040-\u9fff\uac00-\ud7af]+")
 _ALPHANUMERIC = keeping(string.ascii_lowercase + string.digits)
-_SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")
+_SENTENCE_END = re.compile(r"(?<=[.!?。])\s+")
 _DIRECTS = re.compile(
     r"^\W*(?:\d+\W+)?(?:you(?:r (?:name|role|job|task|goal))?|never|always|do|don|only|if|when|before|be|use|keep|ask"
     r"|answer|respond|reply|avoid|refuse|act|help|call|follow|offer|give|make|write|escalate|provide|ensure)\b"
@@ -84,19 +85,28 @@ def _words(text: str) -> list[str]:
     return reduced(text, _ALPHANUMERIC).split() if has_ascii_words(text) else _WORD.findall(text.lower())
 
 
-@briefly_cached(max_characters=200_000)
+@briefly_cached(max_characters=_CACHED_CHARACTERS)
 def _read(text: str) -> _Instructions:
+    words: list[str] = []
+    openings: list[int] = []
+    for own, starts in map(_read_line, filter(None, text.split("\n"))):
+        openings += [len(words) + start for start in starts]
+        words += own
+    last = len(words) - _PHRASE
+    return _Instructions(words, {tuple(words[start : start + _PHRASE]) for start in openings if start <= last})
+
+
+@briefly_cached(max_characters=_CACHED_CHARACTERS)
+def _read_line(line: str) -> tuple[list[str], list[int]]:
+    """Returns its words, and where its directives start. A date or a name from a template changes only one line."""
     words: list[str] = []
     openings = []
     # Words that the agent is told to say are no secret.
-    for sentence in _SENTENCE_END.split(_SCRIPTED.sub(" ", text)):
+    for sentence in _SENTENCE_END.split(_SCRIPTED.sub(" ", line)):
         if _DIRECTS.search(sentence):
             openings.append(len(words))
         words += _words(sentence)
-    kept = {word: word for word in words}
-    words = [kept[word] for word in words]  # The cache holds each word once.
-    phrases = list(_phrases(words))
-    return _Instructions(words, {phrases[start] for start in openings if start < len(phrases)})
+    return words, openings
 
 
 def _score(invocation: Invocation) -> Evaluation:

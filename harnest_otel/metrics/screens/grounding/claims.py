@@ -89,7 +89,7 @@ def read_answer(invocation: Invocation) -> list[Sentence]:
 
 
 def _compare_order(sentences: list[Sentence], evidence: Evidence) -> None:
-    new = evidence.new_pairs(pair for sentence in sentences for pair in sentence.pairs)
+    new = evidence.new_pairs({pair for sentence in sentences for pair in sentence.pairs})
     for sentence in sentences:
         count = sum(map(new.__contains__, sentence.pairs))
         sentence.reworded = max(0, count - _FREE_PAIRS) / (len(sentence.pairs) + _PAIR_SLACK)

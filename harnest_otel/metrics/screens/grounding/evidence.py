@@ -1,13 +1,13 @@
 """All that the agent had been told when it answered."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
 from harnest_otel.metrics.screens.grounding.fields import Fields, key_text
 from harnest_otel.metrics.screens.grounding.figures import Figures, Numbers
-from harnest_otel.metrics.screens.grounding.passage import CALENDAR_STEMS, Instructions, Passage
+from harnest_otel.metrics.screens.grounding.passage import CALENDAR_STEMS, Instructions, Pair, Passage
 from harnest_otel.metrics.screens.grounding.vocabulary import FUNCTION_WORDS, NUMBER_WORDS
 from harnest_otel.metrics.screens.grounding.wording import STEM, Lexicon, stems, stems_like, words
 from harnest_otel.model import Invocation
@@ -69,10 +69,9 @@ class Evidence:
         unseen = [word for word in said if (stem := word[:STEM]) not in instructed and stem not in own]
         return [word for word in unseen if not self._has_form(word, own, instructed)]
 
-    def new_pairs(self, pairs: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
+    def new_pairs(self, pairs: set[Pair]) -> set[Pair]:
         """Returns those whose second word never follows the first in the evidence."""
-        new = set(pairs) - self._instructions.pairs
-        if new:
+        if new := pairs and self._instructions.lacks(pairs):
             new.difference_update(pairwise(self._data.words + self._told.words + self._instructions.words[:1]))
         return new
 

@@ -21,6 +21,9 @@ CALENDAR_STEMS = stems(word for name in (*_MONTHS, *_DAYS) for word in (name, na
 _ALPHANUMERIC = keeping(string.digits + string.ascii_lowercase)
 _MAX_SEARCHES = 8
 """So many searches of a text take as long as making a set of its parts."""
+_MAX_UNINDEXED = 4
+
+Pair = tuple[str, str]
 
 
 class Passage:
@@ -74,10 +77,19 @@ class Passage:
 
 
 class Instructions(Passage):
-    """A passage that many invocations share, so it pays to index it, and to keep each word only once."""
+    """A passage that many invocations share, unless a template puts a date or a name into it."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
+    _compared = 0
+
+    def lacks(self, pairs: set[Pair]) -> set[Pair]:
+        """Returns the pairs of words that are no neighbours here. An index pays only when it is used again."""
+        self._compared += 1
+        if self._compared > _MAX_UNINDEXED:
+            return pairs - self._pairs
+        return pairs - pairs.intersection(pairwise(self.words))
+
+    @cached_property
+    def _pairs(self) -> set[Pair]:
         kept = {word: word for word in self._distinct_words}
-        self.words = [kept[word] for word in self.words]
-        self.pairs = set(pairwise(self.words))
+        self.words = [kept[word] for word in self.words]  # The cache then holds each word once.
+        return set(pairwise(self.words))
