@@ -38,6 +38,7 @@ from harnest_otel.service.export.notifying import StoreOutageNotifier, notifying
 from harnest_otel.service.export.sampling_control import STEER_SECONDS, SamplingControl
 from harnest_otel.service.export.scraping import Scraper, snapshot
 from harnest_otel.service.listeners import CLOSE_SECONDS, HttpListener, allow_many_connections, bind_grpc
+from harnest_otel.service.memory import share_one_heap
 from harnest_otel.service.periodic import PeriodicTask, run_periodically
 from harnest_otel.service.receive import pressure
 from harnest_otel.service.receive.receiver import TRACE_TOO_LARGE, Receiver
@@ -60,6 +61,7 @@ _EXIT_SECONDS = 28.0
 class Replica:
     def __init__(self, settings: Settings) -> None:
         """Raises UserError, as `run` does until the replica is ready."""
+        share_one_heap()
         self._settings = settings
         self._running = RunningConfig(settings.config_path, _check_config)
         self._state = ReplicaState(roles=settings.roles, config_file=settings.config_path)
