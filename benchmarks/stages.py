@@ -29,7 +29,7 @@ STAGES = {
     "harnest_otel.pipeline.alarms.detect": "Drift detection",
     "harnest_otel.store": "Encode, read and write the store",
     "harnest_otel.otlp.decode": "Decode spans",
-    "harnest_otel.otlp": "Parse requests and split them by trace",
+    "harnest_otel.otlp": "Parse, search and split requests",
     "harnest_otel.rebuild": "Rebuild invocations",
     "harnest_otel.pipeline": "Count, sample and coordinate",
 }

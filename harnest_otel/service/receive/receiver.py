@@ -78,9 +78,9 @@ class Receiver:
         self._uncommitted_bytes += size
         try:
             if size > _SPLIT_ON_THE_LOOP_BYTES:
-                delivery = await asyncio.to_thread(self._prepare, signal, request_message, protobuf)
+                delivery = await asyncio.to_thread(self.prepare, signal, request_message, protobuf)
             else:
-                delivery = self._prepare(signal, request_message, protobuf)
+                delivery = self.prepare(signal, request_message, protobuf)
             has_news = delivery.fragments or delivery.outgoing or delivery.outside != FoundScores()
             too_large = await self._store(delivery) if has_news else set()
         finally:
@@ -92,7 +92,8 @@ class Receiver:
         await self._store(_Delivery(Split(), [], [], FoundScores(list(scores))))
         return sorted({score.name for score in scores} - self._config().outside_names)
 
-    def _prepare(self, signal: Signal, request: Request, protobuf: bytes | None) -> _Delivery:
+    def prepare(self, signal: Signal, request: Request, protobuf: bytes | None) -> _Delivery:
+        """This and `commit` are the work of `accept`, which the benchmarks do in one thread."""
         forward = self._config().forward
         outside = find_scores(request, self._config().outside_attributes, protobuf)
         outgoing = []
@@ -131,7 +132,7 @@ class Receiver:
             await self._settle(batch)
 
     async def _settle(self, batch: list[tuple[_Delivery, asyncio.Future[set[str]]]]) -> None:
-        commit = asyncio.wrap_future(self._writer.submit(self._commit, [delivery for delivery, _ in batch]))
+        commit = asyncio.wrap_future(self._writer.submit(self.commit, [delivery for delivery, _ in batch]))
         await asyncio.wait([commit])
         error = commit.exception()
         if error and len(batch) > 1 and not isinstance(error, Unavailable):
@@ -147,7 +148,7 @@ class Receiver:
             else:
                 stored.set_result(commit.result())
 
-    def _commit(self, batch: list[_Delivery]) -> set[str]:
+    def commit(self, batch: list[_Delivery]) -> set[str]:
         config = self._config()
         try:
             with self._database.write() as transaction:
