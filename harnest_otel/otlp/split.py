@@ -60,9 +60,9 @@ class Splitter:
     ) -> Split:
         """Splits the request, and may change it.
 
-        With `strip_ordinary`, ordinary log records are dropped, and ordinary spans lose their events, their links and
-        all attributes but the ids of a conversation and a user, and those in `keep`. Without it, log records of no
-        trace share a fragment whose trace id is "".
+        With `strip_ordinary`, ordinary log records are dropped, and ordinary spans keep only their place in the trace,
+        the ids of a conversation and a user, and the attributes in `keep`. Without it, log records of no trace share
+        a fragment whose trace id is "".
         """
         split, traces = Split(), _Traces()
         for block, scope_blocks in scopes(request_message):
@@ -137,6 +137,8 @@ class Splitter:
                     span.attributes.extend(kept)
                 span.ClearField("events")
                 span.ClearField("links")
+                span.ClearField("name")
+                span.ClearField("status")
                 data = None
             data = data or span.SerializeToString()
             groups[trace_id] += (prefix(CHILD, len(data)), data)

@@ -45,11 +45,11 @@ def test_unstripped_a_fragment_is_the_request_with_every_field():
 def test_an_ordinary_span_keeps_only_what_ancestry_needs():
     ordinary = span(1, 1, HTTP, parent=9, name="GET /cart")
     ordinary.events.add(name="exception")
-    ordinary.status.code, ordinary.flags, ordinary.trace_state = 2, 0x300, "ot=th:8"
+    ordinary.status.message, ordinary.flags, ordinary.trace_state = "No cart for Ann.", 0x300, "ot=th:8"
     first, second = split(Signal.TRACES, traces(ordinary, span(1, 2, parent=1), span(2, 3, HTTP))).fragments
     stripped, chat = decode_fragments([first])[0]
-    assert (stripped.attributes, stripped.events, stripped.name) == ({}, [], "GET /cart")
-    assert (stripped.error, stripped.remote_parent, stripped.trace_state) == (True, True, "ot=th:8")
+    assert (stripped.attributes, stripped.events, stripped.name, stripped.status_message) == ({}, [], "", "")
+    assert (stripped.parent_id, stripped.remote_parent, stripped.trace_state) == (f"{9:016x}", True, "ot=th:8")
     assert chat.attributes
     assert (first.genai, second.genai) == (True, False)
 
