@@ -1,5 +1,6 @@
 """What the user asked, what the agent said, and what it had been shown."""
 
+import re
 from hashlib import blake2b
 from math import inf
 from operator import attrgetter
@@ -16,6 +17,7 @@ from harnest_otel.rebuild.tree import Node
 
 _MAX_STAGES = 16
 _MAX_DESCRIBED_AGENTS = 32
+_REACT_ANSWER = re.compile(r"\s*Thought: .*?\n(?:Final )?Answer: *(\S.*)", re.DOTALL)
 _dropped = attrgetter("span.dropped")
 _end_order = attrgetter("record.end_ns", "record.start_ns")
 
@@ -67,6 +69,8 @@ def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call])
             final = texts.pop(answers[-1])
         elif texts and calls[-1].steps[0].cut and final.startswith(texts[-1]):
             texts.pop()  # The same answer, cut shorter.
+        if outer and (parsed := _REACT_ANSWER.match(final)) and not _is_own_answer(final, outer):
+            final = parsed[1]  # A ReAct agent keeps its model's thoughts to itself.
     invocation.final_response, invocation.intermediate_responses = final, texts
 
 
@@ -129,6 +133,10 @@ def _is_other_part(first: Call, last: Call) -> bool:
     """Whether the last call may have a prompt of its own, rather than the first one's with more messages."""
     step = last.node.step
     return last is not first and (step.starts_turn is not False or step.stage != first.node.step.stage)
+
+
+def _is_own_answer(text: str, outer: list[Step]) -> bool:
+    return any((reply := step.reply()) and (reply.text or "").strip() == text.strip() for step in outer)
 
 
 def _last_answer(calls: list[Call]) -> str | None:

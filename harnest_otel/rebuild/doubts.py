@@ -24,7 +24,8 @@ _EXPLANATIONS = {
 # Narrower than any repr, since an answer about code may well begin `Point(x=1)`.
 _WRAPPED_WORDS = re.compile(
     r"\[?(?:[A-Z]\w{0,60}(?:Message|Response|Result|Output|Event|Completion|Content|Block|Chunk)\w{0,20}\(\w{1,40}="
-    r"|<[\w.<> ]{1,200} object at 0x|\{'(?:role|content|messages)': |content=['\"].{0,20000}? additional_kwargs=)",
+    r"|<[\w.<> ]{1,200} object at 0x|\{'(?:role|content|messages)': |content=['\"].{0,20000}? additional_kwargs=)"
+    r"|[a-z_]{1,40}=\[?[A-Z]?\w{0,60}(?:Message|Content|Block)\(\w{1,40}=|RunResult\w{0,9}:\n- ",
     re.DOTALL,
 )
 

@@ -70,7 +70,11 @@ def returned_ids(call: Call) -> list[str]:
     """The tool calls of this turn whose results the model was shown."""
     prompt = call.prompt()
     turn = prompt[last_user_index(prompt) + 1 :]
-    return [result.call_id for message in turn for result in message.results if result.call_id][-_MAX_RETURNED_IDS:]
+    shown = [result for message in turn for result in message.results]
+    if shown and not any(result.call_id for result in shown):
+        # Semantic Kernel keeps the ids only on the requests that it replays.
+        shown = [request for message in turn for request in message.calls]
+    return [each.call_id for each in shown if each.call_id][-_MAX_RETURNED_IDS:]
 
 
 def user_words(call: Call) -> str | None:

@@ -27,9 +27,9 @@ _ROLES = {
 _ROLES |= {spelling(name): role for name, role in _ROLES.items() for spelling in (str.capitalize, str.upper)}
 _LANGCHAIN_CLASSES = {"HumanMessage": "human", "AIMessage": "ai", "SystemMessage": "system", "ToolMessage": "tool"}
 _TEXT_TYPES = frozenset({"text", "input_text", "output_text", "refusal"})
-_CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "function"})
+_CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "mcp_tool_use", "function_call", "function"})
 _RESULT_TYPES = frozenset(
-    {"tool_call_response", "tool-result", "tool_result", "function_call_output", "function_result"}
+    {"tool_call_response", "tool-result", "tool_result", "mcp_tool_result", "function_call_output", "function_result"}
 )
 _RESULT_PARTS = ("function_response", "functionResponse", "toolResult", "toolResponse")
 _MEDIA_TYPES = frozenset({"blob", "uri", "file", "file_data", "binary", "document", "input_file", "media"})
@@ -95,8 +95,8 @@ def read_message(value: Any, default_role: str | None = None) -> Message | None:
         value = _unwrapped(value)
     kind = value.get("role") or value.get("type")
     role = _ROLES.get(kind, default_role) if type(kind) is str else default_role
-    if kind in ("function_call", "function_call_output"):
-        return read_content("assistant" if kind == "function_call" else "tool", [value])
+    if kind in ("function_call", "mcp_call", "function_call_output"):
+        return read_content("tool" if kind == "function_call_output" else "assistant", [value])
     if role is None or kind == "reasoning":
         return None
     content = value["parts"] if "parts" in value else value.get("content") or first(value, _CONTENT_KEYS)
@@ -116,7 +116,7 @@ def read_message(value: Any, default_role: str | None = None) -> Message | None:
 def read_calls(value: Any) -> list[ToolCall]:
     """From one request for a tool or a list of them, as data or as JSON."""
     calls = value if type(value) is list else structured(value)
-    return [_call(call) for call in (calls if type(calls) is list else [calls]) if type(call) is dict]
+    return [_call(call) for call in map(structured, calls if type(calls) is list else [calls]) if type(call) is dict]
 
 
 def read_content(role: str, content: Any) -> Message:
@@ -168,6 +168,11 @@ def _add_typed_part(message: Message, kind: str, part: dict[str, Any]) -> None:
         message.calls.append(_call(part))
     elif kind in _RESULT_TYPES:
         message.results.append(_result(part))
+        message.said_before_results = len(message.texts)
+    elif kind == "mcp_call":  # The provider ran it, so the one item holds the request and the result.
+        message.calls.append(_call(part))
+        error = part.get("error")
+        message.results.append(_outcome(part.get("name"), part.get("id"), error or part.get("output"), bool(error)))
         message.said_before_results = len(message.texts)
     elif kind == "compaction":
         if not message.texts and message.role == "user":

@@ -204,4 +204,6 @@ def _is_invocation(run: Run) -> bool:
     roles = {node.step.role for branch in run.branches for node in branch.nodes} - {OTHER}
     if run.head is None:
         return AGENT in roles or (run.broken and TOOL in roles)
+    if run.head.top.may_be_idle and len(run.head.nodes) == len(run.branches) == 1:
+        return False
     return AGENT in roles or TOOL in roles or run.head.top.starts_turn is True

@@ -55,6 +55,8 @@ class Step:
     """True when a model span's usage may include that of the earlier calls in its loop."""
     resumes = False
     """True when an agent's span carries on the turn of the one before it."""
+    may_be_idle = False
+    """True when an agent's span is opened ahead of a turn, which may never come."""
     call_key: str | None = None
     """What the spans of one model call share, where they do not lie inside one another."""
 

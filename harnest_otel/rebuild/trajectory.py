@@ -186,12 +186,16 @@ def _shown_results(call: Call, following: Call) -> list[ToolCall | None]:
     """For each tool that `call` asked for, its result at the end of the next prompt."""
     results: list[ToolCall] = []
     prompt = following.prompt()
+    asked = [request.call_id for request in call.reply.calls] if call.reply else []
+    unseen = len(asked)
     for message in reversed(prompt if not following.prompt_lost else []):
         if message.role == "assistant":
-            break
+            # Some frameworks replay each of several requests in a message of its own, before its result.
+            unseen -= len(message.calls)
+            if unseen <= 0 or not message.calls:
+                break
         results += reversed(message.results)
     results.reverse()
-    asked = [request.call_id for request in call.reply.calls] if call.reply else []
     by_id = {result.call_id: result for result in results if result.call_id}
     if len(results) == len(asked) and (len(by_id) != len(asked) or by_id.keys() != set(asked)):
         return list(results)  # Gemini has no ids, and those that ADK makes up differ between call and result.

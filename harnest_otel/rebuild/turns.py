@@ -105,7 +105,7 @@ class _Session:
     def _may_split(self) -> bool:
         if (head := self._run.head) is None:
             # These steps know that they ran inside an agent, whose span is still to come.
-            return all(branch.top.starts_turn is not False for branch in self._run.branches)
+            return not any(branch.orphan and branch.top.starts_turn is False for branch in self._run.branches)
         return not head.top.starts_turn and not any(self._has_own_words)
 
     @cached_property
@@ -142,7 +142,8 @@ def _new_question(turn: list[Call], call: Call) -> _Question | None:
         was_answered = earlier.record.error or any(message.role == "assistant" for message in prompt[before:index])
         return _Question.FOLLOWS if was_answered and not is_retry else None
     instructions = instructions_of(call)
-    if not asked or instructions != instructions_of(turn[0]) or any(text in words or words in text for text in asked):
+    is_other_speaker = call.node.agent != turn[0].node.agent or instructions != instructions_of(turn[0])
+    if not asked or is_other_speaker or any(text in words or words in text for text in asked):
         return None
     # With no instructions to go by, these may be the stages of a pipeline, which wrap one question in several ways.
     return None if instructions is None and _share_words(words, asked) else _Question.UNRELATED

@@ -22,6 +22,7 @@ _MIN_MEDIA_LENGTH = 256
 _DATA_URL = re.compile(r"data:(image|audio|video|application)/[\w.+-]{1,80};base64,[A-Za-z0-9+/=]+")
 _REPR = re.compile(
     r"\[?(?:[A-Z]\w{1,80}\((?:\w{1,80}=|\)$)|Command\(|<[^<>]{1,200} (?:at 0x|object>))|(?:content|role)=['\"<]"
+    r"|[a-z_]{1,40}=\[?[A-Z]\w{1,80}\(\w{1,80}=|RunResult\w{0,9}:\n- "
 )
 _MEDIA_HINTS = (b"base64", b'"image', b'"audio', b'"video')
 _MEDIA_KINDS = ("image", "audio", "video")

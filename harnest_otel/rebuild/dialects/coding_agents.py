@@ -80,6 +80,12 @@ class GeminiCliStep(genai.GenAIStep):
     instrumentation = "Gemini CLI"
     cures = {Lack.CONTENT: "Switch on telemetry.traces and telemetry.logPrompts in its settings."}  # noqa: RUF012
 
+    def reply(self) -> Message | None:
+        """What it says to the user is streamed. A whole reply in JSON is a check, such as of who speaks next."""
+        reply = super().reply()
+        is_json = self.role is MODEL and reply is not None and type(structured(reply.text)) is dict
+        return Message("assistant") if is_json and self._object("gen_ai.output.messages") else reply
+
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()
         request = self._object("gen_ai.input.messages")

@@ -46,6 +46,7 @@ ROLES = {
     # Semantic Kernel, Microsoft.Extensions.AI, Sentry, LiteLLM and OpenLIT have names of their own.
     **dict.fromkeys(("chat.completions", "chat.streaming_completions", "text.completions"), MODEL),
     **dict.fromkeys(("text.streaming_completions", "responses", "completion", "acompletion"), MODEL),
+    **dict.fromkeys(("messages", "messages.create", "completions"), MODEL),
     **dict.fromkeys(("orchestrate_tools", "handoff", "agent_handoff", "embedding"), OTHER),
 }
 CAPTURE_CONTENT = (
@@ -95,6 +96,8 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
 def role_of(span: Span) -> Role | None:
     attributes = span.attributes
     operation = attributes.get(OPERATION)
+    if operation == "models":  # Sentry's name for every method of Google's client, also those that only list them.
+        return MODEL if "gen_ai.usage.output_tokens" in attributes or span.error else OTHER
     if operation is not None:
         return ROLES.get(operation) if type(operation) is str else None
     # Before the conventions named operations, they described only model calls.
@@ -119,7 +122,7 @@ def read_usage(attributes: Attributes) -> ModelCall:
         first(attributes, _CACHED_TOKENS) if has_parts else None,
         first(attributes, _CACHE_WRITE_TOKENS) if has_parts else None,
         first(attributes, _REASONING_TOKENS) if has_parts else None,
-        get("gen_ai.usage.total_tokens") or get("llm.usage.total_tokens"),
+        get("gen_ai.usage.total_tokens") or get("llm.usage.total_tokens") or get("gen_ai.client.token.usage"),
     )
 
 
@@ -158,7 +161,7 @@ class GenAIStep(Step):
     def reply(self) -> Message | None:
         if (messages := self.find("gen_ai.output.messages")) is None:
             choices = self.events("gen_ai.choice")
-            return self.event_message("assistant", choices[0][1]) if choices else self._older_reply()
+            return self._chosen([body for _, body in choices]) if choices else self._older_reply()
         messages = self.json(messages)
         if type(messages) is not list:
             return payloads.response_message(messages) if self.role is MODEL else None
@@ -244,6 +247,14 @@ class GenAIStep(Step):
             body = {**body, "content": message if type(message) is list and _are_parts(message) else body["message"]}
         return read_message({**body, "role": role})
 
+    def _chosen(self, choices: list[dict[str, Any]]) -> Message | None:
+        """Koog makes a choice of each request for a tool. Otherwise further choices are alternatives."""
+        reply = self.event_message("assistant", choices[0])
+        for choice in choices[1:]:
+            if reply and choice.get("role") == "tool":
+                reply.calls += read_calls(choice.get("tool_calls"))
+        return reply
+
     def _older_reply(self) -> Message | None:
         """Reads the keys that came before `gen_ai.output.messages`, which hold JSON or plain text."""
         attributes = self.attributes
@@ -256,14 +267,23 @@ class GenAIStep(Step):
             reply = payloads.response_message(value)
             # An answer may itself be JSON.
             reply = reply or (payloads.response_message(text) if type(value) is dict and value else None)
-        if (
-            self.role is MODEL
-            and "gen_ai.response.tool_calls" in attributes
-            and (calls := read_calls(attributes["gen_ai.response.tool_calls"]))
-        ):
+        if self.role is MODEL and (calls := _older_calls(attributes)):
             reply = reply or Message("assistant")
             reply.calls = calls
         return reply
+
+
+def _older_calls(attributes: Attributes) -> list[ToolCall]:
+    """OpenLIT puts the requests under the keys of a tool's span, with commas between them."""
+    if "gen_ai.tool.args" not in attributes or not (joined := as_text(attributes.get("gen_ai.tool.name"))):
+        return read_calls(attributes.get("gen_ai.response.tool_calls"))
+    names, ids = joined.split(", "), (as_text(attributes.get("gen_ai.tool.call.id")) or "").split(", ")
+    arguments = as_list(structured(f"[{as_text(attributes['gen_ai.tool.args']) or ''}]"))
+    calls: list[dict[str, Any]] = [{"name": name} for name in names]
+    for key, values in ("id", ids), ("args", arguments):
+        for call, value in zip(calls, values, strict=True) if len(values) == len(calls) else ():
+            call[key] = value
+    return read_calls(calls)
 
 
 def _event_fields(attributes: Attributes) -> dict[str, Any]:

@@ -65,7 +65,10 @@ class MLflowStep(Step):
         get = self.attributes.get
         response = as_dict(structured(get(_OUTPUTS))) if self.role is MODEL else {}
         # The response's own usage has the reasoning tokens, which MLflow's summary leaves out.
-        usage = as_dict(response.get("usage")) | as_dict(structured(get("mlflow.chat.tokenUsage")))
+        usage = as_dict(response.get("usage") or response.get("usage_metadata"))
+        # Some versions' summary also leaves out the tokens that Anthropic read from its cache.
+        if not (usage and response.get("type") == "message"):
+            usage = usage | as_dict(structured(get("mlflow.chat.tokenUsage")))
         model = unquoted(get("model")) or self.response_model() or response.get("model")
         return payloads.usage_call(model, unquoted(get("mlflow.llm.provider")), response.get("id"), usage)
 

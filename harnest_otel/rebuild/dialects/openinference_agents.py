@@ -15,6 +15,7 @@ SCOPES = tuple(f"openinference.instrumentation.{name}" for name in ("llama_index
 _CALL_KEYS = ("llm.input_messages.", "llm.output_messages.", "llm.prompt", "llm.token_count.")
 # BeeAI's first instrumentation made a span of each event, named for the event and numbered.
 _BEEAI_EVENT = re.compile(r"(agent|backend|tool)\.(.*)\.(\w+)-(\d+)$")
+_BEEAI_QUESTION = re.compile(r"Message: (.*?)(?:\n\nThis message was created at [\d:T+-]{19,25})?", re.DOTALL)
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
@@ -36,10 +37,17 @@ class LlamaIndexStep(openinference.OpenInferenceStep):
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()
         tool.args = payloads.function_arguments(tool.args)
+        if type(tool.args) is dict:
+            # A workflow passes its own context to any tool that takes one.
+            tool.args = {key: value for key, value in tool.args.items() if not _is_context(value)}
         if "raw_output" in (output := as_dict(tool.result)):
             tool.result = tool_result(output["raw_output"])
             tool.error = dumps(tool.result)[:1000] if output.get("is_error") is True else None
         return tool
+
+
+def _is_context(value: object) -> bool:
+    return type(value) is str and value.startswith("<") and "Context object at 0x" in value
 
 
 class CrewStep(openinference.OpenInferenceStep):
@@ -61,10 +69,12 @@ class CrewStep(openinference.OpenInferenceStep):
         return said("assistant", as_dict(self.value("output")).get("raw")) or super().reply()
 
 
-def _read_beeai(span: Span, role: Role) -> Step | None:
+def _read_beeai(span: Span, role: Role) -> Step:
     event = _BEEAI_EVENT.match(span.name)
     if event is None:
-        return None
+        # Each event of a run, such as a streamed token, is a span of the run's own kind.
+        role = OTHER if "metadata.path" in span.attributes else role
+        return BeeAIStep(span, role, (), openinference.agent_of(span, role))
     source, _, name, number = event.groups()
     attributes = span.attributes
     # An agent's update tells of every tool that ran, and the tools' own events only of some.
@@ -72,6 +82,20 @@ def _read_beeai(span: Span, role: Role) -> Step | None:
     step = BeeAIEventStep(span, TOOL if ran_tool else role if source == "backend" else OTHER, (), None, False)
     step.call_key = number
     return step
+
+
+class BeeAIStep(openinference.OpenInferenceStep):
+    def prompt(self) -> list[Message]:
+        """Its ReAct agent records the user's words inside a template."""
+        is_react = self.attributes.get("metadata.class_name") == "ReActAgent"
+        found = _BEEAI_QUESTION.fullmatch(as_text(self.attributes.get("input.value")) or "") if is_react else None
+        return [Message("user", [found[1]])] if found else super().prompt()
+
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        if as_dict(tool.args).keys() == {"input", "options"}:
+            tool.args = as_dict(tool.args)["input"]
+        return tool
 
 
 class BeeAIEventStep(openinference.OpenInferenceStep):

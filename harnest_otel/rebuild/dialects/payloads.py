@@ -14,7 +14,7 @@ from harnest_otel.rebuild.values import as_count, as_dict, as_list, first
 
 _MESSAGE_KEYS = ("messages", "contents", "input", "items", "prompt")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
-_SPEAKER = re.compile(r"^(system|developer|user|assistant|tool): ?", re.MULTILINE)
+_SPEAKER = re.compile(r"^(system|developer|user|assistant|tool|System|Human|AI|Tool): ?(?:text: )?", re.MULTILINE)
 _INPUT = ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "prompt_token_count", "promptTokenCount")
 _OUTPUT = (
     *("output_tokens", "completion_tokens", "outputTokens", "completionTokens"),
@@ -30,6 +30,8 @@ _REASONING = (
     *("reasoning_tokens", "reasoningTokens", "thoughtsTokens", "thoughts_token_count", "thoughtsTokenCount"),
     *("output_reasoning", "output_reasoning_tokens"),
 )
+_ANTHROPICS_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_NOT_ANTHROPICS = (*_TOTAL, "prompt_tokens", "input_cache_read", "input_cache_creation")
 _DETAILS = ("prompt_tokens_details", "input_tokens_details", "completion_tokens_details", "output_tokens_details")
 
 
@@ -40,6 +42,8 @@ def request_messages(request: Any) -> list[Message]:
     if type(request) is list:
         if request and type(request[0]) is list:  # LangChain takes a batch of prompts.
             request = request[0]
+        if len(request) == 1 and type(request[0]) is str:
+            return _transcript(request[0])
         if messages := read_messages(request):
             return messages
         message = read_content("user", request)
@@ -84,11 +88,15 @@ def usage_call(model: Any, provider: Any, response_id: Any, usage: Any) -> Model
         counts |= as_dict(counts.get(key))
     given, made = first(counts, _INPUT), first(counts, _OUTPUT)
     cached, written = first(counts, _CACHED), first(counts, _CACHE_WRITE)
+    given = as_count(_with_parts(counts, "input") if given is None else given)
+    if given is not None and counts.keys().isdisjoint(_NOT_ANTHROPICS):
+        # Anthropic counts these beside the input, and gives no total that would show it.
+        given += sum(as_count(counts.get(key)) or 0 for key in _ANTHROPICS_CACHE)
     return model_call(
         model,
         provider,
         response_id,
-        _with_parts(counts, "input") if given is None else given,
+        given,
         _with_parts(counts, "output") if made is None else made,
         cached,
         written,
@@ -132,7 +140,7 @@ def _is_message(value: Any) -> bool:
 
 
 def _transcript(text: str) -> list[Message]:
-    """Some write a prompt as lines that begin `user: `. Any other text is the user's own."""
+    """Some write a prompt as lines that begin `user: ` or `Human: `. Any other text is the user's own."""
     pieces = _SPEAKER.split(text) if _SPEAKER.match(text) else ["", "user", text]
     spoken = zip(pieces[1::2], pieces[2::2], strict=True)
     messages = read_messages([{"role": role, "content": words.removesuffix("\n")} for role, words in spoken])

@@ -14,6 +14,7 @@ markers = (b"livekit-agents", b"pipecat")
 SCOPES = ("livekit-agents", "pipecat")
 
 _LIVEKIT_ROLES = {"agent_turn": AGENT, "assistant_turn": AGENT, "llm_node": MODEL, "function_tool": TOOL}
+_PIPECAT_REALTIME_ROLES = {"llm_response": MODEL, "llm_tool_call": TOOL}
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
@@ -21,7 +22,8 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
         return _read_livekit(span, logs)
     if "turn.number" in span.attributes:
         return PipecatStep(span, AGENT, logs, None, True)
-    return PipecatStep(span, genai.role_of(span) or OTHER, logs, None, False)
+    role = genai.role_of(span) or _PIPECAT_REALTIME_ROLES.get(span.name, OTHER)
+    return PipecatStep(span, role, logs, None, False)
 
 
 def _read_livekit(span: Span, logs: Sequence[LogRecord]) -> Step:
@@ -70,6 +72,7 @@ class LiveKitStep(genai.GenAIStep):
 
 class PipecatStep(genai.GenAIStep):
     instrumentation = "Pipecat"
+    may_be_idle = True
     cures = {Lack.CONVERSATION_ID: "Pass conversation_id to the PipelineTask."}  # noqa: RUF012
 
     def prompt(self) -> list[Message]:
@@ -80,3 +83,10 @@ class PipecatStep(genai.GenAIStep):
 
     def definitions(self) -> list[ToolDefinition]:
         return read_definitions(self.attributes.get("tools"))
+
+    def tool_call(self) -> ToolCall:
+        get = self.attributes.get
+        if name := as_name(get("tool.function_name")):
+            args = structured(as_text(get("tool.arguments")))
+            return ToolCall(name=name, args=args, call_id=as_name(get("tool.call_id")))
+        return super().tool_call()
