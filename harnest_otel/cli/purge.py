@@ -35,7 +35,7 @@ def command(
     """Erase a conversation or a user: raw spans, text, results, jobs and what waits to be forwarded.
 
     The service may be running. Totals stay, and so does what the trace backend and the judge were already sent.
-    Exits with 1 when it left a turn that may hold their words, or when some agent records no such ids.
+    Exits with 1 when it left a turn that may hold their words, or found nothing and some agent records no such ids.
     """
     if bool(conversation) == bool(user):
         raise click.UsageError("give either --conversation or --user")
@@ -52,10 +52,12 @@ def command(
     if erased.blind_services:
         kind, advice = ("user", _RECORD_USERS) if user else ("conversation", _RECORD_CONVERSATIONS)
         services = ", ".join(map(repr, erased.blind_services))
-        problems.append(
-            f"the {kind} could not be looked for in {services}, where an agent records no {kind} id. {advice} "
-            "To leave a service out, name the others with --service."
-        )
+        blind = f"the {kind} could not be looked for in {services}, where an agent records no {kind} id. {advice}"
+        # Otherwise one anonymous agent would fail every purge of the store.
+        if erased.invocations or erased.traces:
+            click.echo(f"Warning: {blind}", err=True)
+        else:
+            problems.append(blind)
     for problem in problems:
         click.echo(f"Error: {problem}", err=True)
     if problems:
