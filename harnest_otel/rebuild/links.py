@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
+from harnest_otel.model import ToolCall
 from harnest_otel.rebuild.calls import Call, reply_signature, usage_signature
 from harnest_otel.rebuild.messages import last_user_index
 from harnest_otel.rebuild.step import AGENT, CHAIN
 from harnest_otel.rebuild.tree import Branch
+from harnest_otel.rebuild.values import dumps
 
 _MAX_RETURNED_IDS = 64
 # Local model servers give ids such as `call_0`, which alone would link all their traces to one another.
@@ -63,7 +65,10 @@ def requested_ids(call: Call) -> list[str]:
     """The tool calls that the next model call is expected to answer. After a failure, that is the same ones again."""
     if call.record.error:
         return returned_ids(call)
-    return [request.call_id for request in call.reply.calls if request.call_id] if call.reply else []
+    requests = call.reply.calls if call.reply else []
+    if call.node.step.may_drop_call_ids:
+        return [request.call_id or _stand_in(request) for request in requests]
+    return [request.call_id for request in requests if request.call_id]
 
 
 def returned_ids(call: Call) -> list[str]:
@@ -74,13 +79,21 @@ def returned_ids(call: Call) -> list[str]:
     if shown and not any(result.call_id for result in shown):
         # Semantic Kernel keeps the ids only on the requests that it replays.
         shown = [request for message in turn for request in message.calls]
-    return [each.call_id for each in shown if each.call_id][-_MAX_RETURNED_IDS:]
+    ids = [each.call_id for each in shown if each.call_id]
+    if shown and call.node.step.may_drop_call_ids:
+        ids += map(_stand_in, next((message.calls for message in reversed(turn) if message.calls), []))
+    return ids[-_MAX_RETURNED_IDS:]
 
 
 def user_words(call: Call) -> str | None:
     prompt = call.prompt()
     index = last_user_index(prompt)
     return prompt[index].text if index >= 0 and not call.prompt_lost else None
+
+
+def _stand_in(request: ToolCall) -> str:
+    """It is shorter than a unique id, so it joins only calls that also have the same question."""
+    return blake2b(dumps([request.name, request.args]).encode(), digest_size=6).hexdigest()
 
 
 def _link_agent_call(links: Links, call: Call) -> None:

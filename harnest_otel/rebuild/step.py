@@ -53,6 +53,8 @@ class Step:
     """True when its input is a function's arguments, among which the user's words must be found."""
     may_accumulate = False
     """True when a model span's usage may include that of the earlier calls in its loop."""
+    may_drop_call_ids = False
+    """True when a reply may lack the ids of its requests for tools, which the next prompt has."""
     resumes = False
     """True when an agent's span carries on the turn of the one before it."""
     may_be_idle = False

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from harnest_otel.model import SpanEvent
-from tests.rebuild.spans import agent, answers, asks, chat, invocations, message, only, span
+from harnest_otel.rebuild import rebuild
+from tests.rebuild.spans import PRICES, agent, answers, asks, chat, invocations, message, only, span
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4.1"}
 USER = {"role": "user", "content": "Open?"}
@@ -183,3 +184,24 @@ def test_pipecats_calls_are_turns_where_it_tracks_none():
 def test_a_sub_agent_that_ends_before_a_long_wait_is_no_turn():
     nested = agent(2, 1, "researcher", seconds=2), chat(3, 2, "Find the fee.", "Found.")
     assert only(agent(seconds=999), *nested, chat(900, 1, "Write to them.", "Done.")).agent == "helper"
+
+
+def test_a_loop_whose_reply_lost_its_ids_is_joined_by_what_it_asked_for():
+    def call(number, prompt, reply):
+        recorded = {"type": "generation", "input": json.dumps(prompt), "output": json.dumps(reply)}
+        attributes = {f"langfuse.observation.{key}": value for key, value in recorded.items()}
+        return span(number, None, attributes, trace=number)
+
+    asking = {"role": "assistant", "tool_calls": [{"function": REQUESTS[0]["function"]}]}
+    result = {"role": "tool", "tool_call_id": REQUESTS[0]["id"], "content": "cold"}
+    replayed = [USER, asking | {"tool_calls": REQUESTS[:1]}, result]
+    halves = call(1, [USER], asking), call(2, replayed, {"role": "assistant", "content": "Yes."})
+    first, second = (rebuild([half], (), PRICES).links[half.trace_id] for half in halves)
+    assert first.seeks & second.offers
+    assert tools(only(*halves)) == [(CITIES[0], "cold")]
+
+
+def test_a_crews_task_is_filled_in_from_its_inputs():
+    head = {KIND: "CHAIN", "input.value": '{"day": "Sunday"}', "crew_tasks": '[{"description": "Open on {day}?"}]'}
+    crew = span(1, None, head, seconds=9, scope="openinference.instrumentation.crewai._event_listener")
+    assert only(crew, inference(2, 1, "Current Task: Open on Sunday?", "Yes.")).user_text == "Open on Sunday?"

@@ -42,6 +42,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
 class LangfuseStep(Step):
     instrumentation = "Langfuse SDK"
     takes_arguments = True
+    may_drop_call_ids = True
     cures = {  # noqa: RUF012
         Lack.CONTENT: "Leave capture_input and capture_output on in @observe.",
         Lack.CONVERSATION_ID: "Run the agent inside langfuse.propagate_attributes(session_id=...).",

@@ -13,6 +13,8 @@ markers = openinference.markers
 SCOPES = tuple(f"openinference.instrumentation.{name}" for name in ("llama_index", "crewai", "beeai"))
 
 _CALL_KEYS = ("llm.input_messages.", "llm.output_messages.", "llm.prompt", "llm.token_count.")
+_CREW_INPUT = re.compile(r"\{(\w{1,80})\}")
+_MAX_CREW_INPUTS = 16
 # BeeAI's first instrumentation made a span of each event, named for the event and numbered.
 _BEEAI_EVENT = re.compile(r"(agent|backend|tool)\.(.*)\.(\w+)-(\d+)$")
 _BEEAI_QUESTION = re.compile(r"Message: (.*?)(?:\n\nThis message was created at [\d:T+-]{19,25})?", re.DOTALL)
@@ -23,7 +25,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
         return None
     if span.scope.endswith("beeai"):
         return _read_beeai(span, role)
-    if span.scope.endswith("crewai"):
+    if "crewai" in span.scope:
         return CrewStep(span, role, logs, openinference.agent_of(span, role))
     # Every method of a model's class has the kind LLM, also those that only prepare a request.
     if role is MODEL and not span.error and not any(key.startswith(_CALL_KEYS) for key in span.attributes):
@@ -63,7 +65,10 @@ class CrewStep(openinference.OpenInferenceStep):
         tasks = (
             as_list(output.get("tasks_output")) or as_list(structured(self.attributes.get("crew_tasks"))) or [output]
         )
-        return [message] if (message := said("user", as_dict(tasks[0]).get("description"))) else []
+        inputs = as_dict(self.value("input"))
+        task = as_text(as_dict(tasks[0]).get("description")) or ""
+        filled = _CREW_INPUT.sub(lambda slot: dumps(inputs.get(slot[1], slot[0])), task, _MAX_CREW_INPUTS)
+        return [message] if (message := said("user", filled)) else []
 
     def reply(self) -> Message | None:
         return said("assistant", as_dict(self.value("output")).get("raw")) or super().reply()

@@ -40,6 +40,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if agent is None and kind in ("workflow", "agent") and name not in genai.DEFAULT_NAMES:
         agent = name
     step = OpenLLMetryStep(span, role, logs, agent, False if kind == "task" else None)
+    step.may_drop_call_ids = span.scope == "litellm"
     metadata = {key: attributes[_PROPERTY + key] for key in langchain.PLACING_KEYS if _PROPERTY + key in attributes}
     if "langgraph_node" in metadata:
         langchain.place(step, name or span.name, metadata)
