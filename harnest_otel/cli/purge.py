@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _UNSURE = "They may be theirs or someone else's, since other people seem to share their conversation id or their trace."
 _REPLAYING = "They are other people's, but their history repeats what was erased."
+_WAITING = "wait for a tool or a person, and may not have named anyone yet. Purge again when they have ended."
 _RECORD_USERS = (
     "Set user.id on the agent's span. ADK writes it only on log records: export those too, and set "
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_AND_EVENT. "
@@ -58,6 +59,8 @@ def command(
             click.echo(f"Warning: {blind}", err=True)
         else:
             problems.append(blind)
+    if erased.waiting_traces:
+        click.echo(f"Warning: runs in {erased.waiting_traces} trace(s) {_WAITING}", err=True)
     for problem in problems:
         click.echo(f"Error: {problem}", err=True)
     if problems:

@@ -160,8 +160,8 @@ def _has_answered(step: Step) -> bool:
 
 
 def _awaits_tool(run: Run, tools: list[Node]) -> bool:
-    """An agent's span among the steps is that of a nested run, which the tool may have started."""
-    own = (call for call in reversed(run.calls) if not call.branch.is_head)
+    """An agent's span among the steps is that of a nested run, which this tool or another may have started."""
+    own = (call for call in reversed(run.calls) if not call.branch.is_head and call.node.tool is None)
     last = next(own, None) if run.broken and run.head is None else None
     if last is None or last.record.error or not last.asks_for_tools():
         return False

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import msgspec
 
 from harnest_otel.model import LogRecord, Span
-from harnest_otel.model.telemetry import INHERITED_KEYS
+from harnest_otel.model.telemetry import INHERITED_KEYS, USER_KEYS
 from harnest_otel.rebuild.dialects.registry import looks_like_genai, read_step
 from harnest_otel.rebuild.logs import SpanKey, logs_by_span, with_moved_content
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, TOOL, Step
@@ -96,7 +97,7 @@ class _Grower:
             logs = self._logs.get(key) if self._logs else None
             step = read_step(with_moved_content(span, logs), logs) if logs else read_step(span, ())
             if span.remote_parent or (span.resource is not root.resource and service_of(span) != service_of(root)):
-                root, above = span, ()
+                root, above = span, _users(above)
             if step is None:
                 if looks_like_genai(span):
                     self._unknown[service_of(span), span.scope] += 1
@@ -119,6 +120,12 @@ class _Grower:
             if children := self.children.pop(key, None):
                 while children:
                     pending.append((children.pop(), root, branch, parent, above))
+
+
+def _users(above: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Of what a caller's spans say, only the user holds in the service that it calls. Often a gateway alone knows."""
+    named = ((step.span, user) for step in above if (user := step.user_id()))
+    return tuple(Step(replace(span, attributes={USER_KEYS[0]: user}), OTHER) for span, user in named)
 
 
 def _stays(step: Step, branch: Branch, parent: Node) -> bool:

@@ -24,6 +24,7 @@ _GAP = r"[ _.-]?"
 SECRET_NAMES = (
     rf"pass(?:word|wd|phrase|code)|secret|credentials?|authorization|(?:api|access|secret|private|account|signing"
     rf"|encryption|subscription){_GAP}key|(?:api|access|auth|refresh|session|bearer|bot|id){_GAP}token"
+    r"|(?:db|database|mysql|pg|redis|smtp|mail|ftp|admin|root)_(?:pass|pw)"
 )
 _SHORT_NAMES = r"token|pwd|pin|otp|cvv2?|cvc|cookie"
 _NAMES = rf"{SECRET_NAMES}|{_SHORT_NAMES}"

@@ -15,7 +15,7 @@ from harnest_otel.store.records import retention
 from tests.faults.test_store import tables_that_mention
 from tests.support.backend import Backend
 from tests.support.export_requests import CHAT, logs, span
-from tests.support.late import content_record, message
+from tests.support.late import ASKS, chat, content_record, message
 from tests.support.rig import Rig, turn_spans
 
 NOWHERE = "http://127.0.0.1:9"  # Nothing is forwarded to it.
@@ -252,3 +252,9 @@ def test_an_erasure_that_could_not_have_found_the_user_fails(rig):
         assert "could not be looked for in 'adk'" in answer.stderr
         assert "SPAN_AND_EVENT" in answer.stderr
     assert purge(rig, "--user", "ann", "--service", "shop").exit_code == 0
+
+
+def test_it_warns_of_a_run_that_waits_and_has_named_no_one_yet(rig):
+    rig.receive_spans(chat(2, 1, "Words of ann.", ASKS))
+    rig.wait(11)
+    assert "runs in 1 trace(s) wait" in purge(rig, "--user", "ann").stderr

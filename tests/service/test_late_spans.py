@@ -1,5 +1,7 @@
 """Telemetry that comes after its invocation has closed, and runs that wait for a long time."""
 
+import json
+
 import pytest
 
 from harnest_otel.model import Signal
@@ -111,6 +113,23 @@ def test_an_approval_that_takes_hours_is_one_invocation_under_its_own_agent(make
     assert samples.by("harnest_input_tokens_total", "agent") == {"refunds": 30}
     assert (only(rig).status, only(rig).duration_seconds) == ("ok", 8 * HOUR + 5)
     assert rig.results()[0]["pii"].outcome == "failed"
+
+
+def test_an_approval_beside_a_tool_that_ran_a_sub_agent_keeps_the_run_open(make_rig):
+    rig, asking = make_rig(screens=False), chat(2, 1, "Go.", ASKS)
+    [reply] = (each.value for each in asking.attributes if each.key == "gen_ai.output.messages")
+    reply.string_value = json.dumps([{"role": "assistant", "parts": [ASKS, ASKS | {"id": "call_2"}]}])
+    rig.receive_spans(asking, tool(3, 1, "Found."), agent(4, "research", 3, start=1), chat(5, 4, "Find.", "Found.", 1))
+    pass_time(rig, 7 * HOUR)
+    assert (rig.stored(), rig.scrape().sum("harnest_waiting_traces")) == ([], 1)
+
+
+def test_only_a_sessions_first_turns_wait_for_its_span(make_rig):
+    rig = make_rig(screens=False)
+    for number, seconds in (10, 601), (20, 11):
+        rig.receive_spans(agent(number, parent=1, start=number), chat(number + 1, number, "Go.", "Gone.", number))
+        rig.wait(seconds)
+    assert rig.scrape().by("harnest_invocations_total", "status") == {"ok": 2}
 
 
 def test_a_tool_that_never_answers_is_given_up_on(make_rig):

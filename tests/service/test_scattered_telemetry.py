@@ -101,10 +101,18 @@ def test_a_second_record_of_a_call_is_not_counted_after_the_first_was_erased(mak
     assert [each.case.invocation.input_tokens for each in rig.stored()] == [10]
 
 
-@pytest.mark.parametrize("key", ["user.id", "enduser.id"])
-def test_the_user_is_read_from_the_request_above_the_agent(make_rig, key):
+def test_a_resource_is_masked_with_its_spans(make_rig):
     rig = make_rig(screens=False)
-    rig.receive_spans(span(1, 1, {key: "ada", "http.route": "/chat"}, seconds=5))
+    rig.receive_spans(agent(1, seconds=3), chat(2, 1), resource={"process.command_line": "app DB_PASS=Hunter2xyz"})
+    for seconds in (0, 14 * 60):
+        pass_time(rig, seconds)
+    assert (len(rig.stored()), b"Hunter2xyz" in all_stored_bytes(rig)) == (1, False)
+
+
+@pytest.mark.parametrize(("key", "service"), [("user.id", "shop"), ("enduser.id", "gateway")])
+def test_the_user_is_read_from_the_request_above_the_agent(make_rig, key, service):
+    rig = make_rig(screens=False)
+    rig.receive_spans(span(1, 1, {key: "ada", "http.route": "/chat"}, seconds=5), service=service)
     rig.receive_spans(agent(2, parent=1, seconds=4), chat(3, 2, "Go.", "Gone.", start=1))
     rig.wait(11)
     assert [each.case.invocation.user_id for each in rig.stored()] == ["ada"]

@@ -16,8 +16,8 @@ from harnest_otel.model import Attributes
 from harnest_otel.redact import Redactor, as_json
 from harnest_otel.store.queues.kept_spans import SpanSet
 
-_ID_ENDINGS = (".id", "_id", ".name")
-"""Ids and names stay, as they do in an invocation, since runs are joined and purged by them."""
+_ID_ENDINGS = (".id", "_id", ".name", ".version")
+"""Ids, names and versions stay, as they do in an invocation, since runs are joined and purged by them."""
 _LONG_TEXT = 200
 _LIST_OF_OBJECTS = re.compile(r"\[\s*\{")
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
@@ -86,16 +86,23 @@ def masked(telemetry: SpanSet, redactor: Redactor) -> SpanSet:
         return telemetry
     remaining = iter(hidden)
     changes = (group.changes(remaining) for group in groups)
+    resources = {key: {**resource, **next(changes)} for key, resource in _resources(telemetry).items()}
     spans = [
         replace(
             span,
+            resource=resources[id(span.resource)],
             **next(changes),
             attributes={**span.attributes, **next(changes)},
             events=[replace(event, attributes={**event.attributes, **next(changes)}) for event in span.events],
         )
         for span in telemetry.spans
     ]
-    logs = [replace(log, **next(changes), attributes={**log.attributes, **next(changes)}) for log in telemetry.logs]
+    logs = [
+        replace(
+            log, resource=resources[id(log.resource)], **next(changes), attributes={**log.attributes, **next(changes)}
+        )
+        for log in telemetry.logs
+    ]
     return SpanSet(spans, logs, telemetry.arrivals, masked=True)
 
 
@@ -106,6 +113,7 @@ def _groups(telemetry: SpanSet) -> Iterator[_Group]:
 
 def _texts(telemetry: SpanSet) -> Iterator[dict[str, Any]]:
     """Yields them in the order in which `masked` puts them back."""
+    yield from map(_text_attributes, _resources(telemetry).values())
     for span in telemetry.spans:
         yield {"name": span.name, "status_message": span.status_message}
         yield _text_attributes(span.attributes)
@@ -113,6 +121,12 @@ def _texts(telemetry: SpanSet) -> Iterator[dict[str, Any]]:
     for log in telemetry.logs:
         yield {"body": log.body}
         yield _text_attributes(log.attributes)
+
+
+def _resources(telemetry: SpanSet) -> dict[int, Attributes]:
+    """Returns them by their `id`, since the items of one request share theirs."""
+    resources = [span.resource for span in telemetry.spans] + [log.resource for log in telemetry.logs]
+    return {id(each): each for each in resources}
 
 
 def _text_attributes(attributes: Attributes) -> dict[str, Any]:

@@ -126,6 +126,7 @@ def _group(members: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now
             continue
         # Nothing more is taken for a trace that is past its limits, and an erased parent will not come again.
         waits = run.waiting and not (cut_short or ended.lost_its_parent or ended.is_duplicate)
+        waits &= not (has_closed_runs and _is_next_turn(run, group))
         ends_at = ended.last_arrival + _patience(run, settings, waits)
         # Under a backlog, the rest of a run may be stored in a trace that no worker has read yet.
         if ends_at <= (horizon if waits or run.lone else now):
@@ -145,6 +146,13 @@ def _group(members: list[LoadedTrace], rebuild: Rebuild, settings: Assembly, now
             group.open.append(ended.run)
             group.due_at = min(due_at, group.due_at or due_at)
     return group
+
+
+def _is_next_turn(run: RebuiltRun, group: TraceGroup) -> bool:
+    """Whether it lacks only a parent that an earlier run has waited for in vain, such as a session's span."""
+    top = run.spans[0]
+    top = [top, *group.ancestors(top)][-1]
+    return run.invocation.complete and top.parent_id in group.traces[top.trace_id].trace.awaited_parents()
 
 
 def _patience(run: RebuiltRun, settings: Assembly, waits: bool) -> float:

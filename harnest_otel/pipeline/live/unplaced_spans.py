@@ -10,7 +10,7 @@ from harnest_otel.pipeline.live.mask_spans import masked
 from harnest_otel.redact import Redactor
 from harnest_otel.store.queues.kept_spans import SpanSet
 
-_MAX_KEPT = 256
+_MAX_SPANS, _MAX_OLD_LOGS = 64, 256
 """Every later reading of the trace reads them again."""
 
 
@@ -35,17 +35,17 @@ def first_unmasked(items: SpanSet) -> float | None:
 def still_open(items: SpanSet, needed: Collection[str], mask_through: float, redactor: Redactor) -> SpanSet:
     """Returns what to keep of the items of no closed run. The spans that an open run has are `needed`."""
     arrivals, done = items.arrivals, items.masked_through
-    unplaced = [span for span in items.spans if span.span_id not in needed][-_MAX_KEPT:]
+    unplaced = [span for span in items.spans if span.span_id not in needed][-_MAX_SPANS:]
     old_logs = [log for log in items.logs if log.span_id not in needed and arrivals[log.span_id] <= mask_through]
     due = SpanSet(
         [span for span in unplaced if done < arrivals[span.span_id] <= mask_through],
-        [log for log in old_logs[-_MAX_KEPT:] if done < arrivals[log.span_id]],
+        [log for log in old_logs[-_MAX_OLD_LOGS:] if done < arrivals[log.span_id]],
     )
     hidden = masked(due, redactor) if due.spans or due.logs else due
     kept = SpanSet(masked_through=max(done, mask_through))
     kept.spans = [span for span in items.spans if span.span_id in needed] + hidden.spans
     kept.spans += [span for span in unplaced if not done < arrivals[span.span_id] <= mask_through]
-    kept.logs = [log for log in old_logs[-_MAX_KEPT:] if arrivals[log.span_id] <= done] + hidden.logs
+    kept.logs = [log for log in old_logs[-_MAX_OLD_LOGS:] if arrivals[log.span_id] <= done] + hidden.logs
     kept.logs += [log for log in items.logs if log.span_id in needed or arrivals[log.span_id] > mask_through]
     kept.arrivals = {span_id: arrivals[span_id] for span_id in kept.span_ids()}
     return kept

@@ -12,6 +12,7 @@ from harnest_otel.pipeline.stored import purge_scope
 from harnest_otel.pipeline.stored.purge_scope import Attribution
 from harnest_otel.pipeline.stored.purge_spans import Unplaced, read_raw_turns, without_spans
 from harnest_otel.store.database import Database
+from harnest_otel.store.queues import traces as trace_store
 from harnest_otel.store.records import invocations, purging, retention
 from harnest_otel.store.records.purging import Subject, TurnOutline
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 Key = tuple[str, str]
 _BATCH = 200
 _OPENING = 40
+_LONG_WAIT_SECONDS, _MOST_WAITING = 600, 10_000
 
 
 @dataclass(slots=True, frozen=True)
@@ -33,6 +35,8 @@ class Erased:
     """The log records that name the subject but no span, in traces that others share."""
     blind_services: list[str]
     """The services with an agent that never records this kind of id, so that the subject could not be found there."""
+    waiting_traces: int
+    """Those in which a run waits for a tool or a person. Its agent's span may be the first to name the subject."""
 
 
 def purge(database: Database, subject: Subject) -> Erased:
@@ -57,7 +61,10 @@ def purge(database: Database, subject: Subject) -> Erased:
     shared = search.shared_traces()
     logs = [each for each in search.unplaced if search.names_them(each) and not each.span_ids]
     unsure = list((search.unsure | search.beside_their_unplaced()).values())
-    return Erased(len(ids), traces, unsure, replaying, sum(each.trace_id in shared for each in logs), blind_services)
+    with database.read() as transaction:
+        waiting = trace_store.waiting_beyond(transaction, _LONG_WAIT_SECONDS, _MOST_WAITING)
+    left_logs = sum(each.trace_id in shared for each in logs)
+    return Erased(len(ids), traces, unsure, replaying, left_logs, blind_services, waiting)
 
 
 class _Search:

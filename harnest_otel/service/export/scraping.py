@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from harnest_otel.config import Config
 from harnest_otel.export import series
 from harnest_otel.export.prometheus import Snapshot
-from harnest_otel.model import Backend, Signal
+from harnest_otel.model import UNMASKED_SECONDS, Backend, Signal
 from harnest_otel.model.tally import NO_AGENT
 from harnest_otel.pipeline.plan.limits import limits_by_profile
 from harnest_otel.pipeline.totals.merge import fold
@@ -115,7 +115,8 @@ def _add_queues(shown: Snapshot, transaction: Transaction, config: Config) -> No
     for queue, (count, age) in queues.items():
         shown.levels[series.BACKLOG].append(((queue,), count))
         shown.levels[series.BACKLOG_AGE].append(((queue,), age))
-    waiting_traces = traces.waiting_beyond(transaction, config.assembly.max_wait_seconds, _MOST_COUNTED_TRACES)
+    longer = max(config.assembly.max_wait_seconds, UNMASKED_SECONDS)  # Spans of no run wait that long to be masked.
+    waiting_traces = traces.waiting_beyond(transaction, longer, _MOST_COUNTED_TRACES)
     shown.levels[series.WAITING].append(((), waiting_traces))
 
 
