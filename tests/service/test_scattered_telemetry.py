@@ -7,7 +7,7 @@ import pytest
 import harnest_otel
 from harnest_otel.model import Signal
 from harnest_otel.otlp.messages import scopes
-from tests.support.export_requests import logs, span
+from tests.support.export_requests import key_values, logs, span
 from tests.support.late import ASKS, CARD, agent, all_stored_bytes, chat, content_record, tool
 from tests.support.recordings import captures
 
@@ -99,6 +99,33 @@ def test_a_second_record_of_a_call_is_not_counted_after_the_first_was_erased(mak
     rig.receive_spans(chat(4, 1, "Go.", "Gone.", start=1))
     pass_time(rig, HOUR)
     assert [each.case.invocation.input_tokens for each in rig.stored()] == [10]
+
+
+def recorded_twice(trace):
+    """Returns an agent's span, its call, and a second record of that call in a trace of its own."""
+    call = chat(2, 1, "Go.", "Gone.", start=10 * trace + 1, trace=trace)
+    copy = chat(3, None, "Go.", "Gone.", start=10 * trace + 1, trace=trace + 100)
+    for each in call, copy:
+        each.attributes.extend(key_values({"gen_ai.response.id": f"chatcmpl-{trace:016}"}))
+    return agent(1, start=10 * trace, seconds=5, trace=trace), call, copy
+
+
+def test_a_second_record_finds_its_call_in_a_trace_that_is_read_again_for_a_resend(make_rig):
+    rig, (head, call, copy) = make_rig(screens=False), recorded_twice(1)
+    for spans in [head], [call], [head, copy]:
+        rig.receive_spans(*spans)
+        pass_time(rig, 0)
+    assert [each.case.invocation.input_tokens for each in rig.stored()] == [10]
+
+
+def test_a_second_record_that_was_counted_first_is_taken_in_an_hour_later(make_rig):
+    rig, (head, call, copy) = make_rig(screens=False), recorded_twice(2)
+    for spans in recorded_twice(1), [copy], [head, call]:
+        rig.receive_spans(*spans)
+        pass_time(rig, HOUR)
+    assert [(each.case.invocation.agent, each.case.invocation.input_tokens) for each in rig.stored()] == [
+        ("clerk", 10)
+    ] * 2
 
 
 def test_a_resource_is_masked_with_its_spans(make_rig):

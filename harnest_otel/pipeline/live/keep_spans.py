@@ -24,7 +24,7 @@ from harnest_otel.store.queues.traces import Closing, Repacked
 _FEW_RUNS = 8
 """A trace in which no more than this close at once, and nothing stays open, keeps its fragments as they are."""
 _MAX_ANCESTOR_VALUE = 2048
-_MAX_LOGGING_SERVICES = 1000
+_MAX_SERVICES = 1000
 _MAY_COME_LATE = (Lack.CONTENT, Lack.TOOL_RESULTS)
 
 
@@ -42,7 +42,8 @@ class SpanKeeper:
         self._masked_seconds = config.retention.spans_hours * 3600
         self._unmasked_seconds = min(UNMASKED_SECONDS, self._masked_seconds)
         self._inherited_keys = (*config.named_attributes.keys, *INHERITED_KEYS)
-        self._logging_services: set[str] = set()
+        self._sends_logs: set[str] = set()
+        self._records_calls_twice: set[str] = set()
 
     def closings(self, group: TraceGroup, now: float) -> list[Closing]:
         """Returns one for each of the group's traces, in their order."""
@@ -87,14 +88,21 @@ class SpanKeeper:
         return closing
 
     def _unfinished(self, loaded: LoadedTrace, runs: _TraceRuns, lacks_parent: set[str]) -> list[RebuiltRun]:
-        """Log records travel apart from spans, and nothing says how many there are. So any may still be on the way."""
-        if loaded.logs and len(self._logging_services) < _MAX_LOGGING_SERVICES:
-            self._logging_services.update(each.run.invocation.service for each, _ in runs.ended)
-        return [
-            each.run
-            for each, _ in runs.ended
-            if loaded.logs or each.run.invocation.service in self._logging_services or _lacks_more(each, lacks_parent)
-        ]
+        """Nothing says whether all of a run's log records have come, or whether a lone call is an agent's too.
+
+        So it goes by what the run's service has sent before.
+        """
+        unfinished = []
+        for ended, _ in runs.ended:
+            run, service = ended.run, ended.run.invocation.service
+            if loaded.logs:
+                _note(self._sends_logs, service)
+            if any(call.duplicate_span_ids for call in run.invocation.model_calls):
+                _note(self._records_calls_twice, service)
+            may_be_a_copy = run.lone and service in self._records_calls_twice
+            if loaded.logs or service in self._sends_logs or may_be_a_copy or _lacks_more(ended, lacks_parent):
+                unfinished.append(run)
+        return unfinished
 
     def _remember_ancestors(self, closing: Closing, runs: _TraceRuns, group: TraceGroup) -> set[str]:
         """A later run may hang from the same spans. Returns the ids of the runs' spans above which one is missing."""
@@ -184,6 +192,11 @@ class SpanKeeper:
         if hidden:
             described = described._replace(expires_at=now + self._masked_seconds)
             closing.kept.append(kept_spans.row_of(closing.trace.id, hidden, described))
+
+
+def _note(services: set[str], service: str) -> None:
+    if len(services) < _MAX_SERVICES:
+        services.add(service)
 
 
 def _by_trace(run: RebuiltRun, group: TraceGroup) -> Iterable[tuple[str, list[Span]]]:

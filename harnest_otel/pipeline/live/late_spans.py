@@ -47,14 +47,22 @@ def find_stored(transaction: Transaction, ended: EndedRun, group: TraceGroup) ->
         found = [max(found, key=lambda each: len(each.case.invocation.model_calls))]
         run.invocation, ended.masked = _with_calls(found[0].case.invocation, part), True
     if ended.counted and not found and run.lone:
-        # It is a later call of a loop whose first could not be loaded, and must not become an invocation of its own.
-        ended.is_duplicate |= revisions.is_joined(transaction, run.invocation.trace_id)
+        joined = revisions.joined_to(transaction, part.trace_id)
+        ended.is_duplicate |= any(_still_belongs(part, each.case.invocation) for each in joined)
     if ended.may_repeat_erased_call:
         earlier = revisions.running_at(transaction, part.trace_id, tidy(part.service), part.end_ns / 1e9)
         ended.is_duplicate |= any(
             all(_is_counted_in(each.case.invocation, call) for call in part.model_calls) for each in earlier
         )
     return sorted(found, key=lambda each: each.case.invocation.span_id != run.invocation.span_id)
+
+
+def _still_belongs(part: Invocation, stored: Invocation) -> bool:
+    """Whether it is a later call of a loop whose first could not be loaded, or a second record of a call.
+
+    Otherwise late content has shown it to be a turn of its own.
+    """
+    return not part.complete or any(part.span_id in call.duplicate_span_ids for call in stored.model_calls)
 
 
 def _with_calls(stored: Invocation, late: Invocation) -> Invocation:

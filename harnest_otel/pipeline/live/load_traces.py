@@ -89,6 +89,11 @@ def join_linked(database: Database, claimed: dict[int, LoadedTrace], rebuild: Re
         return {row: each.links for row, each in neighbours.items()}
 
     groups = link_groups({row: each.links for row, each in claimed.items()}, find, load)
+    for rows in (rows for rows in groups if len(rows) > 1):
+        # A claimed trace was loaded for its own news, and the others may concern more of its closed runs.
+        for each in (claimed[row] for row in rows if row in claimed and claimed[row].trace.counted):
+            periods = [period for row in rows if row != each.trace.id for period in _periods(loaded[row])]
+            _attempt(each.trace, _rebuild_counted, each, database, rebuild, periods)
     if erased := {row for row, each in loaded.items() if each.trace.counted and not each.rebuilt.runs}:
         for each in loaded.values():
             originals = (row for key in each.links.seeks if is_agent_key(key) for row in offering.get(key, ()))

@@ -74,5 +74,7 @@ def note_joined_traces(transaction: Transaction, joined: Iterable[tuple[str, int
     bulk.insert(transaction, bulk.insert_unless_present(joined_traces, transaction.postgres), rows)
 
 
-def is_joined(transaction: Transaction, trace_id: str) -> bool:
-    return bool(transaction.execute(sa.select(sa.exists().where(joined_traces.c.trace_id == trace_id))).scalar())
+def joined_to(transaction: Transaction, trace_id: str) -> list[StoredInvocation]:
+    """Returns the invocations of other traces that took in spans of this one."""
+    ids = sa.select(joined_traces.c.invocation_id).where(joined_traces.c.trace_id == trace_id)
+    return invocation_store.select_stored(transaction, invocations.c.id.in_(ids))
