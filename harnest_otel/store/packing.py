@@ -31,7 +31,7 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=2)
-        self.text_compressor = zstandard.ZstdCompressor(level=3, dict_data=_FIELD_NAMES)
+        self.text_compressor = zstandard.ZstdCompressor(level=1, dict_data=_FIELD_NAMES)
         self.decompressor = zstandard.ZstdDecompressor(dict_data=_FIELD_NAMES)
 
 

@@ -104,8 +104,12 @@ def test_assemblers_come_with_a_backlog_count_each_turn_once_and_go_when_it_is_c
         eventually(lambda: len(rig.stored()) == 500, what="every turn")
         supervisor.scale(0, 1400)
         eventually(lambda: running() == 1, what="the added assembler's exit")
+        supervisor.scale(5, 1405)
+        supervisor.follow(rig.config)
+        eventually(lambda: running() == 1, what="both assemblers' exit after a reload")
     finally:
         supervisor.stop()
+    assert running() == 0
     rig.tidy_up()
     assert rig.scrape().sum("harnest_invocations_total") == 500
     assert not restarts

@@ -20,7 +20,7 @@ from harnest_otel.store.schema import fragments, traces
 
 LEASE_SECONDS = 15.0
 _CLAIM_TRACES = 384
-_CLAIM_BYTES = 4 * 2**20
+_CLAIM_BYTES = 5 * 2**20
 """A claim takes about five times its size in memory."""
 _SPAN_ID_LENGTH = 16
 _FEW_IDS = 64
