@@ -24,8 +24,8 @@ INVOCATIONS = "harnest_invocations_total"
 WARM_UP_REQUESTS = 4
 TIERS = {
     "raw spans": ("traces", "fragments", "links"),
-    "text": ("texts", "definitions"),
-    "results": ("invocations", "results"),
+    "text": ("texts", "definitions", "evidence"),
+    "results": ("invocations", "result_rows"),
 }
 
 
