@@ -13,7 +13,8 @@ from harnest_otel.model.names import tidy
 from harnest_otel.model.outside import OutsideScore
 
 _ERROR_TEXT = re.compile(
-    r"\s{0,8}(?:\w{0,40}(?:error|exception)(?::| executing| calling)|an error occurred|traceback \(most recent)",
+    r"\s{0,8}(?:\w{0,40}(?:error|exception)(?::| executing| calling)|an error occurred|traceback \(most recent"
+    r"|failed to (?:invoke|execute|call|run) (?:the )?tool)",
     re.IGNORECASE,
 )
 

@@ -7,7 +7,9 @@ from itertools import pairwise
 from harnest_otel.model import ModelCall, ToolCall
 from harnest_otel.rebuild.messages import Message, last_user_index
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, Step
+from harnest_otel.rebuild.templates import observation, written_request
 from harnest_otel.rebuild.tree import Branch, Node, span_order
+from harnest_otel.rebuild.values import structured
 
 _FILLED_FIELDS = (
     "model",
@@ -156,11 +158,15 @@ def calls_of(branch: Branch) -> list[Call]:
 
 
 def restore_requests(calls: list[Call]) -> None:
-    """Some instrumentations leave the requests for tools out of a reply. The next prompt still replays them."""
+    """Finds the requests for tools that only the next prompt replays, and those that a model wrote in words."""
     for call, following in pairwise(calls):
         if (call.reply and call.reply.calls) or call.record.error or call.steps[0].cut or call.steps[0].span.dropped:
             continue
         prompt = following.prompt() if following.node.agent == call.node.agent else []
+        if call.reply and (written := written_request(call.reply.text)):
+            written.result = structured(observation(prompt))
+            call.ran, call.asides, call.reply.texts = [written], call.reply.texts, []
+            continue
         added = prompt[max(last_user_index(prompt) + 1, len(call.prompt())) :] if prompt and call.prompt() else []
         if requests := [request for message in added for request in message.calls]:
             call.reply = call.reply or Message("assistant")

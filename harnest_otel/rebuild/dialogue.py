@@ -1,6 +1,5 @@
 """What the user asked, what the agent said, and what it had been shown."""
 
-import re
 from hashlib import blake2b
 from math import inf
 from operator import attrgetter
@@ -13,11 +12,11 @@ from harnest_otel.rebuild.earlier_turns import MAX_CHARACTERS, read_earlier_turn
 from harnest_otel.rebuild.links import user_words
 from harnest_otel.rebuild.messages import Message, last_user_index
 from harnest_otel.rebuild.step import AGENT, TOOL, Step
+from harnest_otel.rebuild.templates import bare_answer, bare_question
 from harnest_otel.rebuild.tree import Node
 
 _MAX_STAGES = 16
 _MAX_DESCRIBED_AGENTS = 32
-_REACT_ANSWER = re.compile(r"\s*Thought: .*?\n(?:Final )?Answer: *(\S.*)", re.DOTALL)
 _dropped = attrgetter("span.dropped")
 _end_order = attrgetter("record.end_ns", "record.start_ns")
 
@@ -35,9 +34,11 @@ def read_request(invocation: Invocation, outer: list[Step], calls: list[Call]) -
         if opening.record.error:
             opening = next((call for call in calls if call.prompt() or not call.record.error), opening)
         prompt, words = opening.prompt(), user_words(opening)
-        invocation.user_text = invocation.user_text or words
+        invocation.user_text = invocation.user_text or (words and bare_question(words))
         if (index := last_user_index(prompt)) > 0:
             invocation.earlier_turns, invocation.earlier_turns_cut = read_earlier_turns(prompt[:index])
+            if words and words != invocation.user_text and _is_first_question(invocation, words):
+                invocation.user_text = words
         # A template's additions to the user's words were shown to the model too, so they are evidence.
         last_words = user_words(calls[-1]) if _is_other_part(opening, calls[-1]) else None
         for text in (words,) if last_words == words else (words, last_words):
@@ -69,8 +70,8 @@ def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call])
             final = texts.pop(answers[-1])
         elif texts and calls[-1].steps[0].cut and final.startswith(texts[-1]):
             texts.pop()  # The same answer, cut shorter.
-        if outer and (parsed := _REACT_ANSWER.match(final)) and not _is_own_answer(final, outer):
-            final = parsed[1]  # A ReAct agent keeps its model's thoughts to itself.
+        if (bare := bare_answer(final)) is not final and not _is_own_answer(final, outer[:1]):
+            final = bare
     invocation.final_response, invocation.intermediate_responses = final, texts
 
 
@@ -120,6 +121,14 @@ def _argument_shown(arguments: list[Message], calls: list[Call]) -> str | None:
         return texts[-1] if texts else None
     found = max((text for text in texts if any(text in words for words in shown)), key=len, default=None)
     return found or (texts[0] if len(texts) == 1 and " " in texts[0] else None)
+
+
+def _is_first_question(invocation: Invocation, words: str) -> bool:
+    """Some instrumentations give the agent's span of every turn the conversation's first message."""
+    first = invocation.earlier_turns[0] if invocation.earlier_turns else None
+    if first is None or not first.responses or first.user_text != invocation.user_text:
+        return False
+    return (first.user_text or "") not in words
 
 
 def _describe_from_spans(details: AgentDetails, nodes: list[Node]) -> None:

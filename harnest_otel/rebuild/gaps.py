@@ -44,6 +44,8 @@ def find_gaps(invocation: Invocation, calls: list[Call], head: Step, tool: Step 
     # A turn that failed before any answer says nothing about the instrumentation.
     if answered or not invocation.failed:
         silent = not (invocation.final_response or invocation.failed or any(map(_has_content, answered)))
+        # The last call's reply would have been the answer.
+        silent |= invocation.final_response is None and not invocation.failed and bool(calls) and not calls[-1].reply
         if invocation.user_text is None or silent:
             gaps.append(_gap(Lack.CONTENT, model, invocation.truncated))
         if not calls or None in map(_input_tokens, answered) or None in map(_output_tokens, answered):

@@ -150,13 +150,16 @@ def _failure(outer: list[Step], nodes: list[Node], spoken: list[Call]) -> str | 
     error = agent.error() if agent and (last is None or agent.span.end_ns >= last.start_ns) else None
     if last and last.error and not last.text:
         error = error or last.error
-    return None if error and any(map(_has_answered, outer)) else error
+    return None if error and any(_has_answered(step, error) for step in outer) else error
 
 
-def _has_answered(step: Step) -> bool:
-    """Words beside a tool call are no answer: a stream that failed leaves those of its last good step."""
+def _has_answered(step: Step, error: str) -> bool:
+    """Words beside a tool call are no answer: a stream that failed leaves those of its last good step.
+
+    Nor is the error's own message, which some frameworks return as the run's content.
+    """
     reply = step.reply()
-    return reply is not None and bool(reply.texts) and not reply.calls and not step.error()
+    return reply is not None and (reply.text or "") not in error and not reply.calls and not step.error()
 
 
 def _awaits_tool(run: Run, tools: list[Node]) -> bool:

@@ -1,5 +1,6 @@
 """The tools that ran, in the order in which the model asked for them."""
 
+import re
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Generator
@@ -14,6 +15,7 @@ from harnest_otel.rebuild.tree import Node
 from harnest_otel.rebuild.values import bounded, dumps, structured
 
 _LOOKAHEAD = 32
+_METHOD = re.compile(r"\w*Tool\w*\.\w+")
 _HAND_OFFS = ("transfer_to", "handoff", "transfer_back")
 _Sequence = tuple[Node | None, str | None]
 """Steps that follow one another: those of one agent, inside the same tool."""
@@ -87,7 +89,12 @@ class _Requests:
         if not self._by_name:
             for request in self.all:
                 self._by_name.setdefault((request.call, request.asked.name), deque()).append(request)
-        waiting = self._by_name.get((sequence[index - 1], tool.name), deque())
+        asker = sequence[index - 1]
+        if (asker, tool.name) not in self._by_name and asker.reply and _METHOD.fullmatch(tool.name):
+            # The span is named for the method that ran the tool, so only its arguments tell which that was.
+            candidates = (asked for asked in asker.reply.calls[:_LOOKAHEAD] if _same_arguments(asked, tool))
+            tool.name = next((asked.name for asked in candidates), tool.name)
+        waiting = self._by_name.get((asker, tool.name), deque())
         while waiting and waiting[0].taken:
             waiting.popleft()
         free = [request for request in islice(waiting, _LOOKAHEAD) if not request.taken]

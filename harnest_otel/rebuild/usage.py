@@ -24,6 +24,8 @@ def model_call(
         input_tokens=as_count(input_tokens),
         output_tokens=as_count(output_tokens),
     )
+    if call.input_tokens == 0 and not (call.output_tokens or cached or cache_write):
+        call.input_tokens = call.output_tokens = None  # Some write zeros for a stream that they did not read.
     # LangChain makes up an id when the provider's is not at hand.
     if response_id and (name := as_name(response_id)) and not name.startswith(("lc_", "run-")):
         call.response_id = name

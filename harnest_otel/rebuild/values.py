@@ -21,8 +21,8 @@ _MAX_LITERAL_LENGTH = 20_000
 _MIN_MEDIA_LENGTH = 256
 _DATA_URL = re.compile(r"data:(image|audio|video|application)/[\w.+-]{1,80};base64,[A-Za-z0-9+/=]+")
 _REPR = re.compile(
-    r"\[?(?:[A-Z]\w{1,80}\((?:\w{1,80}=|\)$)|Command\(|<[^<>]{1,200} (?:at 0x|object>))|(?:content|role)=['\"<]"
-    r"|[a-z_]{1,40}=\[?[A-Z]\w{1,80}\(\w{1,80}=|RunResult\w{0,9}:\n- "
+    r"\[?(?:[A-Z]\w{1,80}\((?:\w{1,80}=|\)$)|Command\(|<[^<>]{1,200} (?:at 0x|object>)|<\w*generator object )"
+    r"|(?:content|role)=['\"<]|[a-z_]{1,40}=\[?[A-Z]\w{1,80}\(\w{1,80}=|RunResult\w{0,9}:\n- "
 )
 _MEDIA_HINTS = (b"base64", b'"image', b'"audio', b'"video')
 _MEDIA_KINDS = ("image", "audio", "video")
@@ -140,8 +140,8 @@ def is_repr(text: str) -> bool:
 
 
 def python_literal(text: str) -> Any:
-    """The dict of which `text` is the repr, or else the text."""
-    if not text.startswith("{'") or len(text) > _MAX_LITERAL_LENGTH:
+    """The dict, or list of dicts, of which `text` is the repr, or else the text."""
+    if not text.startswith(("{'", "[{'")) or len(text) > _MAX_LITERAL_LENGTH:
         return text
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -18,6 +18,7 @@ from harnest_otel.rebuild.messages import (
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Role, Step
 from harnest_otel.rebuild.usage import model_call
 from harnest_otel.rebuild.values import (
+    as_count,
     as_dict,
     as_list,
     as_name,
@@ -124,6 +125,14 @@ def read_usage(attributes: Attributes) -> ModelCall:
         first(attributes, _REASONING_TOKENS) if has_parts else None,
         get("gen_ai.usage.total_tokens") or get("llm.usage.total_tokens") or get("gen_ai.client.token.usage"),
     )
+
+
+def read_usage_beside_cache(attributes: Attributes) -> ModelCall:
+    """For instrumentations that pass on Anthropic's and Bedrock's input count, which leaves out cached tokens."""
+    call, given = read_usage(attributes), as_count(first(attributes, _INPUT_TOKENS))
+    if given is not None and given == call.input_tokens:
+        call.input_tokens = given + (call.cached_input_tokens or 0) + (call.cache_write_tokens or 0)
+    return call
 
 
 class GenAIStep(Step):

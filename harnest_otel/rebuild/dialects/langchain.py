@@ -12,8 +12,11 @@ CONVERSATION_KEYS = ("thread_id", "session_id", "conversation_id")
 PLACING_KEYS = ("langgraph_node", "lc_agent_name", "ls_integration")
 
 _GRAPHS = ("langgraph", "langchain_create_agent")
-_REQUEST_KEYS = ("input", "question", "query", "user_input", "task", "prompt", "user_message", "user_msg", "message")
-_ANSWER_KEYS = ("output", "answer", "response", "result", "generation")
+_REQUEST_KEYS = (
+    *("input", "question", "query", "user_input", "task", "prompt"),
+    *("user_message", "user_msg", "user_prompt", "message"),
+)
+_ANSWER_KEYS = ("output", "answer", "response", "result", "generation", "_value")
 
 
 def place(step: Step, name: str, metadata: dict[str, Any]) -> None:
@@ -57,7 +60,7 @@ def state_answer(state: Any) -> Message | None:
     answer = first(state, _ANSWER_KEYS)
     if state.get("structured_response"):
         answer = dumps(state["structured_response"])
-    last = _spoken("assistant", answer) or read_message(answer)
+    last = _spoken("assistant", answer) or read_message(answer) or read_message(as_dict(answer).get("response"))
     return last if last and last.role == "assistant" else None
 
 

@@ -104,7 +104,9 @@ class LangfuseStep(Step):
         return unquoted(self.attributes.get(_METADATA + key))
 
     def _value(self, key: str) -> Any:
-        return self.json_or_text(self.attributes.get(key))
+        """The first releases of version 3 quote a string."""
+        value = self.attributes.get(key)
+        return unquoted(value) if type(value) is str and value.startswith('"') else self.json_or_text(value)
 
 
 def _definition(message: Any) -> Any:

@@ -5,11 +5,11 @@ from typing import Any
 
 from harnest_otel.model import Lack, LogRecord, ModelCall, Span, ToolCall, ToolDefinition
 from harnest_otel.rebuild.definitions import read_definitions
-from harnest_otel.rebuild.dialects import langchain, payloads
+from harnest_otel.rebuild.dialects import langchain, payloads, pydantic_ai
 from harnest_otel.rebuild.dialects.genai import DEFAULT_NAMES
 from harnest_otel.rebuild.messages import Message
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, OTHER, RETRIEVAL, TOOL, Step
-from harnest_otel.rebuild.values import as_dict, as_name, structured, unquoted
+from harnest_otel.rebuild.values import as_dict, as_name, is_repr, structured, unquoted
 
 markers = (b"mlflow.span",)
 KEY = "mlflow.spanType"
@@ -33,6 +33,8 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if type(kind) is not str:
         return None
     role = _ROLES.get(kind.strip('"'), OTHER)
+    if role is MODEL and "._prepare_" in span.name:  # LlamaIndex's, which only puts a request together.
+        role = OTHER
     step = MLflowStep(
         span, role, logs, as_name(span.name) if role is AGENT and span.name not in DEFAULT_NAMES else None
     )
@@ -50,13 +52,17 @@ class MLflowStep(Step):
     def prompt(self) -> list[Message]:
         given = self._value(_INPUTS)
         if self.role is MODEL:
-            return payloads.request_messages(given)
+            return pydantic_ai.own_messages(as_dict(given).get("messages")) or payloads.request_messages(given)
         only = next(iter(given.values())) if type(given) is dict and len(given) == 1 else None
         return payloads.function_request(given) or langchain.state_request(only)
 
     def reply(self) -> Message | None:
         output = self._value(_OUTPUTS)
-        return payloads.response_message(output) if self.role is MODEL else langchain.state_answer(output)
+        if self.role is not MODEL:
+            return langchain.state_answer(output)
+        if type(output) is str and is_repr(output):
+            return None
+        return next(iter(pydantic_ai.own_messages([output])), None) or payloads.response_message(output)
 
     def definitions(self) -> list[ToolDefinition]:
         return read_definitions(self.attributes.get("mlflow.chat.tools"))
@@ -77,7 +83,10 @@ class MLflowStep(Step):
 
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()
+        tool.name = as_name(unquoted(self.attributes.get("name"))) or tool.name
         tool.args = payloads.function_arguments(self._value(_INPUTS))
+        if action := as_dict(as_dict(tool.args).get("agent_action")):  # CrewAI's
+            tool.args = structured(action.get("tool_input"))
         langchain.add_tool_output(tool, self._value(_OUTPUTS))
         return tool
 

@@ -51,7 +51,9 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if span.scope.endswith("google_adk"):
         return OpenInferenceAdkStep(span, role, logs, agent, None if role is CHAIN else False)
     is_inner = span.scope.endswith("openai_agents") and (role is not AGENT or "graph.node.id" in attributes)
-    return OpenInferenceStep(span, role, logs, agent, False if is_inner else None)
+    step = OpenInferenceStep(span, role, logs, agent, False if is_inner else None)
+    step.loses_parts = span.scope.endswith(("anthropic", "google_genai"))
+    return step
 
 
 def role_of(span: Span) -> Role | None:
@@ -80,6 +82,8 @@ _decode_response = msgspec.json.Decoder(_Response).decode
 class OpenInferenceStep(Step):
     instrumentation = "OpenInference"
     json_keys = ("input.value", "output.value")
+    loses_parts = False
+    """True when its flattened messages may lack tool calls and results that the raw request and response have."""
     cures = {  # noqa: RUF012
         Lack.CONTENT: "Unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and their variants in the agent's "
         "environment. With the OpenAI Agents SDK, also leave trace_include_sensitive_data on.",
@@ -88,7 +92,11 @@ class OpenInferenceStep(Step):
 
     def prompt(self) -> list[Message]:
         if self.role is MODEL:
-            return read_messages(self._messages("llm.input_messages.")) or self._raw_prompt()
+            messages = read_messages(self._messages("llm.input_messages."))
+            if messages and self.loses_parts:
+                whole = self._raw_prompt()
+                return whole if any(message.results for message in whole) else messages
+            return messages or self._raw_prompt()
         return langchain.state_request(self.value("input"))
 
     def most_new_results(self, earlier: Step) -> int | None:
@@ -105,7 +113,10 @@ class OpenInferenceStep(Step):
 
     def reply(self) -> Message | None:
         if self.role is MODEL:
-            return read_reply(self._messages("llm.output_messages.")) or self._raw_reply()
+            reply = read_reply(self._messages("llm.output_messages."))
+            if reply and self.loses_parts and not reply.calls and (whole := self._raw_reply()) and whole.calls:
+                return whole
+            return reply or self._raw_reply()
         return langchain.state_answer(self.value("output"))
 
     def definitions(self) -> list[ToolDefinition]:
@@ -113,6 +124,10 @@ class OpenInferenceStep(Step):
 
     def model_call(self) -> ModelCall:
         get = self.attributes.get
+        if "llm.token_count.prompt" not in self.attributes and self.role is MODEL:
+            response = as_dict(self._raw("output"))
+            if usage := response.get("usage"):
+                return payloads.usage_call(get("llm.model_name"), get("llm.provider"), response.get("id"), usage)
         return model_call(
             get("llm.model_name"),
             get("llm.provider") or get("llm.system"),
@@ -257,6 +272,8 @@ class OpenInferenceAdkStep(OpenInferenceStep):
 
 def _message(fields: dict[str, Any]) -> dict[str, Any]:
     """The flattened message in OpenAI's shape."""
+    if "tool_call_id" in fields and fields.get("role") == "user":
+        fields["role"] = "tool"
     if "contents" in fields and type(fields.get("content")) is not str:
         fields["content"] = [
             {"type": "text", **as_dict(as_dict(part).get("message_content"))} for part in numbered(fields["contents"])

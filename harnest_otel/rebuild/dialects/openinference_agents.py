@@ -1,16 +1,19 @@
-"""OpenInference for LlamaIndex, CrewAI and BeeAI, whose spans follow their frameworks' inner workings."""
+"""OpenInference for the frameworks whose spans follow their inner workings, such as LlamaIndex, CrewAI and DSPy."""
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from harnest_otel.model import LogRecord, Span, ToolCall
 from harnest_otel.rebuild.dialects import openinference, payloads
 from harnest_otel.rebuild.messages import Message, said, tool_result
 from harnest_otel.rebuild.step import MODEL, OTHER, TOOL, Role, Step
-from harnest_otel.rebuild.values import as_dict, as_list, as_text, dumps, structured
+from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, dumps, python_literal, structured, unquoted
 
 markers = openinference.markers
-SCOPES = tuple(f"openinference.instrumentation.{name}" for name in ("llama_index", "crewai", "beeai"))
+SCOPES = tuple(
+    f"openinference.instrumentation.{name}" for name in ("llama_index", "crewai", "beeai", "dspy", "autogen_agentchat")
+)
 
 _CALL_KEYS = ("llm.input_messages.", "llm.output_messages.", "llm.prompt", "llm.token_count.")
 _CREW_INPUT = re.compile(r"\{(\w{1,80})\}")
@@ -27,6 +30,11 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
         return _read_beeai(span, role)
     if "crewai" in span.scope:
         return CrewStep(span, role, logs, openinference.agent_of(span, role))
+    if span.scope.endswith("dspy"):
+        return DSPyStep(span, role, logs)
+    if span.scope.endswith("agentchat"):
+        agent = as_name(span.attributes.get("agent_name")) or openinference.agent_of(span, role)
+        return AutoGenStep(span, role, logs, agent)
     # Every method of a model's class has the kind LLM, also those that only prepare a request.
     if role is MODEL and not span.error and not any(key.startswith(_CALL_KEYS) for key in span.attributes):
         role = OTHER
@@ -65,13 +73,43 @@ class CrewStep(openinference.OpenInferenceStep):
         tasks = (
             as_list(output.get("tasks_output")) or as_list(structured(self.attributes.get("crew_tasks"))) or [output]
         )
-        inputs = as_dict(self.value("input"))
+        inputs = as_dict(self.value("input") or structured(self.attributes.get("crew_inputs")))
         task = as_text(as_dict(tasks[0]).get("description")) or ""
         filled = _CREW_INPUT.sub(lambda slot: dumps(inputs.get(slot[1], slot[0])), task, _MAX_CREW_INPUTS)
         return [message] if (message := said("user", filled)) else []
 
     def reply(self) -> Message | None:
         return said("assistant", as_dict(self.value("output")).get("raw")) or super().reply()
+
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        if calling := as_text(as_dict(tool.args).get("calling")):  # The span is that of the method that runs tools.
+            arguments = calling.partition(" arguments=")[2]
+            tool.args = {} if arguments in ("{}", "None") else python_literal(arguments)
+        return tool
+
+
+class DSPyStep(openinference.OpenInferenceStep):
+    takes_arguments = True
+
+    def value(self, side: str) -> Any:
+        value = super().value(side)
+        return as_dict(value).get("input_args", value)
+
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        tool.name = tool.name.removesuffix(".__call__").removesuffix(".acall")
+        tool.args, tool.result = payloads.function_arguments(tool.args), tool_result(unquoted(tool.result))
+        return tool
+
+
+class AutoGenStep(openinference.OpenInferenceStep):
+    def tool_call(self) -> ToolCall:
+        tool = super().tool_call()
+        tool.name = as_name(self.attributes.get("tool_name")) or tool.name
+        if as_dict(tool.args).keys() >= {"args", "cancellation_token"}:
+            tool.args = as_dict(tool.args)["args"]
+        return tool
 
 
 def _read_beeai(span: Span, role: Role) -> Step:

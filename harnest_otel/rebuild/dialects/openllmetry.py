@@ -21,12 +21,16 @@ from harnest_otel.rebuild.values import (
 markers = (b"traceloop", b"llm.", b"gen_ai")
 
 _ROLES = {"workflow": CHAIN, "task": CHAIN, "agent": AGENT, "tool": TOOL}
-_LANGCHAIN_SCOPE = "opentelemetry.instrumentation.langchain"
+_BEDROCK_SCOPE = "opentelemetry.instrumentation.bedrock"
+_SCOPES = ("opentelemetry.instrumentation.langchain", _BEDROCK_SCOPE)
 _CLIENT_SPANS = ("openai.chat", "openai.response", "anthropic.chat")
 _PROPERTY = "traceloop.association.properties."
 _CONVERSATION_KEYS = tuple(_PROPERTY + key for key in langchain.CONVERSATION_KEYS)
 # Past the limit of 128 attributes a model span has lost its first ones, so any of these is taken as proof.
 _MODEL_KEYS = ("llm.request.type", "gen_ai.prompt.0.role", "gen_ai.completion.0.role", "llm.usage.total_tokens")
+_BLOCK_KEYS = frozenset(
+    {"type", "text", "toolUse", "toolResult", "reasoningContent", "cachePoint", "image", "document"}
+)
 
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
@@ -58,7 +62,7 @@ def _role(span: Span) -> Role | None:
         return OTHER if attributes.get("llm.request.type") in ("embedding", "rerank") else MODEL
     if span.name == "raw_gen_ai_request":  # LiteLLM's copy of a call, in reprs.
         return OTHER
-    if span.scope == _LANGCHAIN_SCOPE or span.name in _CLIENT_SPANS or "traceloop.entity.path" in attributes:
+    if span.scope in _SCOPES or span.name in _CLIENT_SPANS or "traceloop.entity.path" in attributes:
         return genai.role_of(span) or (OTHER if operation else None)
     return None
 
@@ -91,6 +95,8 @@ class OpenLLMetryStep(genai.GenAIStep):
         return super().definitions() or read_definitions(unflatten(self.attributes, "llm.request.functions."))
 
     def model_call(self) -> ModelCall:
+        if self.span.scope == _BEDROCK_SCOPE:
+            return genai.read_usage_beside_cache(self.attributes)
         call = super().model_call()
         if call.cached_input_tokens is None and type(usage := self.attributes.get("metadata.usage_object")) is str:
             # LiteLLM has the details only in this repr.
@@ -136,11 +142,11 @@ class OpenLLMetryStep(genai.GenAIStep):
         for message in messages:
             message["tool_calls"] = numbered(message.get("tool_calls"))
             content = message.get("content")
-            if content in ('""', "null"):
+            if content in ('""', "null") or (content == "replies" and self.span.name.startswith("haystack.")):
                 message["content"] = None
             elif type(content) is str and content.startswith('[{"'):
                 blocks = structured(content)
-                if type(blocks) is list and all("type" in as_dict(block) for block in blocks):
+                if type(blocks) is list and all(not _BLOCK_KEYS.isdisjoint(as_dict(block)) for block in blocks):
                     is_calls = all("function" in block for block in blocks)  # As Koog writes them, under any role.
                     message.update(
                         {"role": "assistant", "content": None, "tool_calls": blocks}

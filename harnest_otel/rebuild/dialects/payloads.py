@@ -107,7 +107,7 @@ def usage_call(model: Any, provider: Any, response_id: Any, usage: Any) -> Model
 
 def function_arguments(given: Any) -> Any:
     """A decorated function's arguments, out of `args` and `kwargs`. Positional ones have lost their names."""
-    if type(given) is not dict or not given or not given.keys() <= {"args", "kwargs"}:
+    if type(given) is not dict or not given or not given.keys() <= {"args", "kwargs", "sanitize_inputs_outputs"}:
         return given
     positional, named = given.get("args", []), given.get("kwargs", {})
     if type(positional) is not list or type(named) is not dict:

@@ -12,6 +12,8 @@ from harnest_otel.rebuild.values import as_count, as_dict, as_list, as_name, scr
 markers = (b"pydantic-ai",)
 SCOPES = ("pydantic-ai",)
 
+_PART_ROLES = {"system-prompt": "system", "user-prompt": "user", "tool-return": "tool", "retry-prompt": "tool"}
+
 
 def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     attributes = span.attributes
@@ -22,6 +24,22 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     agent = as_name(attributes.get("gen_ai.agent.name") or attributes.get("agent_name"))
     is_inner = "pydantic_ai.root_conversation_id" in attributes or (role is not AGENT and agent is not None)
     return PydanticAIStep(span, role, logs, agent, False if is_inner else None)
+
+
+def own_messages(values: Any) -> list[Message]:
+    """Reads Pydantic AI's own requests and responses, as other instrumentations record them."""
+    messages = []
+    for value in map(as_dict, as_list(values)):
+        parts = [part for part in map(as_dict, as_list(value.get("parts"))) if type(part.get("part_kind")) is str]
+        if value.get("kind") == "response":
+            texts = [part.get("content") for part in parts if part["part_kind"] == "text"]
+            calls = [{**part, "name": part.get("tool_name")} for part in parts if part["part_kind"] == "tool-call"]
+            messages.append({"role": "assistant", "content": texts, "tool_calls": calls})
+        else:
+            for part in parts:
+                role = _PART_ROLES.get(part["part_kind"])
+                messages.append({"role": role, "content": part.get("content"), "id": part.get("tool_call_id")})
+    return read_messages(messages)
 
 
 class PydanticAIStep(genai.GenAIStep):

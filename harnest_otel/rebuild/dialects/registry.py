@@ -15,12 +15,14 @@ from harnest_otel.rebuild.dialects import (
     harnest,
     langfuse,
     langsmith,
+    logfire,
     mastra,
     mlflow,
     monocle,
     openai_agents,
     openinference,
     openinference_agents,
+    openlit,
     openllmetry,
     pydantic_ai,
     spring_ai,
@@ -39,6 +41,8 @@ _BUILT_IN: tuple[Dialect, ...] = (
     openinference_agents,
     openinference,
     langsmith,
+    logfire,
+    openlit,
     openllmetry,
     strands,
     pydantic_ai,
@@ -55,7 +59,9 @@ _BUILT_IN: tuple[Dialect, ...] = (
     monocle,
     harnest,
 )
-_ONLY_IN_SCOPES = {id(one): one.SCOPES for one in (openai_agents, openinference_agents, pydantic_ai, voice)}
+_ONLY_IN_SCOPES = {
+    id(one): one.SCOPES for one in (logfire, openai_agents, openinference_agents, openlit, pydantic_ai, voice)
+}
 _ONLY_WITH_KEY = {id(one): one.KEY for one in (genkit, langfuse, langsmith, mastra, mlflow, monocle, openinference)}
 _GENAI_PREFIXES = ("gen_ai.", "llm.", "mlflow.span", "langfuse.observation.", "openinference.", "traceloop.span.")
 # Applications copy these onto every span of a request, database and HTTP ones included.
