@@ -49,7 +49,8 @@ def _response_or_calls(case: Case) -> Skip | None:
 
 def _evidence(case: Case) -> Skip | None:
     invocation = case.invocation
-    if any(call.result is None and call.error is None for call in invocation.tool_calls):
+    unrecorded = any(call.result is None and call.error is None for call in invocation.tool_calls)
+    if unrecorded or invocation.cure(Lack.TOOL_RESULTS):
         return _uncut(invocation) or _no_tool_results(invocation)
     return _uncut(invocation)
 

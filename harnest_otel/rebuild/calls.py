@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 
 from harnest_otel.model import ModelCall, ToolCall
-from harnest_otel.rebuild.messages import Message, last_user_index
+from harnest_otel.rebuild.messages import PROVIDER_TOOLS, Message, last_user_index
 from harnest_otel.rebuild.step import AGENT, CHAIN, MODEL, Step
 from harnest_otel.rebuild.templates import observation, written_request
 from harnest_otel.rebuild.tree import Branch, Node, span_order
@@ -59,7 +59,9 @@ class Call:
         """Tools whose request and result are both in its output, as when the provider ran them."""
         self.asides: Sequence[str] = ()
         """What it said before the last of those."""
-        if reply and reply.results:
+        if reply and reply.calls and reply.calls[0].name in PROVIDER_TOOLS and not reply.results:
+            reply.calls, reply.provided = [one for one in reply.calls if one.name not in PROVIDER_TOOLS], ()
+        if reply and (reply.results or reply.provided is not None):
             self._set_aside_finished_tools(reply)
         self.record = record = step.model_call()
         record.error = record.error or step.error()
@@ -97,7 +99,10 @@ class Call:
         return (most is None or most > known) and self.results_shown() - before > known
 
     def asks_for_tools(self) -> bool:
-        return bool(self.reply and self.reply.calls) or self.steps[0].asks_for_tools()
+        reply = self.reply
+        if reply and (reply.calls or reply.provided is not None):
+            return bool(reply.calls)
+        return self.steps[0].asks_for_tools()
 
     def absorb(self, inner: "Call") -> None:
         """Usage and times come from the record nearer the provider: a wrapper may estimate, or include the tools."""

@@ -76,6 +76,9 @@ def read_responses(invocation: Invocation, outer: list[Step], calls: list[Call])
 
 
 def read_context(invocation: Invocation, retrievals: list[Node], calls: list[Call]) -> None:
+    for call in calls:
+        if call.reply and call.reply.provided:
+            invocation.context += call.reply.provided
     if not retrievals:
         return
     documents = [document for node in retrievals for document in node.step.documents()]
@@ -83,7 +86,7 @@ def read_context(invocation: Invocation, retrievals: list[Node], calls: list[Cal
         # Only the documents' ids were recorded, so their text survives in the prompt that they were pasted into.
         pasted = user_words(calls[-1])
         documents = [pasted] if pasted and pasted != invocation.user_text else []
-    invocation.context = list(dict.fromkeys(documents))
+    invocation.context = list(dict.fromkeys(documents + invocation.context))
 
 
 def read_agents(invocation: Invocation, nodes: list[Node], calls: list[Call]) -> None:

@@ -25,9 +25,10 @@ _EXPLANATIONS = {
 }
 # Narrower than any repr, since an answer about code may well begin `Point(x=1)`.
 _WRAPPED_WORDS = re.compile(
-    r"\[?(?:[A-Z]\w{0,60}(?:Message|Response|Result|Output|Event|Completion|Content|Block|Chunk)\w{0,20}\(\w{1,40}="
+    r"\[?(?:[A-Z]\w{0,60}(?:Message|Request|Response|Result|Output|Event|Completion|Content|Block|Chunk)\w{0,20}\(\w{1,40}="
     r"|<[\w.<> ]{1,200} at 0x|\{'(?:role|content|messages)': |content=['\"].{0,20000}? additional_kwargs=)"
-    r"|[a-z_]{1,40}=\[?[A-Z]?\w{0,60}(?:Message|Content|Block)\(\w{1,40}=|RunResult\w{0,9}:\n- ",
+    r"|[a-z_]{1,40}=\[?[A-Z]?\w{0,60}(?:Message|Content|Block)\(\w{1,40}=|RunResult\w{0,9}:\n- "
+    r"|function_call=(?:None |FunctionCall\()",
     re.DOTALL,
 )
 
@@ -94,7 +95,7 @@ def _hides_tools(invocation: Invocation, spoken: list[Call]) -> bool:
             continue
         before, after = earlier.prompt(), later.prompt()
         ends_blank = len(after) > len(before) and not after[-1].texts and after[-1].role in ("user", "tool")
-        grew_unseen = before and before == after and _input_growth(earlier, later) > 0
+        grew_unseen = later.steps[0].may_omit_tools and before and before == after and _input_growth(earlier, later) > 0
         if earlier.asks_for_tools() or ends_blank or grew_unseen:
             return True
     return written_request(invocation.final_response) is not None

@@ -10,6 +10,10 @@ from harnest_otel.rebuild.step import Step
 
 _input_tokens, _output_tokens = attrgetter("record.input_tokens"), attrgetter("record.output_tokens")
 CUT_TEXT = f"The sender's limits cut the text. {RAISE_LIMITS}"
+_PROVIDER_RESULTS = (
+    "The model's provider ran a tool of its own, such as web search, and what it found is not on record. "
+    "Where the provider's API can include the results in its response, ask for them."
+)
 _GENERAL_CURES = {
     Lack.CONTENT: "Switch on the instrumentation's capture of message content.",
     Lack.TOKENS: "Have the model report its usage. With OpenAI streaming, pass stream_options={'include_usage': True}.",
@@ -56,6 +60,8 @@ def find_gaps(invocation: Invocation, calls: list[Call], head: Step, tool: Step 
         gaps.append(_gap(Lack.CONVERSATION_ID, head, False))
     if invocation.complete and any(call.result is None and call.error is None for call in invocation.tool_calls):
         gaps.append(_gap(Lack.TOOL_RESULTS, tool or model, invocation.truncated))
+    elif any(call.reply and call.reply.provided == () for call in answered):
+        gaps.append(Gap(Lack.TOOL_RESULTS, _PROVIDER_RESULTS))
     return gaps
 
 

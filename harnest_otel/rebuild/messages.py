@@ -9,7 +9,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harnest_otel.model import ToolCall
-from harnest_otel.rebuild.values import as_dict, as_list, as_name, as_text, dumps, first, placeholder, structured
+from harnest_otel.rebuild.values import (
+    as_dict,
+    as_list,
+    as_name,
+    as_text,
+    bounded,
+    dumps,
+    first,
+    placeholder,
+    structured,
+)
 
 _ROLES = {
     "user": "user",
@@ -32,8 +42,14 @@ _RESULT_TYPES = frozenset(
     {"tool_call_response", "tool-result", "tool_result", "mcp_tool_result", "function_call_output", "function_result"}
 )
 _RESULT_PARTS = ("function_response", "functionResponse", "toolResult", "toolResponse")
+PROVIDER_TOOLS = frozenset({"web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"})
+"""The Responses API's items for the tools that OpenAI ran. Some instrumentations make tool calls of them."""
+_PROVIDER_TYPES = PROVIDER_TOOLS | {"server_tool_call", "server_tool_call_response", "server_tool_use"}
+_PROVIDER_PARTS = ("executable_code", "executableCode", "code_execution_result", "codeExecutionResult")
+_PROVIDED_KEYS = ("server_tool_call_response", "results", "outputs", "output", "content")
 _MEDIA_TYPES = frozenset({"blob", "uri", "file", "file_data", "binary", "document", "input_file", "media"})
 _MEDIA_KEYS = ("inline_data", "inlineData", "file_data", "fileData", "media", "image", "audio", "video", "document")
+_ITEM_TYPES = ("function_call", "mcp_call", "function_call_output", *PROVIDER_TOOLS)
 _CONTENT_KEYS = ("content", "contents", "blocks", "text")
 _CALL_ID_KEYS = ("call_id", "toolCallId", "toolUseId", "tool_use_id", "tool_call_id", "ref", "id")
 _ARGUMENT_KEYS = ("arguments", "args", "input")
@@ -52,6 +68,8 @@ class Message:
     """The tool results that it brings."""
     said_before_results: int = 0
     """How many of `texts` came before its last tool result."""
+    provided: tuple[str, ...] | None = None
+    """What the provider's own tools, such as web search, were recorded to find. None if none ran."""
 
     @property
     def text(self) -> str | None:
@@ -80,7 +98,9 @@ def read_reply(values: Any) -> Message | None:
         return None
     reply = messages[0]
     for message in messages[1:]:
-        if message.results:
+        if message.provided is not None:
+            reply.provided = (*(reply.provided or ()), *message.provided)
+        if message.results or message.provided is not None:
             reply.said_before_results = len(reply.texts) + message.said_before_results
         reply.texts += message.texts
         reply.calls += message.calls
@@ -95,7 +115,7 @@ def read_message(value: Any, default_role: str | None = None) -> Message | None:
         value = _unwrapped(value)
     kind = value.get("role") or value.get("type")
     role = _ROLES.get(kind, default_role) if type(kind) is str else default_role
-    if kind in ("function_call", "mcp_call", "function_call_output"):
+    if kind not in ("user", "assistant") and kind in _ITEM_TYPES:
         return read_content("tool" if kind == "function_call_output" else "assistant", [value])
     if role is None or kind == "reasoning":
         return None
@@ -108,6 +128,8 @@ def read_message(value: Any, default_role: str | None = None) -> Message | None:
         # LangChain repeats here the calls that are also blocks of the content.
         if calls := value.get("tool_calls") or value.get("toolCalls") or value.get("function_call"):
             message.calls = read_calls(calls)
+        elif not message.calls and "additional_kwargs" in value and "tool_calls" not in value:
+            message.calls = read_calls(as_dict(value["additional_kwargs"]).get("tool_calls"))
         if not message.texts and (refusal := as_text(value.get("refusal"))):
             message.texts.append(refusal)
     return message
@@ -174,6 +196,8 @@ def _add_typed_part(message: Message, kind: str, part: dict[str, Any]) -> None:
         error = part.get("error")
         message.results.append(_outcome(part.get("name"), part.get("id"), error or part.get("output"), bool(error)))
         message.said_before_results = len(message.texts)
+    elif kind in _PROVIDER_TYPES or kind.endswith("_tool_result"):
+        _add_provided(message, part)
     elif kind == "compaction":
         if not message.texts and message.role == "user":
             message.role = "summary"
@@ -195,8 +219,18 @@ def _add_keyed_part(message: Message, part: dict[str, Any]) -> None:
     elif result := next(filter(None, map(part.get, _RESULT_PARTS)), None):
         message.results.append(_result(as_dict(result)))
         message.said_before_results = len(message.texts)
+    elif ran := next(filter(None, map(part.get, _PROVIDER_PARTS)), None):
+        _add_provided(message, as_dict(ran))
     elif key := next((key for key in _MEDIA_KEYS if part.get(key)), None):
         message.texts.append(placeholder(first(as_dict(part[key]), ("mime_type", "mimeType", "contentType")) or key))
+
+
+def _add_provided(message: Message, part: dict[str, Any]) -> None:
+    """Anthropic encrypts the pages that its search found, and their titles alone would be misleading evidence."""
+    found = first(part, _PROVIDED_KEYS)
+    is_empty = not found or (type(found) is dict and found.keys() == {"type"})
+    texts = [] if is_empty or '"encrypted_content"' in (text := dumps(bounded(found))) else [text]
+    message.provided, message.said_before_results = (*(message.provided or ()), *texts), len(message.texts)
 
 
 def _call(value: dict[str, Any]) -> ToolCall:

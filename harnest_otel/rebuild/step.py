@@ -55,6 +55,8 @@ class Step:
     """True when a model span's usage may include that of the earlier calls in its loop."""
     may_drop_call_ids = False
     """True when a reply may lack the ids of its requests for tools, which the next prompt has."""
+    may_omit_tools = False
+    """True when its prompt may leave out requests for tools and their results altogether."""
     resumes = False
     """True when an agent's span carries on the turn of the one before it."""
     may_be_idle = False

@@ -24,7 +24,9 @@ def bare_question(words: str) -> str:
 
 
 def bare_answer(text: str) -> str:
-    """A ReAct agent keeps its model's thoughts to itself, and DSPy's answer is the last field before `completed`."""
+    """Leaves out the thoughts of a ReAct or a reasoning model. DSPy's answer is the last field before `completed`."""
+    if text.startswith("<think>"):
+        return text.partition("</think>")[2].lstrip() or text
     if _FIELDS.match(text):
         return _FIELDS.split(text.removesuffix("[[ ## completed ## ]]"))[-1].strip() or text
     found = _ANSWER.match(text)

@@ -146,8 +146,9 @@ def _from_spans(recorded: dict[Node, ToolCall], requests: _Requests) -> tuple[_L
         if request := requests.take(node, tool):
             order = request.call.record.start_ns, request.position, number
             tool.call_id = tool.call_id or request.asked.call_id
-            if request.asked.args is not None and (node.step.cut or _is_bare_value(request.asked, tool)):
-                tool.args = request.asked.args
+            asked = request.asked
+            if asked.args is not None and (node.step.cut or _is_bare_value(asked, tool) or _wraps(asked, tool)):
+                tool.args = asked.args
             if tool.result is None and (shown := requests.result(request) or request.asked):
                 tool.result, tool.error = shown.result, tool.error or shown.error
         else:
@@ -218,8 +219,17 @@ def _is_bare_value(asked: ToolCall, tool: ToolCall) -> bool:
     return dumps(structured(*asked.args.values())) == dumps(tool.args)
 
 
+def _wraps(asked: ToolCall, tool: ToolCall) -> bool:
+    """Whether the span has the arguments of the method that ran the tool, one of which holds the tool's own."""
+    if type(tool.args) is not dict or type(asked.args) is not dict or asked.args.keys() <= tool.args.keys():
+        return False
+    return dumps(asked.args) in (dumps(structured(value)) for value in islice(tool.args.values(), _LOOKAHEAD))
+
+
 def _same_arguments(asked: ToolCall, tool: ToolCall) -> bool:
     """Some spans hold only the value of a tool's single argument."""
     if type(asked.args) is dict and _is_bare_value(asked, tool):
         return [dumps(structured(value)) for value in asked.args.values()] == [dumps(tool.args)]
+    if _wraps(asked, tool):
+        return True
     return dumps(asked.args) == dumps(tool.args) or (len(dumps(tool.args)) < 1000 and asked.args == tool.args)

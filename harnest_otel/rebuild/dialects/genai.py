@@ -25,6 +25,7 @@ from harnest_otel.rebuild.values import (
     as_text,
     continuation,
     first,
+    python_literal,
     scrub,
     structured,
     unquoted,
@@ -66,6 +67,7 @@ _CACHED_TOKENS = (
     "gen_ai.usage.details.cache_read_tokens",
     "gen_ai.usage.input_tokens.cached",
     "gen_ai.usage.cached_tokens",
+    "gen_ai.usage.cache_read_tokens",
     "gen_ai.usage.cached_input_tokens",
     "gen_ai.usage.input_cached_tokens",
 )
@@ -74,6 +76,7 @@ _CACHE_WRITE_TOKENS = (
     "gen_ai.usage.cache_creation.input_tokens",
     "gen_ai.usage.cache_creation_input_tokens",
     "gen_ai.usage.cache_write_input_tokens",
+    "gen_ai.usage.cache_write_tokens",
     "gen_ai.usage.details.cache_write_tokens",
     "gen_ai.usage.input_tokens.cache_write",
 )
@@ -249,6 +252,8 @@ class GenAIStep(Step):
         ]
 
     def event_message(self, role: str, body: dict[str, Any]) -> Message | None:
+        if "parts" in as_dict(body.get("content")):  # Google's client logs every message as the user's.
+            return read_message(body["content"], role)
         message = structured(body.get("message"))
         if type(message) is dict and not message.keys().isdisjoint(("role", "content", "parts", "tool_calls")):
             body = {"tool_calls": body.get("tool_calls"), **message}
@@ -257,7 +262,9 @@ class GenAIStep(Step):
         return read_message({**body, "role": role})
 
     def _chosen(self, choices: list[dict[str, Any]]) -> Message | None:
-        """Koog makes a choice of each request for a tool. Otherwise further choices are alternatives."""
+        """Koog makes a choice of each request for a tool, and Google of each chunk. Others are alternatives."""
+        if len(choices) > 1 and "parts" in as_dict(choices[0].get("content")):
+            return read_reply([choice.get("content") for choice in choices])
         reply = self.event_message("assistant", choices[0])
         for choice in choices[1:]:
             if reply and choice.get("role") == "tool":
@@ -285,9 +292,14 @@ class GenAIStep(Step):
 def _older_calls(attributes: Attributes) -> list[ToolCall]:
     """OpenLIT puts the requests under the keys of a tool's span, with commas between them."""
     if "gen_ai.tool.args" not in attributes or not (joined := as_text(attributes.get("gen_ai.tool.name"))):
-        return read_calls(attributes.get("gen_ai.response.tool_calls"))
+        listed = attributes.get("gen_ai.response.tool_calls")
+        if type(listed) is str and listed.startswith("[{'"):
+            # For the Responses API, it puts the tools on offer here.
+            listed = [call for call in as_list(python_literal(listed)) if "parameters" not in as_dict(call)]
+        return read_calls(listed)
     names, ids = joined.split(", "), (as_text(attributes.get("gen_ai.tool.call.id")) or "").split(", ")
-    arguments = as_list(structured(f"[{as_text(attributes['gen_ai.tool.args']) or ''}]"))
+    written = f"[{as_text(attributes['gen_ai.tool.args']) or ''}]"
+    arguments = as_list(structured(python_literal(written)))
     calls: list[dict[str, Any]] = [{"name": name} for name in names]
     for key, values in ("id", ids), ("args", arguments):
         for call, value in zip(calls, values, strict=True) if len(values) == len(calls) else ():

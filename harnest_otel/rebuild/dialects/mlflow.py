@@ -83,10 +83,12 @@ class MLflowStep(Step):
 
     def tool_call(self) -> ToolCall:
         tool = super().tool_call()
-        tool.name = as_name(unquoted(self.attributes.get("name"))) or tool.name
+        tool.name = as_name(unquoted(self.attributes.get("name"))) or tool.name.removeprefix("Tool.")
         tool.args = payloads.function_arguments(self._value(_INPUTS))
         if action := as_dict(as_dict(tool.args).get("agent_action")):  # CrewAI's
             tool.args = structured(action.get("tool_input"))
+        elif "tool_name" in (call := as_dict(as_dict(tool.args).get("call"))):  # Pydantic AI's
+            tool.name, tool.args = as_name(call["tool_name"]) or tool.name, structured(call.get("args"))
         langchain.add_tool_output(tool, self._value(_OUTPUTS))
         return tool
 

@@ -1,5 +1,6 @@
 """OpenInference, as written for LangChain, ADK, OpenAI and its Agents SDK, smolagents and the Claude Agent SDK."""
 
+import re
 from collections.abc import Sequence
 from itertools import count
 from typing import Any
@@ -34,6 +35,8 @@ markers = (b"openinference",)
 KEY = "openinference.span.kind"
 
 _PLAIN_ROLES = ("system", "user", "assistant", "tool")
+# Its converter of the GenAI conventions wrote a part that it did not know as text.
+_SERIALISED = re.compile(r'\{"type": ?"reasoning"')
 _ROLES = {"AGENT": AGENT, "CHAIN": CHAIN, "LLM": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL}
 
 
@@ -51,6 +54,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     if span.scope.endswith("google_adk"):
         return OpenInferenceAdkStep(span, role, logs, agent, None if role is CHAIN else False)
     is_inner = span.scope.endswith("openai_agents") and (role is not AGENT or "graph.node.id" in attributes)
+    is_inner |= span.scope.endswith("smolagents") and role is CHAIN
     step = OpenInferenceStep(span, role, logs, agent, False if is_inner else None)
     step.loses_parts = span.scope.endswith(("anthropic", "google_genai"))
     return step
@@ -145,7 +149,7 @@ class OpenInferenceStep(Step):
 
     def tool_call(self) -> ToolCall:
         attributes = self.attributes
-        args = structured(scrub(attributes.get("input.value")))
+        args = structured(scrub(first(attributes, ("input.value", "tool_arguments"))))
         if type(args) is str:
             args = python_literal(args)
         elif type(args) is dict and "sanitize_inputs_outputs" in args:
@@ -153,7 +157,9 @@ class OpenInferenceStep(Step):
         return ToolCall(
             name=as_name(attributes.get("tool.name") or self.span.name) or "unknown",
             args=args,
-            result=tool_result(self.value("output")),
+            result=tool_result(
+                scrub(attributes["tool_response"]) if "tool_response" in attributes else self.value("output")
+            ),
             call_id=as_name(first(attributes, ("tool.id", "tool_call.id", "gen_ai.tool.call.id"))),
         )
 
@@ -274,9 +280,10 @@ def _message(fields: dict[str, Any]) -> dict[str, Any]:
     """The flattened message in OpenAI's shape."""
     if "tool_call_id" in fields and fields.get("role") == "user":
         fields["role"] = "tool"
-    if "contents" in fields and type(fields.get("content")) is not str:
+    if "contents" in fields and (type(fields.get("content")) is not str or _SERIALISED.match(fields["content"])):
+        parts = (as_dict(as_dict(part).get("message_content")) for part in numbered(fields["contents"]))
         fields["content"] = [
-            {"type": "text", **as_dict(as_dict(part).get("message_content"))} for part in numbered(fields["contents"])
+            {"type": "text", **part} for part in parts if not _SERIALISED.match(dumps(part.get("text")))
         ]
     elif type(fields.get("content")) is dict:
         fields["content"] = numbered(fields["content"])

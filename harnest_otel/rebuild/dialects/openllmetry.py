@@ -130,6 +130,8 @@ class OpenLLMetryStep(genai.GenAIStep):
         if "gen_ai.output.messages" not in self.attributes:
             return read_reply(self._indexed("gen_ai.completion.")) or super().reply()
         reply = super().reply()
+        if self.span.name == "openai.response" and reply and reply.texts and not reply.calls and self.asks_for_tools():
+            reply.provided = ()  # Only the finish reason tells of a tool that OpenAI ran.
         if "gen_ai.completion.0.function_call.name" in self.attributes and reply and not reply.calls:
             # LiteLLM leaves the calls out of its messages.
             reply.calls = [

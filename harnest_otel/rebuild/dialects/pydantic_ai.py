@@ -28,7 +28,7 @@ def read(span: Span, logs: Sequence[LogRecord]) -> Step | None:
 
 def own_messages(values: Any) -> list[Message]:
     """Reads Pydantic AI's own requests and responses, as other instrumentations record them."""
-    messages = []
+    messages: list[dict[str, Any]] = []
     for value in map(as_dict, as_list(values)):
         parts = [part for part in map(as_dict, as_list(value.get("parts"))) if type(part.get("part_kind")) is str]
         if value.get("kind") == "response":

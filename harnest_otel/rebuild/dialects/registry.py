@@ -13,6 +13,7 @@ from harnest_otel.rebuild.dialects import (
     genai,
     genkit,
     harnest,
+    haystack,
     langfuse,
     langsmith,
     logfire,
@@ -58,6 +59,7 @@ _BUILT_IN: tuple[Dialect, ...] = (
     genkit,
     monocle,
     harnest,
+    haystack,
 )
 _ONLY_IN_SCOPES = {
     id(one): one.SCOPES for one in (logfire, openai_agents, openinference_agents, openlit, pydantic_ai, voice)
