@@ -10,7 +10,7 @@ from harnest_otel.rebuild.runs import Run
 from harnest_otel.rebuild.step import MODEL, Step
 from harnest_otel.rebuild.templates import written_request
 
-_unexplained_tokens = attrgetter("unexplained_tokens")
+_unexplained_tokens, _name = attrgetter("unexplained_tokens"), attrgetter("name")
 _EXPLANATIONS = {
     Lack.MATCHING_TOKEN_TOTAL: "A model call's tokens do not add up to its recorded total, or a longer prompt has "
     "fewer. Upgrade the instrumentation, or have it record cached and reasoning tokens.",
@@ -28,7 +28,7 @@ _WRAPPED_WORDS = re.compile(
     r"\[?(?:[A-Z]\w{0,60}(?:Message|Request|Response|Result|Output|Event|Completion|Content|Block|Chunk)\w{0,20}\(\w{1,40}="
     r"|<[\w.<> ]{1,200} at 0x|\{'(?:role|content|messages)': |content=['\"].{0,20000}? additional_kwargs=)"
     r"|[a-z_]{1,40}=\[?[A-Z]?\w{0,60}(?:Message|Content|Block)\(\w{1,40}=|RunResult\w{0,9}:\n- "
-    r"|function_call=(?:None |FunctionCall\()",
+    r"|function_call=FunctionCall\(|(?:[a-z_]{1,40}=None ){2}",
     re.DOTALL,
 )
 
@@ -39,7 +39,7 @@ def find_doubts(invocation: Invocation, run: Run, outer: list[Step], spoken: lis
         lacks.append(Lack.MATCHING_TOKEN_TOTAL)
     if (outer and _exceeds_calls(outer[0], invocation)) or _shows_unasked_results(invocation, run, spoken):
         lacks.append(Lack.RECORD_OF_A_MODEL_CALL)
-    if lost_tool or (not invocation.tool_calls and _hides_tools(invocation, spoken)):
+    if lost_tool or _hides_tools(invocation, spoken):
         lacks.append(Lack.RECORD_OF_A_TOOL_CALL)
     if run.several_questions:
         lacks.append(Lack.SINGLE_QUESTION)
@@ -82,9 +82,11 @@ def _shows_unasked_results(invocation: Invocation, run: Run, spoken: list[Call])
 
 
 def _hides_tools(invocation: Invocation, spoken: list[Call]) -> bool:
-    """Whether a run that shows no tool has the marks of one. Several instrumentations record only a message's text."""
+    """Whether a run has the marks of a tool that it does not show. Some instrumentations record only text."""
     if invocation.user_text is None:
         return False
+    if invocation.tool_calls:
+        return "unknown" in map(_name, invocation.tool_calls)
     for earlier, later in pairwise(spoken):
         if (
             earlier.record.error

@@ -104,6 +104,14 @@ def haystack(number, parts, reply):
     return step(number, 1, "haystack", "haystack.component.run", attributes)
 
 
+def gemini(number, prompt, part):
+    response = {"candidates": [{"content": {"parts": [part]}}], "usage_metadata": {"prompt_token_count": 100}}
+    attributes = {"openinference.span.kind": "LLM", "output.value": response, "llm.token_count.prompt": 140}
+    for index, fields in enumerate(prompt):
+        attributes |= {f"llm.input_messages.{index}.message.{key}": value for key, value in fields.items()}
+    return step(number, 1, "openinference.instrumentation.google_genai", "GenerateContent", attributes)
+
+
 def around(tool_span):
     replay = [message("user", QUESTION), message("assistant", asks("c1", "find", **ARGS)), answers("c1", RESULT)]
     return [agent(), chat(2, 1, QUESTION, [asks("c1", "find", **ARGS)]), tool_span, chat(4, 1, replay, ANSWER)]
@@ -130,6 +138,8 @@ PARTS = [
     ("assistant", {"tool_call": CALL}),
     ("tool", {"tool_call_result": {"result": json.dumps(RESULT), "origin": CALL, "error": False}}),
 ]
+NAMED = {"gen_ai.tool.name": "find", "gen_ai.tool.call.id": "c1", "gen_ai.tool.args": json.dumps(ARGS)}
+FLAT_REQUEST = {"role": "model", "tool_calls.0.tool_call.function.name": "find"}
 ONE_TOOL = {
     "logfire": loop(logfire),
     "logfire, streamed": loop(logfire_stream),
@@ -149,6 +159,16 @@ ONE_TOOL = {
         openlit(
             2, f"user: text: {QUESTION}\nmodel: function_call: x\nuser: function_response: x response={RESULT}", ANSWER
         ),
+    ],
+    "openlit, nameless request": [
+        agent(),
+        chat(2, 1, QUESTION, [asks("c1", "")], extra=NAMED, scope="openlit"),
+        chat(3, 1, [message("user", QUESTION), answers("c1", RESULT)], ANSWER, scope="openlit"),
+    ],
+    "gemini's result as the user's text": [
+        agent(),
+        gemini(2, ASKED, {"functionCall": {"name": "find", "args": ARGS}}),
+        gemini(3, [*ASKED, FLAT_REQUEST, {"role": "user", "content": json.dumps(RESULT)}], {"text": ANSWER}),
     ],
     "bedrock's blocks": [agent(), bedrock(2, BLOCKS[:1], ""), bedrock(3, BLOCKS, ANSWER)],
     "haystack": [
@@ -223,8 +243,9 @@ RAW_USAGE = {"openinference.span.kind": "LLM", "output.value": {"usage": USAGE}}
         (chat(1, None, tokens=(0, 0)), None),
         (openlit(1, QUESTION, ANSWER, STREAMED), None),
         (step(1, None, "openinference.instrumentation.agno", "invoke", RAW_USAGE), 100),
+        (gemini(2, ASKED, {"text": ANSWER}), 100),
     ],
-    ids=["conventions", "openlit", "bedrock", "zeros", "estimate", "only in the response"],
+    ids=["conventions", "openlit", "bedrock", "zeros", "estimate", "only in the response", "cache added twice"],
 )
 def test_input_tokens(call, tokens):
     assert only(call).input_tokens == tokens
@@ -274,8 +295,9 @@ STOPPED = {"gen_ai.response.finish_reasons": ["tool_use"]}
         [chat(2, 1, QUESTION, []), chat(3, 1, BLANK, ANSWER)],
         [chat(2, 1, QUESTION, "Let me look."), chat(3, 1, QUESTION, ANSWER, tokens=(150, 10), scope="openlit")],
         [chat(2, 1, QUESTION, ACTION)],
+        [chat(2, 1, QUESTION, [asks("c1", "")]), chat(3, 1, [message("user", QUESTION), answers("c1", "x")], ANSWER)],
     ],
-    ids=["finish reason", "blank messages", "more tokens for the same prompt", "ends in a request"],
+    ids=["finish reason", "blank messages", "more tokens for the same prompt", "ends in a request", "no name"],
 )
 def test_the_marks_of_an_unrecorded_tool_are_reported(calls):
     invocation = only(agent(), *calls)

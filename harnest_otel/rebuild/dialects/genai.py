@@ -283,13 +283,13 @@ class GenAIStep(Step):
             reply = payloads.response_message(value)
             # An answer may itself be JSON.
             reply = reply or (payloads.response_message(text) if type(value) is dict and value else None)
-        if self.role is MODEL and (calls := _older_calls(attributes)):
+        if self.role is MODEL and (calls := older_calls(attributes)):
             reply = reply or Message("assistant")
             reply.calls = calls
         return reply
 
 
-def _older_calls(attributes: Attributes) -> list[ToolCall]:
+def older_calls(attributes: Attributes) -> list[ToolCall]:
     """OpenLIT puts the requests under the keys of a tool's span, with commas between them."""
     if "gen_ai.tool.args" not in attributes or not (joined := as_text(attributes.get("gen_ai.tool.name"))):
         listed = attributes.get("gen_ai.response.tool_calls")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import msgspec
@@ -99,7 +99,7 @@ class OpenInferenceStep(Step):
             messages = read_messages(self._messages("llm.input_messages."))
             if messages and self.loses_parts:
                 whole = self._raw_prompt()
-                return whole if any(message.results for message in whole) else messages
+                return whole if any(message.results for message in whole) else _with_results(messages)
             return messages or self._raw_prompt()
         return langchain.state_request(self.value("input"))
 
@@ -128,9 +128,11 @@ class OpenInferenceStep(Step):
 
     def model_call(self) -> ModelCall:
         get = self.attributes.get
-        if "llm.token_count.prompt" not in self.attributes and self.role is MODEL:
+        # Some versions for Google's client add the cached tokens to a count that includes them.
+        is_unsure = "llm.token_count.prompt" not in self.attributes or self.span.scope.endswith("google_genai")
+        if is_unsure and self.role is MODEL:
             response = as_dict(self._raw("output"))
-            if usage := response.get("usage"):
+            if usage := response.get("usage") or response.get("usage_metadata"):
                 return payloads.usage_call(get("llm.model_name"), get("llm.provider"), response.get("id"), usage)
         return model_call(
             get("llm.model_name"),
@@ -274,6 +276,15 @@ class OpenInferenceAdkStep(OpenInferenceStep):
         if self.span.error and (error := as_dict(tool.result).get("error")):
             tool.error = dumps(error)[:1000]
         return tool
+
+
+def _with_results(prompt: list[Message]) -> list[Message]:
+    """What follows a request for tools under the user's role is their results, which cannot be told apart."""
+    for index, (earlier, message) in enumerate(pairwise(prompt), 1):
+        if earlier.calls and message.role == "user" and not message.results:
+            results = [ToolCall(name="", result=tool_result(message.text))] if len(earlier.calls) == 1 else []
+            prompt[index] = Message("tool", results=results)
+    return prompt
 
 
 def _message(fields: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from harnest_otel.rebuild.values import as_text, python_literal
 markers = (b"openlit",)
 SCOPES = ("openlit",)
 
+_OLDER_SCOPE = "openlit.otel.tracing"
 _BESIDE_CACHE = ("anthropic", "aws.bedrock")
 # It records a fault of its own, in reading a response that went well, as the span's error.
 _OWN_FAULTS = ("KeyError", "AttributeError", "IndexError", "TypeError")
@@ -50,14 +51,16 @@ class OpenLITStep(genai.GenAIStep):
         if self.role is CHAIN and self.span.name.endswith(" stream"):
             return None  # It joins all that was streamed, tool results too.
         reply = super().reply()
+        if reply and any(call.name == "unknown" for call in reply.calls):  # Some versions name them only on the span.
+            reply.calls = genai.older_calls(self.attributes) or reply.calls
         if reply and self._transcript():
             _with_stand_ins([*self.prompt(), Message("user"), reply] if reply.calls else [reply])
         return reply or (Message("assistant") if self.role is MODEL and self.find("gen_ai.completion") == "" else None)
 
     def model_call(self) -> ModelCall:
         call = super().model_call()
-        is_streamed = self.attributes.get("gen_ai.request.is_stream") is True and self._transcript() is not None
-        if is_streamed and (call.response_id or "").startswith("chatcmpl") and call.cached_input_tokens is None:
+        is_streamed = self.attributes.get("gen_ai.request.is_stream") is True and self.span.scope == _OLDER_SCOPE
+        if is_streamed and (call.response_id or "").startswith("chatcmpl") and not call.cached_input_tokens:
             call.input_tokens = call.output_tokens = None  # They are estimates, which leave out tools altogether.
         return genai.read_usage_beside_cache(self.attributes) if call.provider in _BESIDE_CACHE else call
 
