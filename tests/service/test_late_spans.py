@@ -65,7 +65,7 @@ def test_late_content_is_scored_once(make_rig, delay):
 def test_a_late_tool_result_overturns_a_verdict_and_no_counter_falls(make_rig, delay):
     rig = make_rig()
     rig.receive_spans(agent(1, seconds=5), chat(2, 1, "Go.", "Done.", start=3), tool(3, 1, "fine"))
-    rig.wait(31)
+    rig.wait(11)
     pass_time(rig, delay)
     late = tool(4, 1, "no", start=2)
     late.status.code = FAILED
@@ -171,7 +171,7 @@ def test_a_nested_run_that_was_counted_first_is_taken_into_its_agents(make_rig, 
         rig.receive_spans(
             tool(2, 1, "Notes.", seconds=4), chat(5, 1, "Where?", "Here.", start=20), agent(1, seconds=30)
         )
-        rig.wait(31)
+        rig.wait(11)
     assert (only(rig).agent, [call.text for call in only(rig).model_calls]) == ("clerk", ["Notes.", "Here."])
     assert rig.scrape().sum("harnest_input_tokens_total") == 20
     assert shown_in_console(rig, Family.INVOCATION) == {("ok",): 1}

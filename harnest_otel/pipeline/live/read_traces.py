@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 _DOUBTFUL_QUIET_PERIODS = 3
 """Every open trace is read within two quiet periods, so by then a lone call knows if it is a duplicate.
 
-A run that may lack a step waits as long, since a verdict that is never given need not be withdrawn.
+A run with a tool that has no span waits as long, since a verdict that is never given need not be withdrawn.
 """
 
 
@@ -156,7 +156,8 @@ def _is_next_turn(run: RebuiltRun, group: TraceGroup) -> bool:
 
 
 def _patience(run: RebuiltRun, settings: Assembly, waits: bool) -> float:
-    quiet = settings.quiet_seconds * (_DOUBTFUL_QUIET_PERIODS if run.lone or run.may_lack_steps else 1)
+    is_doubtful = run.lone or not all(call.span_id for call in run.invocation.tool_calls)
+    quiet = settings.quiet_seconds * (_DOUBTFUL_QUIET_PERIODS if is_doubtful else 1)
     if not waits:
         return quiet
     return max(quiet, settings.max_wait_seconds, settings.tool_wait_seconds if run.awaits_tool else 0)
