@@ -6,6 +6,7 @@ from pathlib import Path
 from harnest_otel.config import Config
 from harnest_otel.export.health import ProcessHealth
 from harnest_otel.model import Signal
+from harnest_otel.model.garbage import collect_rarely
 from harnest_otel.otlp.protobuf import parse_protobuf
 from harnest_otel.pipeline.alarms.detect import advance
 from harnest_otel.pipeline.live.assemble import Assembler
@@ -21,6 +22,7 @@ from harnest_otel.store.opening import open_database
 
 class Pipeline:
     def __init__(self, folder: Path, config: Config) -> None:
+        collect_rarely()
         self.database = database = open_database(url_of_folder(folder))
         self._config, plan = config, make_plan(config)[0]
         self._receiver = Receiver(database, lambda: config, Pressure(database, lambda: config), ProcessHealth(()))

@@ -1,7 +1,10 @@
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from harnest_otel.model.garbage import collect_rarely
 
 # Set before any library is imported, and inherited by every process that a test starts.
 os.environ.update(NO_GCE_CHECK="true", DO_NOT_TRACK="1", LANGSMITH_TRACING="false", NO_COLOR="1", COLUMNS="160")
@@ -18,6 +21,12 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+collect_rarely()
+
+
+def pytest_collection_finish():
+    """The modules and tests are loaded for good, and each search for cycles among them would take a second."""
+    gc.freeze()
 
 
 def pytest_make_parametrize_id(val, argname):

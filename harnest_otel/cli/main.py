@@ -6,6 +6,7 @@ import click
 
 from harnest_otel.cli.options import CUT_SHORT
 from harnest_otel.model import Unavailable, UserError
+from harnest_otel.model.garbage import collect_rarely
 
 COMMANDS = (
     "demo",
@@ -41,6 +42,7 @@ class Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> None:
+        collect_rarely()
         try:
             super().invoke(ctx)
         except (UserError, Unavailable) as error:

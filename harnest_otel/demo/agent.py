@@ -21,6 +21,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from harnest_otel.demo import live, shop
 from harnest_otel.demo.scripted_model import ScriptedModel
+from harnest_otel.model.garbage import collect_rarely
 
 
 def export_traces(release: str) -> None:
@@ -82,5 +83,6 @@ async def serve(release: str, model: BaseLlm) -> None:
 
 
 if __name__ == "__main__":
+    collect_rarely()
     version, kind = sys.argv[1:]
     asyncio.run(serve(version, live_model() if kind == "live" else ScriptedModel(release=version)))

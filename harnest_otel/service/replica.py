@@ -107,7 +107,6 @@ class Replica:
             status.start(status_app(self._health, self._snapshot, self._not_ready, self._console()))
             # What is loaded by now stays for good. Searching it for cycles would hold up acknowledgements.
             gc.freeze()
-            gc.set_threshold(10_000)
             logger.info("Ready, storing in %s. Metrics: %s/metrics", self._database.description, status.url)
             await self._stopping.wait()
             logger.info("Stopping.")

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from harnest_otel.model.garbage import collect_rarely
+
 GRACE_SECONDS = 2
 MAX_MESSAGE_CHARS = 2000
 
@@ -40,4 +42,5 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    collect_rarely()
     serve(Connection(int(sys.argv[1])))

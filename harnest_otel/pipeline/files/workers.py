@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from typing import Self, TypeVar
 
+from harnest_otel.model.garbage import collect_rarely
+
 Batch = TypeVar("Batch")
 Done = TypeVar("Done")
 
@@ -78,5 +80,6 @@ def _follow_parent() -> None:
             parent.join()
             os._exit(1)
 
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 
 from harnest_otel.config import Config
 from harnest_otel.model import Unavailable, UserError
+from harnest_otel.model.garbage import collect_rarely
 from harnest_otel.pipeline.live.assemble import Assembler
 from harnest_otel.pipeline.live.match_scores import ScoreMatcher
 from harnest_otel.pipeline.live.run_jobs import Evaluator
@@ -32,6 +33,7 @@ def main(parent: Connection) -> None:
     # A terminal sends these to the whole group, and the parent decides what follows.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    collect_rarely()
     settings, assignment = parent.recv()
     set_up_logging(settings.log)
     database = Database(settings.database_url)
