@@ -178,9 +178,11 @@ texts = Table(
     _key("invocation_id", Id),
     Column("stored_at", Double),  # null when pinned: it then stays as long as its results
     _required("body", LargeBinary),
-    Column("definition", Text),  # the digest of its agents' details, when the body leaves them out
+    Column("instructions_digest", Text),  # a row of definitions, when the body leaves them out
+    Column("tools_digest", Text),  # the same for the tools' schemas
     Index("texts_by_age", "stored_at"),
-    _partial("texts_by_definition", "definition", where="definition IS NOT NULL"),
+    _partial("texts_by_instructions", "instructions_digest", where="instructions_digest IS NOT NULL"),
+    _partial("texts_by_tools", "tools_digest", where="tools_digest IS NOT NULL"),
 )
 
 definitions = Table("definitions", metadata, _key("digest", Text), _required("body", LargeBinary))

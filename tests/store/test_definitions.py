@@ -24,12 +24,14 @@ def orders(name):
     return f"You are talking to {name}. " + "Be brief and kind. " * 40 + "Begin."
 
 
-def store(rig, *names):
+def store(rig, *names, tools=()):
     """Each turn is a conversation of its own, whose instructions name a person."""
     for trace, name in enumerate(names, len(rig.stored()) + 1):
         spans = turn_spans(trace, conversation=f"chat-{trace}")
         instructions = json.dumps([{"type": "text", "content": orders(name)}])
         spans[0].attributes.extend(key_values({"gen_ai.system_instructions": instructions}))
+        if tools:
+            spans[0].attributes.extend(key_values({"gen_ai.tool.definitions": json.dumps(tools)}))
         rig.receive_spans(*spans)
         rig.wait(11)
     return rig.stored()
@@ -55,6 +57,20 @@ def test_they_are_stored_once_and_purged_with_the_last_who_had_them(make_rig):
         assert done.exit_code == 0, done.output
         assert instructions(rig) == kept(rig) == list(map(orders, left))
     assert not tables_that_mention(rig.database, "zelda")
+
+
+def test_tools_are_stored_once_under_instructions_that_differ(make_rig):
+    rig = make_rig()
+    tool = {"type": "function", "name": "refund", "description": "Refunds an order of xavier. " * 20}
+    stored = store(rig, "zelda", "yuri", tools=[tool])
+    assert instructions(rig) == [orders("zelda"), orders("yuri")]
+    for left, rows in [(stored, 3), (stored[1:], 2)]:
+        loaded = [each.case.invocation.agents[0].tools for each in rig.stored()]
+        assert [each.description for (each,) in loaded] == [tool["description"]] * len(left)
+        with rig.database.write() as transaction:
+            assert transaction.execute(sa.select(sa.func.count()).select_from(schema.definitions)).scalar() == rows
+            retention.delete_invocations(transaction, [left[0].id])
+    assert kept(rig) == []
 
 
 def test_they_expire_with_the_last_text_and_stay_for_a_pinned_one(make_rig):
@@ -96,10 +112,10 @@ def test_a_deletion_takes_account_of_a_transaction_that_is_under_way(make_rig, o
         if other == "deletes":
             retention.delete_invocations(transaction, [second.id])
         else:
-            definition = definitions.of(first.case.invocation.agents)
+            definition = definitions.split(first.case.invocation.agents)[1].instructions
             definitions.add(transaction, [definition])
             own = schema.texts.c.invocation_id == second.id
-            transaction.execute(sa.update(schema.texts).where(own).values(definition=definition.digest))
+            transaction.execute(sa.update(schema.texts).where(own).values(instructions_digest=definition.digest))
         deletion = thread.submit(delete_first)
         eventually(is_waiting, what="the deletion to wait")
     deletion.result()

@@ -1,6 +1,7 @@
 """The instructions and tool schemas of an invocation's agents, stored once for all the texts that have the same.
 
-They may be written for one person, so a row goes in the transaction that deletes the last text that refers to it.
+The two are stored apart, because instructions often state the time or the user while the tools stay the same.
+Either may be written for one person, so a row goes in the transaction that deletes the last text that refers to it.
 """
 
 import hashlib
@@ -16,12 +17,14 @@ from harnest_otel.store.formats import Format
 from harnest_otel.store.packing import pack, unpack
 from harnest_otel.store.schema import definitions, texts
 
+REFERENCES = (texts.c.instructions_digest, texts.c.tools_digest)
+
 _AGENTS = Format(list[AgentDetails], "definitions.body")
-_LEAST_BYTES = 512
+_LEAST_BYTES = 256
 """Less than this takes no more room in the text than a reference does."""
 _NAMED = definitions.c.digest.in_(sa.bindparam("digests", expanding=True))
 _DIGESTS = sa.select(definitions.c.digest).where(_NAMED).order_by(definitions.c.digest)
-_UNUSED = ~sa.exists().where(texts.c.definition == definitions.c.digest)
+_UNUSED = sa.and_(*(~sa.exists().where(column == definitions.c.digest) for column in REFERENCES))
 _KEEP = _DIGESTS.with_for_update(read=True, key_share=True)
 
 
@@ -30,7 +33,39 @@ class Definition(NamedTuple):
     encoded: bytes
 
 
-def of(agents: list[AgentDetails]) -> Definition | None:
+class Shared(NamedTuple):
+    """Each is None where the text holds it instead. They are in the order of `REFERENCES`."""
+
+    instructions: Definition | None = None
+    tools: Definition | None = None
+
+
+def split(agents: list[AgentDetails]) -> tuple[list[AgentDetails], Shared]:
+    """Returns what stays in the text, and what is shared. Names stay, because one may hold an instance's id."""
+    instructions = _definition([AgentDetails(name="", instructions=agent.instructions) for agent in agents])
+    tools = _definition([AgentDetails(name="", tools=agent.tools) for agent in agents])
+    rest = [
+        AgentDetails(
+            name=agent.name,
+            instructions=None if instructions else agent.instructions,
+            tools=[] if tools else agent.tools,
+        )
+        for agent in agents
+    ]
+    return rest, Shared(instructions, tools)
+
+
+def restore(agents: list[AgentDetails], instructions: bytes | None, tools: bytes | None) -> None:
+    """Puts back what `split` took out, from the bodies of its rows."""
+    if instructions:
+        for agent, shared in zip(agents, decode(instructions), strict=True):
+            agent.instructions = shared.instructions
+    if tools:
+        for agent, shared in zip(agents, decode(tools), strict=True):
+            agent.tools = shared.tools
+
+
+def _definition(agents: list[AgentDetails]) -> Definition | None:
     encoded = _AGENTS.encode(agents)
     return Definition(hashlib.sha256(encoded).hexdigest()[:32], encoded) if len(encoded) >= _LEAST_BYTES else None
 
@@ -53,8 +88,8 @@ def decode(packed: bytes) -> list[AgentDetails]:
 
 
 def used_by(transaction: Transaction, invocation_ids: Collection[int]) -> list[str]:
-    query = sa.select(texts.c.definition).where(texts.c.invocation_id.in_(invocation_ids)).distinct()
-    return [digest for digest in transaction.execute(query).scalars() if digest]
+    query = sa.select(*REFERENCES).where(texts.c.invocation_id.in_(invocation_ids)).distinct()
+    return [digest for row in transaction.execute(query) for digest in row if digest]
 
 
 def delete_unused(transaction: Transaction, digests: Collection[str]) -> None:

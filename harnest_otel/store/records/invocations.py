@@ -16,7 +16,7 @@ from harnest_otel.store.database import Transaction
 from harnest_otel.store.formats import Format
 from harnest_otel.store.packing import BLOCK_BYTES, pack_text, unpack, unpack_start
 from harnest_otel.store.records import definitions
-from harnest_otel.store.records.definitions import Definition
+from harnest_otel.store.records.definitions import REFERENCES, Shared
 from harnest_otel.store.records.flat_history import restore_earlier_turns
 from harnest_otel.store.schema import dimensions, invocations, texts
 
@@ -24,10 +24,11 @@ _MAX_INTEGER = 2**63 - 1
 _OPENING_BYTES = 64 * 2**10
 _INSERT_TEXT = sa.insert(texts)
 _INSERT_DIMENSION = sa.insert(dimensions)
-_DEFINITION = sa.select(schema.definitions.c.body).where(schema.definitions.c.digest == texts.c.definition)
+_SHARED = [sa.select(schema.definitions.c.body).where(schema.definitions.c.digest == column) for column in REFERENCES]
+_SHARED_BYTES = [each.with_only_columns(sa.func.length(schema.definitions.c.body)) for each in _SHARED]
 
-TEXT_BYTES = sa.func.length(texts.c.body) + sa.func.coalesce(
-    _DEFINITION.with_only_columns(sa.func.length(schema.definitions.c.body)).scalar_subquery(), 0
+TEXT_BYTES: sa.ColumnElement[int] = sum(
+    (sa.func.coalesce(each.scalar_subquery(), 0) for each in _SHARED_BYTES), start=sa.func.length(texts.c.body)
 )
 """The compressed size of all that loading a text reads."""
 
@@ -66,11 +67,12 @@ class NewInvocation:
     body: bytes
     dimensions: dict[str, str]
     """The configured ones. The built-in ones have columns."""
-    definition: Definition | None
+    shared: Shared
 
     @property
     def text(self) -> dict[str, Any]:
-        return {"body": self.body, "definition": self.definition and self.definition.digest}
+        digests = {column.name: each and each.digest for column, each in zip(REFERENCES, self.shared, strict=True)}
+        return {"body": self.body, **digests}
 
     @classmethod
     def of(cls, record: Record) -> "NewInvocation":
@@ -96,11 +98,10 @@ class NewInvocation:
             "probability": record.probability,
             **{column.name: configured.pop(name, None) for name, column in DIMENSION_COLUMNS.items()},
         }
-        invocation = record.case.invocation
-        if definition := definitions.of(invocation.agents):
-            invocation = replace(invocation, agents=[])
+        agents, shared = definitions.split(record.case.invocation.agents)
+        invocation = replace(record.case.invocation, agents=agents)
         body = pack_text(_TEXT.encode(_Body(invocation, record.case.golden, record.override)))
-        return cls(row, body, configured, definition)
+        return cls(row, body, configured, shared)
 
 
 @dataclass(slots=True)
@@ -126,7 +127,7 @@ def add(transaction: Transaction, new: Sequence[NewInvocation]) -> list[int | No
     by_key = {(trace_id, span_id): row_id for row_id, trace_id, span_id in added}
     ids = [by_key.pop((each.row["trace_id"], each.row["span_id"]), None) for each in new]
     stored = [(row_id, each) for row_id, each in zip(ids, new, strict=True) if row_id]
-    definitions.add(transaction, (each.definition for _, each in stored))
+    definitions.add(transaction, (definition for _, each in stored for definition in each.shared))
     bodies = [{"invocation_id": row_id, "stored_at": now, **each.text} for row_id, each in stored]
     bulk.insert(transaction, _INSERT_TEXT, bodies)
     values = [
@@ -148,15 +149,14 @@ def select_stored(
 ) -> list[StoredInvocation]:
     """For the store's own queries: the invocations that meet the conditions, in the order they were stored."""
     query = sa.select(invocations.c.id, invocations.c.agent_id, invocations.c.at, invocations.c.turn_key, texts.c.body)
-    query = query.add_columns(_DEFINITION.scalar_subquery())
+    query = query.add_columns(*(each.scalar_subquery() for each in _SHARED))
     query = query.join(texts, texts.c.invocation_id == invocations.c.id).where(*conditions)
     found = []
-    for row_id, agent_id, at, turn_key, packed, definition in transaction.execute(
+    for row_id, agent_id, at, turn_key, packed, instructions, tools in transaction.execute(
         query.order_by(invocations.c.id).limit(limit)
     ).all():
         body = _TEXT.decode(unpack(packed))
-        if definition:
-            body.invocation.agents = definitions.decode(definition)
+        definitions.restore(body.invocation.agents, instructions, tools)
         found.append(
             StoredInvocation(row_id, agent_id, at, Case(body.invocation, body.golden), body.override, turn_key)
         )

@@ -55,9 +55,9 @@ def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *,
     transaction.execute(sa.update(invocations).where(invocations.c.id == row_id).values(new.row))
     before = definitions.used_by(transaction, [row_id])
     transaction.execute(sa.update(texts).where(texts.c.invocation_id == row_id).values(new.text))
-    # If its text has expired meanwhile, nothing refers to the new definition.
+    # If its text has expired meanwhile, nothing refers to the new definitions.
     if after := definitions.used_by(transaction, [row_id]):
-        definitions.add(transaction, [new.definition])
+        definitions.add(transaction, new.shared)
     definitions.delete_unused(transaction, set(before) - set(after))
     for table in (dimensions, unmasked_texts):
         transaction.execute(sa.delete(table).where(table.c.invocation_id == row_id))

@@ -93,9 +93,11 @@ def _add_definitions() -> None:
         sa.Column("digest", sa.Text(), primary_key=True),
         sa.Column("body", sa.LargeBinary(), nullable=False),
     )
-    op.add_column("texts", sa.Column("definition", sa.Text()))
-    shared = sa.text("definition IS NOT NULL")
-    op.create_index("texts_by_definition", "texts", ["definition"], sqlite_where=shared, postgresql_where=shared)
+    for part in ("instructions", "tools"):
+        column = f"{part}_digest"
+        op.add_column("texts", sa.Column(column, sa.Text()))
+        shared = sa.text(f"{column} IS NOT NULL")
+        op.create_index(f"texts_by_{part}", "texts", [column], sqlite_where=shared, postgresql_where=shared)
 
 
 def _add_origins() -> None:
