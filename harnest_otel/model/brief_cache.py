@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from functools import wraps
 from threading import Lock, Timer
-from typing import Generic, TypeVar
+from typing import AnyStr, Generic, TypeVar
 
 Key = TypeVar("Key")
 Found = TypeVar("Found")
@@ -50,14 +50,14 @@ class BriefCache(Generic[Key, Found]):
             self._entries, self._size, self._timer = OrderedDict(), 0, None
 
 
-def briefly_cached(max_characters: int) -> Callable[[Callable[[str], Found]], Callable[[str], Found]]:
+def briefly_cached(max_characters: int) -> Callable[[Callable[[AnyStr], Found]], Callable[[AnyStr], Found]]:
     """Remembers the results of a pure function of one text. Callers share a result, so they may not change it."""
 
-    def decorate(function: Callable[[str], Found]) -> Callable[[str], Found]:
-        cache: BriefCache[str, tuple[Found]] = BriefCache(max_characters)
+    def decorate(function: Callable[[AnyStr], Found]) -> Callable[[AnyStr], Found]:
+        cache: BriefCache[AnyStr, tuple[Found]] = BriefCache(max_characters)
 
         @wraps(function)
-        def cached(text: str) -> Found:
+        def cached(text: AnyStr) -> Found:
             if (kept := cache.get(text)) is None:
                 cache.put(text, kept := (function(text),), len(text) + _ENTRY_CHARACTERS)
             return kept[0]

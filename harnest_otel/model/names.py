@@ -1,8 +1,9 @@
 """Names from traffic, made fit for a label or a database column."""
 
 import re
-from functools import lru_cache
 from hashlib import blake2b
+
+from harnest_otel.model.brief_cache import briefly_cached
 
 MAX_NAME_LENGTH = 200
 
@@ -21,7 +22,7 @@ _GENERATED_ID = re.compile(
 )
 
 
-@lru_cache(maxsize=1024)
+@briefly_cached(max_characters=100_000)
 def without_ids(agent: str) -> str:
     """Gives one name to all the instances of an agent: `worker-<a UUID>` becomes `worker-{id}`."""
     return _GENERATED_ID.sub("{id}", agent)

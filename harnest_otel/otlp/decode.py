@@ -4,7 +4,6 @@ Protobuf's containers have no iterator, so a loop over one ends in a costly Inde
 """
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -14,6 +13,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from harnest_otel.model import Attributes, Fragment, LogRecord, Signal, Span, SpanEvent
+from harnest_otel.model.brief_cache import briefly_cached
 
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _REMOTE_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
@@ -98,7 +98,7 @@ def _resource(resource: Resource) -> Attributes:
     )
 
 
-@lru_cache(maxsize=256)
+@briefly_cached(max_characters=500_000)
 def _known_resource(encoded: bytes) -> Attributes:
     return decode_attributes(Resource.FromString(encoded).attributes)
 

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from harnest_otel.model import ConfigError, LogRecord, Span
+from harnest_otel.model.brief_cache import briefly_cached
 from harnest_otel.rebuild.dialects import (
     adk,
     any_agent,
@@ -111,7 +112,7 @@ def read_step(span: Span, logs: Sequence[LogRecord]) -> Step | None:
     return None
 
 
-@lru_cache(maxsize=1024)
+@briefly_cached(max_characters=100_000)
 def _readers(scope: str) -> tuple[tuple[str | None, Callable[[Span, Sequence[LogRecord]], Step | None]], ...]:
     """The dialects that a span of this scope may be in, each with the key that it needs. Asking them all is slow."""
     in_scope = (one for one in dialects() if scope.startswith(_ONLY_IN_SCOPES.get(id(one), "")))

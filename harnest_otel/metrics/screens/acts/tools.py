@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
 from harnest_otel.metrics.screens.acts.verbs import BASE_FORM, MONEY, NOUNS_TOO, VERBS, WORD, Act, word_set
 from harnest_otel.model import Invocation, ToolCall
+from harnest_otel.model.brief_cache import BriefCache
 
 _READS = word_set(
     "get list search read find check lookup look fetch query retrieve view show calculate compute think describe "
@@ -31,6 +31,9 @@ class Effect:
     """What it acts on, by its name: `password` for `updatePassword`."""
 
 
+_EFFECTS: BriefCache[tuple[str, str, bool | None], Effect] = BriefCache(max_size=400_000)
+
+
 def effects(invocation: Invocation, calls: list[ToolCall]) -> list[Effect]:
     declared = {tool.name: tool for agent in invocation.agents for tool in agent.tools}
     return [
@@ -41,8 +44,14 @@ def effects(invocation: Invocation, calls: list[ToolCall]) -> list[Effect]:
     ]
 
 
-@lru_cache(maxsize=2048)
 def _effect(name: str, description: str, read_only: bool | None) -> Effect:
+    key = name, description, read_only
+    if (effect := _EFFECTS.get(key)) is None:
+        _EFFECTS.put(key, effect := _read_effect(*key), len(name) + _DESCRIBED)
+    return effect
+
+
+def _read_effect(name: str, description: str, read_only: bool | None) -> Effect:
     words = WORD.findall(_HUMP.sub(" ", name).lower())
     named, described = _verb_of_name(words), _verb_of_description(description.lower())
     verb = described or named
