@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from tests.support.export_requests import CHAT, span, traces, write_requests
+from tests.support.late import message
 
 NAME = "Zorbalina"
 SCORE_AND_LIST_WHAT_REMAINS = """
@@ -35,15 +36,14 @@ print(remaining())
 
 
 def test_no_text_remains_once_the_timers_have_run(tmp_path):
-    def said(role, text):
-        return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
-
     tool = {"type": "function", "name": "cancel", "description": f"Cancels an order of {NAME}."}
     call = {
         "gen_ai.system_instructions": json.dumps([{"type": "text", "content": f"You serve {NAME}. Be brief. " * 20}]),
         "gen_ai.tool.definitions": json.dumps([tool]),
-        "gen_ai.input.messages": said("user", f"I am {NAME}, at {NAME}@example.com. Cancel order 4471."),
-        "gen_ai.output.messages": said("assistant", f"I have cancelled order 4471 for you, {NAME}."),
+        "gen_ai.input.messages": json.dumps(
+            [message("user", f"I am {NAME}, at {NAME}@example.com. Cancel order 4471.")]
+        ),
+        "gen_ai.output.messages": json.dumps([message("assistant", f"I have cancelled order 4471 for you, {NAME}.")]),
     }
     ran = {
         "gen_ai.operation.name": "execute_tool",

@@ -14,7 +14,6 @@ from harnest_otel.store.database import Database, Transaction, url_of_folder
 from harnest_otel.store.opening import open_database
 from harnest_otel.store.records import agents, invocations, kinds, results
 from harnest_otel.store.records.agents import AgentName
-from harnest_otel.store.records.definitions import Shared
 
 _BATCH = 256
 _NO_CAP = Labels(max_agents=sys.maxsize)
@@ -38,9 +37,7 @@ def _add(transaction: Transaction, records: list[Record]) -> None:
     agent_ids = agents.admit(transaction, names, _NO_CAP)
     for record, name in zip(records, names, strict=True):
         record.agent_id = agent_ids[name]
-    ids = invocations.add(
-        transaction, [replace(invocations.NewInvocation.of(each), body=b"", shared=Shared()) for each in records]
-    )
+    ids = invocations.add(transaction, [invocations.NewInvocation.without_text(each) for each in records])
     stored = [replace(record, id=row_id) for record, row_id in zip(records, ids, strict=True) if row_id]
     results.add(transaction, [results.Row(each.id, each.agent_id, own) for each in stored for own in each.results])
     kinds.add(transaction, [row for each in stored for row in kinds.rows_of(each, each.results, with_run=True)])

@@ -87,9 +87,14 @@ def decode(packed: bytes) -> list[AgentDetails]:
     return _AGENTS.decode(unpack(packed))
 
 
-def used_by(transaction: Transaction, invocation_ids: Collection[int]) -> list[str]:
-    query = sa.select(*REFERENCES).where(texts.c.invocation_id.in_(invocation_ids)).distinct()
-    return [digest for row in transaction.execute(query) for digest in row if digest]
+def named_in(rows: Iterable[Iterable[str | None]]) -> set[str]:
+    """The digests in rows of `REFERENCES`."""
+    return {digest for row in rows for digest in row if digest}
+
+
+def used_by(transaction: Transaction, invocation_ids: Collection[int]) -> set[str]:
+    query = sa.select(*REFERENCES).where(texts.c.invocation_id.in_(invocation_ids))
+    return named_in(transaction.execute(query))
 
 
 def delete_unused(transaction: Transaction, digests: Collection[str]) -> None:

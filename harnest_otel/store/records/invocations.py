@@ -77,6 +77,14 @@ class NewInvocation:
     @classmethod
     def of(cls, record: Record) -> "NewInvocation":
         assert record.case is not None
+        new = cls.without_text(record)
+        agents, new.shared = definitions.split(record.case.invocation.agents)
+        invocation = replace(record.case.invocation, agents=agents)
+        new.body = pack_text(_TEXT.encode(_Body(invocation, record.case.golden, record.override)))
+        return new
+
+    @classmethod
+    def without_text(cls, record: Record) -> "NewInvocation":
         configured = dict(record.dimensions)
         row = {
             "trace_id": record.trace_id,
@@ -98,10 +106,7 @@ class NewInvocation:
             "probability": record.probability,
             **{column.name: configured.pop(name, None) for name, column in DIMENSION_COLUMNS.items()},
         }
-        agents, shared = definitions.split(record.case.invocation.agents)
-        invocation = replace(record.case.invocation, agents=agents)
-        body = pack_text(_TEXT.encode(_Body(invocation, record.case.golden, record.override)))
-        return cls(row, body, configured, shared)
+        return cls(row, b"", configured, Shared())
 
 
 @dataclass(slots=True)

@@ -97,9 +97,7 @@ def delete_invocations(transaction: Transaction, ids: Sequence[int]) -> None:
 def _delete_texts(transaction: Transaction, ids: Sequence[int]) -> None:
     if ids:
         delete = sa.delete(texts).where(texts.c.invocation_id.in_(ids)).returning(*definitions.REFERENCES)
-        definitions.delete_unused(
-            transaction, {digest for row in transaction.execute(delete) for digest in row if digest}
-        )
+        definitions.delete_unused(transaction, definitions.named_in(transaction.execute(delete)))
         _delete(transaction, ids, schema.evidence.c.invocation_id)
 
 

@@ -58,7 +58,7 @@ def rewrite(transaction: Transaction, ids: Sequence[int], new: NewInvocation, *,
     # If its text has expired meanwhile, nothing refers to the new definitions.
     if after := definitions.used_by(transaction, [row_id]):
         definitions.add(transaction, new.shared)
-    definitions.delete_unused(transaction, set(before) - set(after))
+    definitions.delete_unused(transaction, before - after)
     for table in (dimensions, unmasked_texts):
         transaction.execute(sa.delete(table).where(table.c.invocation_id == row_id))
     values = [{"invocation_id": row_id, "name": name, "value": value} for name, value in new.dimensions.items()]
